@@ -1,0 +1,59 @@
+// SPDX-License-Identifier: MIT OR GPL-2.0-only
+// What a compiled query reads and writes, in the kernel and in userspace.
+#pragma once
+
+#include <linux/types.h>
+
+enum {
+  MAX_REGISTERS = 36,     // Words of the architecture's user_pt_regs that a query can name.
+  MAX_VECTOR_WORDS = 32,  // Distinct 64-bit words of vector and extended registers per query.
+  MAX_KEY_WORDS = 40,
+  MAX_TEMPORARIES = 72,
+  MAX_NAME_TESTS = 31,  // Per verdict input. The top bit says whether a cgroup is in scope.
+};
+
+enum input {
+  INPUT_PID,
+  INPUT_TID,
+  INPUT_UID,
+  INPUT_CPU,
+  INPUT_COMM_LOW,  // Zero-padded; always loaded together with INPUT_COMM_HIGH.
+  INPUT_COMM_HIGH,
+  INPUT_CGROUP,  // ID in the v2 hierarchy.
+  INPUT_IP,
+  INPUT_CODE,    // INPUT_IP as a code address (code_address.h).
+  INPUT_KERNEL,  // 1 in kernel mode, else 0.
+  INPUT_PERIOD,
+  INPUT_ADDR,
+  INPUT_PHYS_ADDR,
+  INPUT_PAGE_SIZE,
+  INPUT_LATENCY,         // weight.var1_dw
+  INPUT_INSN_LATENCY,    // weight.var2_w
+  INPUT_RETIRE_LATENCY,  // weight.var3_w
+  INPUT_DATA_SRC,        // perf_mem_data_src, undecoded.
+  INPUT_TXN,
+  INPUT_EXACT,
+  // Names exist only in userspace, which caches its answers in the kernel: bit N of a verdict is
+  // the outcome of the query's Nth name test on that subject.
+  INPUT_COMM_VERDICT,
+  INPUT_CGROUP_VERDICT,
+  INPUT_CODE_VERDICT,
+  // Each of these two groups is present or missing as a whole.
+  INPUT_REGISTERS,
+  INPUT_VECTORS,
+  INPUT_COUNT,
+};
+
+#define INPUT_BIT(input) (1ULL << (input))
+
+struct query_frame {
+  __u64 missing;  // INPUT_BIT of each input that this sample lacks. Their values are stale.
+  __u64 inputs[INPUT_REGISTERS];
+  __u64 registers[MAX_REGISTERS];   // Indexed like user_pt_regs.
+  __u64 vectors[MAX_VECTOR_WORDS];  // Indexed like the plan's list of vector words.
+  __u64 temporaries[MAX_TEMPORARIES];
+  __u64 hist_value;  // Biased so that unsigned order is the value's order.
+  // Word 0 has bit N set if column N is missing; a missing column's words are 0. With a histogram
+  // the last word is its bucket, so that the kernel needs no more than counting.
+  __u64 key[MAX_KEY_WORDS];
+};

@@ -1,0 +1,35 @@
+#include "base/time.h"
+
+#include <absl/time/time.h>
+#include <fmt/core.h>
+
+#include "base/text.h"
+
+namespace bpfsamp {
+namespace {
+
+template <typename Clock>
+uint64_t clock_ns() {
+  return std::chrono::nanoseconds(Clock::now().time_since_epoch()).count();
+}
+
+}  // namespace
+
+uint64_t monotonic_ns() { return clock_ns<std::chrono::steady_clock>(); }
+
+uint64_t unix_ns() { return clock_ns<std::chrono::system_clock>(); }
+
+Result<std::chrono::nanoseconds> parse_duration(std::string_view text) {
+  std::string spelled = lower_case(trim(text));
+  std::erase(spelled, ' ');
+  if (spelled.find_first_not_of("0123456789.") == std::string::npos) spelled += 's';
+  absl::Duration duration;
+  if (!absl::ParseDuration(spelled, &duration) || duration <= absl::ZeroDuration() ||
+      duration > absl::Hours(24 * 365 * 100)) {
+    return mistake(fmt::format("'{}' is not a duration above zero", text),
+                   "write one such as 10s, 250ms, 5m or 1h");
+  }
+  return absl::ToChronoNanoseconds(duration);
+}
+
+}  // namespace bpfsamp

@@ -1,0 +1,38 @@
+#pragma once
+
+#include <string>
+#include <vector>
+
+#include "cli/command.h"
+#include "sampler/options.h"
+
+namespace bpfsamp::cli {
+
+// The options that run, top and serve share, as typed.
+struct SamplingOptions {
+  std::vector<std::string> events;
+  std::string frequency;
+  std::string period;
+  std::string event_tables;
+  std::vector<std::string> pids;
+  std::string cgroup;
+  containers::Selectors selectors;
+  std::string cpus;
+  bool all = false;
+  std::string host_root;
+  std::vector<std::string> filters;
+  std::vector<std::string> by;
+  bool add_stack = false;
+  std::string hist;
+  std::string max_keys;
+  bool source_lines = false;
+  std::string table_slots;
+  std::string ring_kib;
+
+  // The options point into this object.
+  [[nodiscard]] std::vector<Option> describe();
+  [[nodiscard]] Result<sampler::Options> parse(const std::string& default_by) const;
+  [[nodiscard]] bool names_a_scope() const;
+};
+
+}  // namespace bpfsamp::cli

@@ -1,0 +1,70 @@
+#pragma once
+
+#include <cstdint>
+#include <memory>
+#include <string>
+#include <vector>
+
+#include "base/fd.h"
+#include "base/result.h"
+
+namespace bpfsamp::containers {
+
+// Empty where a name does not apply.
+struct Names {
+  std::string cgroup;  // Relative to the root of the hierarchy, with a leading slash.
+  std::string container;
+  std::string container_id;
+  std::string image;
+  std::string pod;
+  std::string pod_namespace;
+  std::string unit;
+
+  bool operator==(const Names&) const = default;
+};
+
+// --container, --pod and --unit. A cgroup is selected if any one of them matches it or an ancestor.
+struct Selectors {
+  std::vector<std::string> containers;
+  std::vector<std::string> pods;
+  std::vector<std::string> units;
+
+  [[nodiscard]] bool empty() const;
+  [[nodiscard]] bool select(const Names& names) const;
+};
+
+// The argument of --cgroup, opened.
+struct OpenCgroup {
+  Fd directory;
+  bool is_v2 = false;           // BPF can test membership.
+  bool has_perf_event = false;  // perf can scope counters to it.
+};
+[[nodiscard]] Result<OpenCgroup> open_cgroup(const std::string& path);
+
+// Names the cgroups of the v2 hierarchy by ID, and follows them as they come and go.
+// For one thread at a time.
+class Directory {
+ public:
+  // `root` is prefixed to the paths of the runtimes' files, such as "/host" in a container.
+  // Refuses a host on which the v2 hierarchy cannot tell containers apart.
+  [[nodiscard]] static Result<std::unique_ptr<Directory>> create(const std::string& root = {});
+  ~Directory();
+
+  // Readable when cgroups have come or gone.
+  [[nodiscard]] int poll_fd() const;
+  // The cgroups that are new or have new names since the last call; at first, all of them.
+  std::vector<uint64_t> update();
+  // Also answers for a removed cgroup, until forget_removed(). All empty for an unknown ID.
+  [[nodiscard]] const Names& names(uint64_t id);
+  // Drops the cgroups that were removed before a monotonic time.
+  void forget_removed(uint64_t time_ns);
+  // An error that lists what is running, if one of the selectors matches nothing.
+  [[nodiscard]] Status require_match(const Selectors& selectors);
+
+ private:
+  struct State;
+  explicit Directory(std::unique_ptr<State> state);
+  std::unique_ptr<State> state_;
+};
+
+}  // namespace bpfsamp::containers

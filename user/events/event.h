@@ -1,0 +1,54 @@
+#pragma once
+
+#include <linux/perf_event.h>
+
+#include <cstdint>
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "base/cpus.h"
+
+namespace bpfsamp::events {
+
+// Decides which type of BPF program can attach.
+enum class Hook { kOverflow, kTracepoint, kUprobe };
+
+// What an event's samples hold beyond the task, the code and the registers.
+struct Supplies {
+  bool address = false;
+  bool memory = false;  // latency and mem.*
+  bool insn_latency = false;
+  bool retire_latency = false;
+  bool transaction = false;
+  bool precise = false;  // The hardware names the instruction.
+
+  bool operator==(const Supplies&) const = default;
+};
+
+// One event on one PMU.
+struct Counter {
+  enum class Driver { kOther, kIntel, kIbs, kPower };
+
+  std::string pmu;
+  Driver driver = Driver::kOther;
+  // Only what selects the event: type, configs, exclude_*, precise_ip, breakpoint fields.
+  perf_event_attr attr{};
+  CpuList cpus;                           // Empty for all.
+  bool highest_precision = false;         // Lower precise_ip until the open succeeds, down to 1.
+  std::optional<perf_event_attr> leader;  // A counting leader that the PMU demands.
+  uint64_t default_period = 0;            // From the tables, or 0.
+  Supplies supplies;
+};
+
+struct Event {
+  std::string name;  // As typed.
+  Hook hook = Hook::kOverflow;
+  std::vector<Counter> counters;  // Several on hybrid machines.
+  uint64_t period = 0;            // From a period= term, which overrides -c and -F.
+  uint64_t frequency = 0;         // Likewise from freq=.
+  int group = -1;                 // Events of one {group} share a number and are adjacent.
+  std::string uprobe_path;        // Belongs in config1; the file offset is in config2.
+};
+
+}  // namespace bpfsamp::events

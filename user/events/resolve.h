@@ -1,0 +1,22 @@
+#pragma once
+
+#include <string>
+#include <vector>
+
+#include "base/result.h"
+#include "events/event.h"
+
+namespace bpfsamp::events {
+
+// The machine to resolve for. The defaults mean this one.
+struct MachineOptions {
+  std::string cpuid;
+  std::string sysfs;
+  std::string event_tables;
+};
+
+// Each spec is one -e argument, which may hold a comma list and {groups}.
+[[nodiscard]] Result<std::vector<Event>> resolve(const std::vector<std::string>& specs,
+                                                 const MachineOptions& machine = {});
+
+}  // namespace bpfsamp::events

@@ -1,0 +1,32 @@
+#pragma once
+
+#include <memory>
+#include <string>
+#include <vector>
+
+#include "base/result.h"
+#include "profile/profile.h"
+
+namespace bpfsamp::output {
+
+// Where a report goes: the files of -o, and stdout if --format is given or there is no file.
+class Destinations {
+ public:
+  // Checks now that every file can be written, and leaves earlier files untouched.
+  [[nodiscard]] static Result<Destinations> open(const std::vector<std::string>& paths,
+                                                 const std::string& stdout_format);
+  Destinations(Destinations&& other) noexcept;
+  ~Destinations();
+
+  // Whether one of the formats shows source lines.
+  [[nodiscard]] bool wants_source_lines() const;
+  // Tries every destination, even after one has failed.
+  [[nodiscard]] Status write(const profile::Profile& profile);
+
+ private:
+  struct State;
+  explicit Destinations(std::unique_ptr<State> state);
+  std::unique_ptr<State> state_;
+};
+
+}  // namespace bpfsamp::output

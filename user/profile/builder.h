@@ -1,0 +1,41 @@
+#pragma once
+
+#include <cstddef>
+#include <memory>
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "profile/profile.h"
+
+namespace bpfsamp::profile {
+
+// Adds up rows with equal keys. Past `max_keys` rows in an event, the lightest ones move to a row
+// whose keys and stack are all "[other]", and memory stays in proportion to `max_keys`.
+class Builder {
+ public:
+  explicit Builder(size_t max_keys = SIZE_MAX);
+  Builder(Builder&& other) noexcept;
+  Builder& operator=(Builder&& other) noexcept;
+  ~Builder();
+
+  // IDs stay valid until the next merge() or finish().
+  StringId intern(std::string_view text);  // Repairs invalid UTF-8.
+  FrameId intern(const Frame& frame);
+  // Takes over an event's description and accounting, and returns its index.
+  size_t add_event(EventProfile event);
+  void add_row(size_t event, Row row);
+
+  // Adds a whole profile. Events are matched by name, and the time spans are joined.
+  void merge(const Profile& profile);
+
+  // Rows come heaviest first, in an order that depends only on their content.
+  [[nodiscard]] Profile snapshot() const;
+  [[nodiscard]] Profile finish() &&;
+
+ private:
+  struct State;
+  std::unique_ptr<State> state_;
+};
+
+}  // namespace bpfsamp::profile

@@ -1,0 +1,88 @@
+#pragma once
+
+#include <cstdint>
+#include <map>
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "profile/histogram.h"
+
+// The one result type. Every view and file format is a function of it.
+namespace bpfsamp::profile {
+
+inline constexpr std::string_view kNone = "[none]";
+inline constexpr std::string_view kOther = "[other]";
+inline constexpr std::string_view kTruncated = "[truncated]";
+inline constexpr std::string_view kStackKey = "stack";
+
+using StringId = uint32_t;  // Into Profile::strings, where 0 is "".
+using FrameId = uint32_t;   // Into Profile::frames.
+
+struct Frame {
+  StringId function = 0;  // "file+0xoffset" if it has no name. Formats add the "_[k]".
+  StringId module = 0;    // The path of the executable file.
+  StringId build_id = 0;
+  StringId source = 0;
+  uint32_t line = 0;
+  bool kernel = false;
+  bool inlined = false;  // Into the frame before it.
+  uint64_t offset = 0;   // Into the module, of one of its samples. No part of its identity.
+};
+
+// Rows whose stacks differ only in source lines are separate; formats without lines merge them.
+struct Row {
+  std::vector<StringId> key;   // One per name in EventProfile::keys; 0 in the place of "stack".
+  std::vector<FrameId> stack;  // Root first.
+  uint64_t samples = 0;
+  uint64_t total = 0;  // The sum of periods.
+  Histogram hist;
+};
+
+using Reasons = std::map<std::string, uint64_t>;
+
+// seen = filtered + counted + the sum of lost.
+struct Accounting {
+  uint64_t seen = 0;
+  uint64_t filtered = 0;
+  uint64_t counted = 0;
+  Reasons lost;
+  Reasons truncated;  // Counted samples whose stack stops early.
+  // What it took to get the answers, such as "unwound_in_userspace", "ring_bytes", "throttled".
+  Reasons details;
+  // The counter's own value and the periods of all seen samples. A gap between them is time or
+  // events for which the kernel never ran the program.
+  uint64_t counter_value = 0;
+  uint64_t periods_seen = 0;
+  // running < enabled means multiplexing. Row::total is already corrected for it.
+  uint64_t enabled_ns = 0;
+  uint64_t running_ns = 0;
+
+  [[nodiscard]] uint64_t lost_total() const;
+};
+
+struct EventProfile {
+  std::string name;
+  std::string unit = "count";  // Of Row::total; "nanoseconds" for the clocks.
+  uint64_t frequency = 0;      // One of these two is set.
+  uint64_t period = 0;
+  std::vector<std::string> keys;
+  std::string hist;  // The expression, or empty.
+  bool hist_is_float = false;
+  std::string vector_source;       // Where vector registers came from, if the query names any.
+  std::vector<std::string> notes;  // What a reader must know to trust the figures.
+  Accounting samples;
+  std::vector<Row> rows;
+};
+
+// Strings come from profiled programs: valid UTF-8, and otherwise anything.
+struct Profile {
+  uint64_t start_unix_ns = 0;
+  uint64_t duration_ns = 0;
+  std::string scope;  // For people, such as "xz -k file" or "pid 812".
+  std::vector<std::string> strings{""};
+  std::vector<Frame> frames;
+  std::vector<EventProfile> events;
+};
+
+}  // namespace bpfsamp::profile

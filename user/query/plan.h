@@ -1,0 +1,118 @@
+#pragma once
+
+#include <linux/bpf.h>
+
+#include <cstdint>
+#include <optional>
+#include <span>
+#include <string>
+#include <vector>
+
+#include "base/arch.h"
+#include "base/result.h"
+#include "bpfsamp/query_frame.h"
+
+namespace bpfsamp::query {
+
+struct Request {
+  std::string filter;
+  std::vector<std::string> by;  // Each may hold a comma list.
+  std::string hist;
+};
+
+// Fields whose values are names that only userspace knows.
+enum class Name { kComm, kCgroup, kContainer, kImage, kPod, kNamespace, kUnit, kSym, kDso };
+
+struct NameTest {
+  Name name;
+  std::string text;
+  bool glob = false;
+
+  [[nodiscard]] bool matches(std::string_view value) const;
+};
+
+// One 64-bit word of a register that is not in user_pt_regs.
+struct VectorWord {
+  enum class File { kVector, kMask, kExtended, kShadowStack };
+
+  File file;
+  int number;  // 21 for zmm21, 1 for k1, 16 for r16.
+  int word;    // 0 to 7 within a vector register.
+
+  bool operator==(const VectorWord&) const = default;
+};
+
+// What the machine must offer for a field to exist.
+enum class RegisterSet { kNone, kXmm, kYmm, kZmm, kMask, kExtended, kShadowStack };
+
+struct FieldUse {
+  std::string name;  // As typed.
+  uint64_t inputs;   // INPUT_BITs.
+  RegisterSet registers = RegisterSet::kNone;
+};
+
+struct Column {
+  enum class Kind {
+    kValue,    // Plan::format gives the text; this includes comm.
+    kCgroup,   // One word, a cgroup ID. `name` says which of its names.
+    kSym,      // One word, a code address.
+    kDso,      // One word, a code address whose offset into the file is cleared.
+    kSrcline,  // One word, a code address.
+    kDataSym,  // One word, a data address.
+    kStack,    // No words.
+  };
+
+  std::string title;  // The expression as typed, trimmed.
+  Kind kind = Kind::kValue;
+  Name name = Name::kCgroup;
+  int word = 0;  // Its first index in query_frame::key.
+};
+
+// Straight BPF code for splicing into the sampling program. It gets a query_frame in r1, may
+// change r0 to r5, calls nothing, uses no stack, jumps only forward and runs off its end.
+// A filter leaves 0 in r0 to reject the sample, and is empty if it has nothing to test.
+struct Code {
+  std::vector<bpf_insn> instructions;
+  uint64_t inputs = 0;  // INPUT_BITs that it reads.
+};
+
+enum class NumberType { kUnsigned, kSigned, kFloat };
+
+struct HistogramPlan {
+  std::string title;
+  NumberType type = NumberType::kUnsigned;
+};
+
+struct Plan {
+  // A sample passes if all three do. They run in this order, so that the cheap ones reject first.
+  Code plain_filter;  // Reads no verdict and no vector.
+  Code name_filter;   // Reads no vector.
+  Code vector_filter;
+  Code key;  // Fills query_frame::key and hist_value.
+
+  int key_words = 1;
+  std::vector<Column> columns;
+  std::optional<HistogramPlan> hist;
+
+  uint64_t registers = 0;  // Bit N: query_frame::registers[N] is read.
+  std::vector<VectorWord> vector_words;
+  std::vector<NameTest> comm_tests;
+  std::vector<NameTest> cgroup_tests;
+  std::vector<NameTest> code_tests;
+  std::vector<FieldUse> fields;
+
+  [[nodiscard]] bool has(Column::Kind kind) const;
+  [[nodiscard]] bool is_missing(size_t column, std::span<const __u64> key) const;
+  // The text of a kValue column that is not missing.
+  [[nodiscard]] std::string format(size_t column, std::span<const __u64> key) const;
+  // The histogram bucket of a key, ascending with the value; empty if it had no value.
+  [[nodiscard]] std::optional<int32_t> bucket(std::span<const __u64> key) const;
+  // Undoes the bias of query_frame::hist_value. For integers the bias is a constant.
+  [[nodiscard]] long double hist_number(uint64_t biased) const;
+  // Runs the filters and the key in userspace, for samples that the kernel could not decide.
+  [[nodiscard]] bool evaluate(query_frame& frame) const;
+};
+
+[[nodiscard]] Result<Plan> compile(const Request& request, Arch arch = kHostArch);
+
+}  // namespace bpfsamp::query
