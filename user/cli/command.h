@@ -25,7 +25,8 @@ struct Command {
   std::string summary;
   std::vector<Option> options;
   std::vector<std::string> examples;
-  std::function<Result<int>()> run;  // Gives the exit status.
+  std::function<Result<int>()> run;        // Gives the exit status.
+  bool options_end_at_positional = false;  // What follows belongs to another program.
 };
 
 }  // namespace bpfsamp::cli

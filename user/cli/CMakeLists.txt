@@ -1,0 +1,10 @@
+# Apart from the commands, so that CLI11 compiles beside them and not before them.
+set_source_files_properties(command_line.cpp PROPERTIES SKIP_UNITY_BUILD_INCLUSION ON
+  COMPILE_OPTIONS -O1 COMPILE_DEFINITIONS BPFSAMP_VERSION="${PROJECT_VERSION}")
+
+add_executable(bpfsamp)
+bpfsamp_use_folder_sources(bpfsamp)
+set_target_properties(bpfsamp PROPERTIES RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR})
+target_link_libraries(bpfsamp PRIVATE
+  bpfsamp_base
+)
