@@ -29,6 +29,7 @@ struct Supplies {
 // One event on one PMU.
 struct Counter {
   enum class Driver { kOther, kIntel, kIbs, kPower };
+  enum class Only { kAll, kLoads, kStores };
 
   std::string pmu;
   Driver driver = Driver::kOther;
@@ -39,16 +40,18 @@ struct Counter {
   std::optional<perf_event_attr> leader;  // A counting leader that the PMU demands.
   uint64_t default_period = 0;            // From the tables, or 0.
   Supplies supplies;
+  Only only = Only::kAll;  // IBS samples every op, so the sampler has to drop the others.
 };
 
 struct Event {
-  std::string name;  // As typed.
+  std::string name;  // As typed, unless a name= term gives another.
   Hook hook = Hook::kOverflow;
   std::vector<Counter> counters;  // Several on hybrid machines.
   uint64_t period = 0;            // From a period= term, which overrides -c and -F.
   uint64_t frequency = 0;         // Likewise from freq=.
   int group = -1;                 // Events of one {group} share a number and are adjacent.
   std::string uprobe_path;        // Belongs in config1; the file offset is in config2.
+  std::string spec;               // As typed.
 };
 
 }  // namespace bpfsamp::events

@@ -13,6 +13,8 @@ struct MachineOptions {
   std::string cpuid;
   std::string sysfs;
   std::string event_tables;
+  // Accept the events whose encoding is the same everywhere, even if no PMU could count them.
+  bool encode_only = false;
 };
 
 // Each spec is one -e argument, which may hold a comma list and {groups}.

@@ -1,0 +1,1 @@
+bpfsamp_stage(events bpfsamp_base)
