@@ -5,10 +5,10 @@
 #include <linux/types.h>
 
 enum {
-  MAX_REGISTERS = 36,     // Words of the architecture's user_pt_regs that a query can name.
-  MAX_VECTOR_WORDS = 32,  // Distinct 64-bit words of vector and extended registers per query.
+  MAX_REGISTERS = 39,      // Words of the architecture's user_pt_regs that a query can name.
+  MAX_VECTOR_WORDS = 128,  // Distinct 64-bit words of vector and extended registers per query.
   MAX_KEY_WORDS = 40,
-  MAX_TEMPORARIES = 72,
+  MAX_TEMPORARIES = 96,
   MAX_NAME_TESTS = 31,  // Per verdict input. The top bit says whether a cgroup is in scope.
 };
 

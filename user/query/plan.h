@@ -6,6 +6,7 @@
 #include <optional>
 #include <span>
 #include <string>
+#include <string_view>
 #include <vector>
 
 #include "base/arch.h"
@@ -24,11 +25,19 @@ struct Request {
 enum class Name { kComm, kCgroup, kContainer, kImage, kPod, kNamespace, kUnit, kSym, kDso };
 
 struct NameTest {
+  struct Pattern {
+    std::string text;
+    bool glob = false;
+
+    bool operator==(const Pattern&) const = default;
+  };
+
   Name name;
-  std::string text;
-  bool glob = false;
+  std::vector<Pattern> patterns;  // Any of them may match.
 
   [[nodiscard]] bool matches(std::string_view value) const;
+
+  bool operator==(const NameTest&) const = default;
 };
 
 // One 64-bit word of a register that is not in user_pt_regs.
@@ -51,6 +60,8 @@ struct FieldUse {
   RegisterSet registers = RegisterSet::kNone;
 };
 
+enum class Notation { kDecimal, kHex, kSigned, kFloat32, kFloat64, kWord, kComm };
+
 struct Column {
   enum class Kind {
     kValue,    // Plan::format gives the text; this includes comm.
@@ -66,10 +77,12 @@ struct Column {
   Kind kind = Kind::kValue;
   Name name = Name::kCgroup;
   int word = 0;  // Its first index in query_frame::key.
+  Notation notation = Notation::kDecimal;
+  std::span<const std::string_view> vocabulary;  // For Notation::kWord.
 };
 
 // Straight BPF code for splicing into the sampling program. It gets a query_frame in r1, may
-// change r0 to r5, calls nothing, uses no stack, jumps only forward and runs off its end.
+// change r0 to r5, calls nothing, uses no stack, never jumps and runs off its end.
 // A filter leaves 0 in r0 to reject the sample, and is empty if it has nothing to test.
 struct Code {
   std::vector<bpf_insn> instructions;
@@ -79,8 +92,12 @@ struct Code {
 enum class NumberType { kUnsigned, kSigned, kFloat };
 
 struct HistogramPlan {
+  // Added to the bucket in the last word of a key, so that 0 can stand for no bucket.
+  static constexpr int64_t kBucketBias = 1 << 20;
+
   std::string title;
   NumberType type = NumberType::kUnsigned;
+  bool single_precision = false;
 };
 
 struct Plan {

@@ -1,0 +1,124 @@
+#include <algorithm>
+
+#include <fmt/core.h>
+
+#include "query/arithmetic.h"
+#include "query/code.h"
+#include "query/filter_stages.h"
+#include "query/plan.h"
+#include "query/syntax.h"
+#include "query/translator.h"
+
+namespace bpfsamp::query {
+namespace {
+
+class Compiler {
+ public:
+  explicit Compiler(Arch arch) : translator_(graph_, plan_, arch) {}
+
+  Result<Plan> compile(const Request& request) {
+    TRY(add_filter({"--filter", request.filter}));
+    for (const std::string& list : request.by) TRY(add_columns({"--by", list}));
+    TRY(add_histogram({"--hist", request.hist}));
+    if (plan_.key_words > MAX_KEY_WORDS) {
+      return mistake(
+          fmt::format(
+              "--by has more than the limit of {} keys, where comm counts twice and --hist once",
+              MAX_KEY_WORDS - 1),
+          "group by fewer");
+    }
+    stores_.push_back({offsetof(query_frame, key), missing_columns_});
+    plan_.key = TRY(emit_stores(graph_, stores_));
+
+    size_t size = 0;
+    for (const Code* code :
+         {&plan_.plain_filter, &plan_.name_filter, &plan_.vector_filter, &plan_.key}) {
+      size += code->instructions.size();
+    }
+    if (size > kMaxInstructions) {
+      return mistake(fmt::format("the query needs {} instructions, more than the limit of {}", size,
+                                 kMaxInstructions),
+                     "simplify its expressions");
+    }
+    return std::move(plan_);
+  }
+
+ private:
+  static Result<std::optional<Expression>> parse_single(const Source& source, std::string fix) {
+    std::vector<Expression> list = TRY(parse(source));
+    if (list.empty()) return std::nullopt;
+    if (list.size() == 1) return std::move(list.front());
+    return source.mistake_at(list[1].postfix.front().position,
+                             "expected one expression, not a list", std::move(fix));
+  }
+
+  Status add_filter(const Source& source) {
+    const auto expression = TRY(parse_single(source, "join conditions with && and ||"));
+    if (!expression) return {};
+    const Term term = TRY(translator_.translate(source, *expression, Translator::Use::kFilter));
+    const FilterStages stages = split_filter(nonzero(term.value) & term.present);
+    plan_.plain_filter = TRY(emit_filter(stages.plain));
+    plan_.name_filter = TRY(emit_filter(stages.names));
+    plan_.vector_filter = TRY(emit_filter(stages.vectors));
+    return {};
+  }
+
+  Status add_columns(const Source& source) {
+    const std::vector<Expression> list = TRY(parse(source));
+    for (const Expression& expression : list) {
+      if (plan_.key_words > MAX_KEY_WORDS) break;
+      if (std::ranges::count(plan_.columns, expression.title, &Column::title) > 0) continue;
+      const Term term = TRY(translator_.translate(source, expression, Translator::Use::kKey));
+      const bool is_stack = term.column == Column::Kind::kStack;
+      if (is_stack && plan_.has(Column::Kind::kStack)) continue;
+      missing_columns_ = missing_columns_ | (term.present ^ 1) << plan_.columns.size();
+      plan_.columns.push_back({expression.title, term.column, term.test.name, plan_.key_words,
+                               term.notation, term.vocabulary});
+      if (is_stack) continue;
+      add_key_word(term.value * term.present);
+      for (const Value part : term.parts) add_key_word(part * term.present);
+    }
+    return {};
+  }
+
+  Status add_histogram(const Source& source) {
+    const auto expression = TRY(parse_single(source, "a query has one histogram"));
+    if (!expression) return {};
+    Term term = TRY(translator_.translate(source, *expression, Translator::Use::kHistogram));
+    HistogramPlan& hist = plan_.hist.emplace(expression->title);
+    Value bucket;
+    if (term.type == Term::Type::kFloat) {
+      const Float number{term.value, term.width};
+      hist.type = NumberType::kFloat;
+      hist.single_precision = term.width == 32;
+      bucket = number.bucket();
+      term.present = term.present & (number.is_nan() ^ 1);
+      term.value = number.rank() ^ kSignBit;
+    } else if (term.notation == Notation::kSigned) {
+      hist.type = NumberType::kSigned;
+      bucket = negate_if(term.value >> 63, integer_bucket(magnitude(term.value)));
+      term.value = term.value ^ kSignBit;
+    } else {
+      bucket = integer_bucket(term.value);
+    }
+    stores_.push_back({offsetof(query_frame, hist_value), term.value * term.present});
+    add_key_word((bucket + HistogramPlan::kBucketBias) * term.present);
+    return {};
+  }
+
+  void add_key_word(Value value) {
+    stores_.push_back({offsetof(query_frame, key) + plan_.key_words++ * sizeof(__u64), value});
+  }
+
+  Graph graph_;
+  Plan plan_;
+  Translator translator_;
+  std::vector<Store> stores_;
+  Value missing_columns_ = graph_.constant(0);
+};
+
+}  // namespace
+
+Result<Plan> compile(const Request& request, Arch arch) { return Compiler(arch).compile(request); }
+
+}  // namespace bpfsamp::query

@@ -1,0 +1,77 @@
+#include "query/plan.h"
+
+#include <algorithm>
+#include <bit>
+#include <cstring>
+
+#include <fmt/core.h>
+
+#include "base/text.h"
+#include "query/arithmetic.h"
+#include "query/code.h"
+
+namespace bpfsamp::query {
+
+bool NameTest::matches(std::string_view value) const {
+  const auto is_listed = [&](std::string_view text) {
+    return std::ranges::any_of(patterns, [&](const Pattern& pattern) {
+      return pattern.glob ? glob_matches(pattern.text, text) : pattern.text == text;
+    });
+  };
+  return is_listed(value) || (name == Name::kDso && is_listed(value.substr(value.rfind('/') + 1)));
+}
+
+bool Plan::has(Column::Kind kind) const {
+  return std::ranges::count(columns, kind, &Column::kind) > 0;
+}
+
+bool Plan::is_missing(size_t column, std::span<const __u64> key) const {
+  return (key[0] >> column & 1) != 0;
+}
+
+std::string Plan::format(size_t column, std::span<const __u64> key) const {
+  const __u64& word = key[columns[column].word];
+  switch (columns[column].notation) {
+    case Notation::kHex:
+      return fmt::format("{:#x}", word);
+    case Notation::kSigned:
+      return std::to_string(static_cast<int64_t>(word));
+    case Notation::kFloat32:
+      return fmt::format("{}", std::bit_cast<float>(static_cast<uint32_t>(word)));
+    case Notation::kFloat64:
+      return fmt::format("{}", std::bit_cast<double>(word));
+    case Notation::kWord:
+      return std::string(columns[column].vocabulary[word]);
+    case Notation::kComm: {
+      const char* text = reinterpret_cast<const char*>(&word);
+      return {text, strnlen(text, 2 * sizeof word)};
+    }
+    default:
+      return std::to_string(word);
+  }
+}
+
+std::optional<int32_t> Plan::bucket(std::span<const __u64> key) const {
+  if (!hist || key[key_words - 1] == 0) return std::nullopt;
+  return static_cast<int32_t>(key[key_words - 1] - HistogramPlan::kBucketBias);
+}
+
+long double Plan::hist_number(uint64_t biased) const {
+  if (!hist || hist->type == NumberType::kUnsigned) return biased;
+  const auto rank = static_cast<int64_t>(biased ^ kSignBit);
+  if (hist->type == NumberType::kSigned) return rank;
+  const uint64_t bits = rank < 0 ? -static_cast<uint64_t>(rank) : rank;
+  const double absolute = hist->single_precision ? std::bit_cast<float>(static_cast<uint32_t>(bits))
+                                                 : std::bit_cast<double>(bits);
+  return rank < 0 ? -absolute : absolute;
+}
+
+bool Plan::evaluate(query_frame& frame) const {
+  for (const Code* filter : {&plain_filter, &name_filter, &vector_filter}) {
+    if (!filter->instructions.empty() && interpret(*filter, frame) == 0) return false;
+  }
+  interpret(key, frame);
+  return true;
+}
+
+}  // namespace bpfsamp::query
