@@ -1,0 +1,1 @@
+bpfsamp_stage(symbols bpfsamp_base dw elf iberty z)

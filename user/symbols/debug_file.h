@@ -1,0 +1,26 @@
+#pragma once
+
+#include <optional>
+#include <string>
+
+#include "symbols/code_file.h"
+#include "symbols/elf_file.h"
+
+namespace bpfsamp::symbols {
+
+struct DebugFile {
+  ElfFile elf;  // Owns its descriptor. Addresses are those of the program; file offsets are not.
+  std::string path;
+};
+
+// The separate debug file of `file`, whose content is `elf`: by build ID, then by debuglink, inside
+// the process's root. A candidate must have the same build ID or else the debuglink's checksum.
+[[nodiscard]] std::optional<DebugFile> find_debug_file(const CodeFile& file, const ElfFile& elf);
+
+// Whether the DWARF of `elf` refers to a supplement that dwz made for several files to share.
+[[nodiscard]] bool needs_supplement(const ElfFile& elf);
+// That supplement. `path` is where `elf` was found.
+[[nodiscard]] std::optional<DebugFile> find_supplement(const CodeFile& file, const ElfFile& elf,
+                                                       const std::string& path);
+
+}  // namespace bpfsamp::symbols
