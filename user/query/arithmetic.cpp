@@ -26,7 +26,6 @@ Value less(Value a, Value b) {
 
 Value signed_less(Value a, Value b) { return less(a, b) ^ (a >> 63) ^ (b >> 63); }
 
-// By multiplying, because recent verifiers fork their state at a mask of 0 or -1.
 Value choose(Value condition, Value if_true, Value if_false) {
   if (condition.is_constant()) return condition.is(0) ? if_false : if_true;
   return if_true.id == if_false.id ? if_true : (condition * (if_true ^ if_false)) ^ if_false;
