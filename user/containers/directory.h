@@ -3,6 +3,7 @@
 #include <cstdint>
 #include <memory>
 #include <string>
+#include <string_view>
 #include <vector>
 
 #include "base/fd.h"
@@ -10,8 +11,18 @@
 
 namespace bpfsamp::containers {
 
-// Empty where a name does not apply.
+// Every name of a cgroup that a cgroup namespace hides from us.
+inline constexpr std::string_view kOutside = "[outside]";
+
+// Empty where a name does not apply. A cgroup inherits the names of its ancestors.
 struct Names {
+  struct Enclosing {
+    std::string container;
+    std::string container_id;
+
+    bool operator==(const Enclosing&) const = default;
+  };
+
   std::string cgroup;  // Relative to the root of the hierarchy, with a leading slash.
   std::string container;
   std::string container_id;
@@ -19,6 +30,8 @@ struct Names {
   std::string pod;
   std::string pod_namespace;
   std::string unit;
+  std::string pod_uid;
+  std::vector<Enclosing> enclosing;  // The containers around a nested one.
 
   bool operator==(const Names&) const = default;
 };
@@ -50,14 +63,14 @@ class Directory {
   [[nodiscard]] static Result<std::unique_ptr<Directory>> create(const std::string& root = {});
   ~Directory();
 
-  // Readable when cgroups have come or gone.
+  // Readable when cgroups have come or gone, or when it is time to look for late names.
   [[nodiscard]] int poll_fd() const;
   // The cgroups that are new or have new names since the last call; at first, all of them.
   std::vector<uint64_t> update();
   // Also answers for a removed cgroup, until forget_removed(). All empty for an unknown ID.
   [[nodiscard]] const Names& names(uint64_t id);
-  // Drops the cgroups that were removed before a monotonic time.
-  void forget_removed(uint64_t time_ns);
+  // Drops the cgroups that were removed before a monotonic time, and returns them.
+  std::vector<uint64_t> forget_removed(uint64_t time_ns);
   // An error that lists what is running, if one of the selectors matches nothing.
   [[nodiscard]] Status require_match(const Selectors& selectors);
 
