@@ -20,6 +20,9 @@ struct Watch {
   int cgroup_fd = -1;          // With neither threads nor a cgroup, the whole machine.
   bool data_mappings = false;  // For data_place().
   std::function<void(uint64_t address, uint32_t size, std::string name)> on_kernel_symbol;
+  // Opens files as they are mapped, so that processes which live for milliseconds keep their
+  // names. Otherwise only for processes that were asked about.
+  bool eager = true;
 };
 
 // What lies behind a data address.
@@ -46,6 +49,9 @@ class Tracker {
   // The space at a monotonic time, reading newer records first if needed. Null if unknown.
   // Valid until the next call of any method.
   [[nodiscard]] const AddressSpace* space_at(pid_t pid, uint64_t time_ns);
+  // As space_at, for a process known to have run code at `pc`. Some changes leave no record
+  // (mremap, a thread that began while the events were opened), so a miss consults /proc.
+  [[nodiscard]] const AddressSpace* space_with(pid_t pid, uint64_t time_ns, uint64_t pc);
   // Whether the space at that time is still the present one, as far as the records tell.
   [[nodiscard]] bool is_current(pid_t pid, uint64_t time_ns) const;
   // `sp` is the sampled thread's stack pointer, which tells a thread's stack from other memory.

@@ -1,0 +1,1 @@
+bpfsamp_stage(process bpfsamp_base bpfsamp_symbols)
