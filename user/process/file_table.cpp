@@ -31,14 +31,14 @@ uint64_t to_ns(const timespec& time) {
 }
 
 struct stat status_of(const Fd& fd) {
-  struct stat status {};
+  struct stat status{};
   fstat(fd.get(), &status);
   return status;
 }
 
 // These filesystems show stat() other numbers than they show the memory manager.
 bool renumbers(const Fd& fd) {
-  struct statfs filesystem {};
+  struct statfs filesystem{};
   fstatfs(fd.get(), &filesystem);
   const auto type = static_cast<uint32_t>(filesystem.f_type);
   return type == OVERLAYFS_SUPER_MAGIC || type == BTRFS_SUPER_MAGIC || type == FUSE_SUPER_MAGIC;
@@ -59,14 +59,16 @@ bool changed_since(const Fd& fd, uint64_t time_ns) {
 
 // By now the range may hold something else.
 Fd open_range(pid_t thread, const Mapping& range, const Mapping& wanted) {
-  const std::string link = fmt::format("/proc/{}/map_files/{:x}-{:x}", thread, range.start, range.end);
+  const std::string link =
+      fmt::format("/proc/{}/map_files/{:x}-{:x}", thread, range.start, range.end);
   auto fd = open_regular(link);
   if (!fd) return {};
   if (status_of(*fd).st_ino == wanted.inode) return std::move(*fd);
   std::array<char, PATH_MAX> path;
   const ssize_t size = readlink(link.c_str(), path.data(), path.size());
   const bool same_path =
-      size > 0 && plain_mapping_name({path.data(), static_cast<size_t>(size)}).ends_with(wanted.name);
+      size > 0 &&
+      plain_mapping_name({path.data(), static_cast<size_t>(size)}).ends_with(wanted.name);
   return same_path && renumbers(*fd) ? std::move(*fd) : Fd();
 }
 
@@ -219,8 +221,9 @@ FileTable::File FileTable::unreachable(const Mapping& mapping) {
 
 std::shared_ptr<const Fd> FileTable::root_of(pid_t thread) {
   Fd root(::open(fmt::format("/proc/{}/root", thread).c_str(), O_PATH | O_DIRECTORY | O_CLOEXEC));
-  struct statx status {};
-  if (!root.valid() || statx(root.get(), "", AT_EMPTY_PATH, STATX_INO | STATX_MNT_ID, &status) != 0) {
+  struct statx status{};
+  if (!root.valid() ||
+      statx(root.get(), "", AT_EMPTY_PATH, STATX_INO | STATX_MNT_ID, &status) != 0) {
     return nullptr;
   }
   auto& known = roots_[{status.stx_mnt_id, status.stx_ino}];

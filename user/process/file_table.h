@@ -41,7 +41,7 @@ class FileTable {
   struct Entry {
     File file;
     Inode inode;
-    struct stat status {};
+    struct stat status{};
     uint64_t mapped_ns = 0;  // When it was last seen to be mapped.
     bool used = false;
   };

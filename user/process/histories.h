@@ -19,7 +19,7 @@ namespace bpfsamp::process {
 struct Program {
   uint64_t since_ns = 0;
   Mapper mapper;
-  bool wanted = false;  // Its files are opened as they are mapped.
+  bool wanted = false;                            // Its files are opened as they are mapped.
   std::map<uint64_t, FileTable::File> anonymous;  // By base.
   std::shared_ptr<DataHistory> data = std::make_shared<DataHistory>();  // Copied on write.
   uint64_t heap_start = 0;

@@ -28,7 +28,8 @@ std::optional<uint64_t> ImageExtents::image_offset(const CodeMapping& mapping, u
   const Extent& extent = extent_of(*mapping.file);
   const uint64_t offset = code_offset(mapping.code);
   for (const CodeSegment& code : extent.code) {
-    if (offset >= code.offset + code.size || offset + (mapping.end - mapping.start) <= code.offset) {
+    if (offset >= code.offset + code.size ||
+        offset + (mapping.end - mapping.start) <= code.offset) {
       continue;
     }
     const uint64_t within = (address - mapping.start) + (offset - code.offset) + code.start;

@@ -33,7 +33,8 @@ std::vector<Piece> Layout::insert(Piece piece) {
   while (at != pieces_.end() && at->second.start < piece.end) {
     const Piece old = std::move(at->second);
     at = pieces_.erase(at);
-    replaced.push_back({std::max(old.start, piece.start), std::min(old.end, piece.end), old.source});
+    replaced.push_back(
+        {std::max(old.start, piece.start), std::min(old.end, piece.end), old.source});
     if (old.start < piece.start) pieces_[piece.start] = {old.start, piece.start, old.source};
     if (old.end > piece.end) pieces_[old.end] = {piece.end, old.end, old.source};
   }
@@ -50,7 +51,8 @@ const Piece* Layout::find(uint64_t address) const {
 void DataHistory::insert(const Piece& piece) {
   const Mapping& mapping = piece.source->mapping;
   for (Piece& old : present_.insert(piece)) {
-    if (old.source->mapping.name != mapping.name) past_.push_back({std::move(old), mapping.time_ns});
+    if (old.source->mapping.name != mapping.name)
+      past_.push_back({std::move(old), mapping.time_ns});
   }
   while (past_.size() > kMaxReplaced) past_.pop_front();
 }

@@ -170,8 +170,8 @@ Status RecordRings::open_ring(int cpu) {
 
   Ring ring{.owner = perf_open(owner, {.cpu = cpu}), .last_record_ns = monotonic_ns()};
   if (!ring.owner.valid()) return errno == ENODEV ? Status() : refusal(cpu);
-  ring.memory = TRY(
-      MappedMemory::map(ring.owner.get(), getpagesize() + ring_bytes_, "a ring of mapping records"));
+  ring.memory = TRY(MappedMemory::map(ring.owner.get(), getpagesize() + ring_bytes_,
+                                      "a ring of mapping records"));
 
   std::vector<PerfTarget> targets;
   for (const pid_t thread : threads_) targets.push_back({.pid = thread, .cpu = cpu});
@@ -236,7 +236,8 @@ std::vector<Record> RecordRings::read() {
 
   std::ranges::stable_sort(waiting_, {}, &Record::time_ns);
   const auto late = std::ranges::upper_bound(waiting_, horizon, {}, &Record::time_ns);
-  std::vector<Record> ready(std::make_move_iterator(waiting_.begin()), std::make_move_iterator(late));
+  std::vector<Record> ready(std::make_move_iterator(waiting_.begin()),
+                            std::make_move_iterator(late));
   waiting_.erase(waiting_.begin(), late);
   return ready;
 }

@@ -213,7 +213,8 @@ DataPlace Tracker::data_place(pid_t pid, uint64_t time_ns, uint64_t address, uin
   if (piece == nullptr) return {};
   const Mapping& mapping = piece->source->mapping;
   if (!mapping.name.empty()) return {mapping.name};
-  if (program.heap_start == 0 && is_current(pid, time_ns)) program.heap_start = read_heap_start(pid);
+  if (program.heap_start == 0 && is_current(pid, time_ns))
+    program.heap_start = read_heap_start(pid);
   if (program.heap_start - mapping.start < mapping.end - mapping.start) return {"[heap]"};
   return {piece->start <= sp && sp < piece->end ? "[stack]" : "[anon]"};
 }

@@ -1,0 +1,1 @@
+bpfsamp_stage(unwind bpfsamp_process)

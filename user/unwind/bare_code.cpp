@@ -1,0 +1,165 @@
+#include "unwind/bare_code.h"
+
+#include <dwarf.h>
+
+#include <algorithm>
+
+#include "base/arch.h"
+
+namespace bpfsamp::unwind {
+namespace {
+
+using namespace std::string_view_literals;
+
+constexpr uint64_t kLookBehind = 32 << 10;
+constexpr uint64_t kLookAround = 32;
+
+// x86-64
+constexpr auto kEndBranch = "\xf3\x0f\x1e\xfa"sv;
+constexpr auto kSetFp = "\x48\x89\xe5"sv;           // mov %rsp,%rbp
+constexpr auto kPrologue = "\x55\x48\x89\xe5"sv;    // push %rbp; mov %rsp,%rbp
+constexpr auto kReturn = "\xc3"sv;                  // ret
+constexpr auto kAlignStack = "\x48\x83\xec\x08"sv;  // sub $8,%rsp
+constexpr auto kPushFromGot = "\xff\x35"sv;         // push ...(%rip)
+constexpr auto kPushNumber = "\x68"sv;              // NOLINT(modernize-raw-string-literal)
+// syscall; test %rax,%rax; jl ...; then je and ret follow.
+constexpr auto kCloneCall = "\x0f\x05\x48\x85\xc0\x7c"sv;
+constexpr uint64_t kCloneTailBytes = 10;
+constexpr auto kX86SignalReturn = "\x48\xc7\xc0\x0f\0\0\0\x0f\x05"sv;  // mov $15,%rax; syscall
+
+// arm64
+constexpr auto kArmSignalReturn = "\x68\x11\x80\xd2\x01\0\0\xd4"sv;  // mov x8,#139; svc #0
+constexpr uint64_t kArmPltHeaderBytes = 32;
+
+bool is_plt(const symbols::Section& section) {
+  return section.name.starts_with(".plt") || section.name == ".iplt";
+}
+
+// The kernel's rt_sigframe is at sp.
+Recipe signal_return() {
+  constexpr std::array<int64_t, 17> kX86Slots = {13, 12, 14, 11, 9, 8, 10, 15, 0,
+                                                 1,  2,  3,  4,  5, 6, 7,  16};
+  const auto saved = [&](unsigned number) {
+    return stored_at(kSp, kHostArch == Arch::kX86 ? 40 + (8 * kX86Slots.at(number))
+                                                  : 312 + (8 * int64_t{number}));
+  };
+  // The pc follows the general registers on both.
+  Recipe recipe{Recipe::Kind::kSignal, saved(kSp), saved(kGeneralRegisters)};
+  for (unsigned number = 0; number < kGeneralRegisters; ++number) {
+    recipe.saved.emplace_back(number, saved(number));
+  }
+  return recipe;
+}
+
+// Parent and child run the same instructions. The child has 0 in rax, and no caller.
+Recipe after_clone() {
+  Recipe recipe = frameless();
+  const Expression unless_child = {
+      register_plus(0, 0).front(), {DW_OP_lit0}, {DW_OP_ne}, {DW_OP_mul}};
+  recipe.return_address.insert(recipe.return_address.end(), unless_child.begin(),
+                               unless_child.end());
+  return recipe;
+}
+
+}  // namespace
+
+BareCode::BareCode(const symbols::ElfFile& elf, bool is_loader, uint64_t gap_start, uint64_t start,
+                   uint64_t end)
+    : start_(start), end_(end) {
+  const uint64_t offset = elf.layout().offset_of(start).value_or(0);
+  const uint64_t behind = std::min({kLookBehind, start - gap_start + kLookAround, offset});
+  bytes_start_ = start - behind;
+  const uint64_t size = std::min(end - bytes_start_ + kLookAround, elf.size() - (offset - behind));
+  bytes_ = elf.read(offset - behind, size, 2 * kLookBehind).value_or("");
+  const size_t prologue = bytes_.find(kSetFp, std::max(gap_start, bytes_start_) - bytes_start_);
+  if (prologue != std::string::npos) first_prologue_ = bytes_start_ + prologue;
+
+  // A library's entry point is never run. The loader's goes on to call the constructors.
+  const bool is_program = elf.header().e_type == ET_EXEC || elf.segment(PT_INTERP) != nullptr;
+  entry_ = elf.header().e_entry;
+  if (entry_ >= gap_start) entry_size_ = is_loader ? 128 : is_program ? 32 : 0;
+  for (const symbols::Section& section : elf.sections()) {
+    if (is_plt(section) || section.name == ".init" || section.name == ".fini") {
+      stub_sections_.push_back(section);
+    }
+  }
+}
+
+bool BareCode::has(uint64_t address, std::string_view bytes) const {
+  const uint64_t at = address - bytes_start_;
+  return at < bytes_.size() && std::string_view(bytes_).substr(at).starts_with(bytes);
+}
+
+BareCode::Shape BareCode::x86_stub_shape(uint64_t address, uint64_t section_start) const {
+  const uint64_t within = address - section_start;
+  if (has(section_start, kPushFromGot) && within < 16) {
+    return within < 6 ? Shape::kPushedOne : Shape::kPushedTwo;
+  }
+  const uint64_t stub = address - (within % 16);
+  const uint64_t push = stub + (has(stub, kEndBranch) ? 4 : 6);
+  return has(push, kPushNumber) && address >= push + 5 ? Shape::kPushedOne : Shape::kEntered;
+}
+
+// Any byte may be where an instruction starts; no call ends in one that would mislead.
+BareCode::Shape BareCode::x86_shape(uint64_t address) const {
+  for (const symbols::Section& section : stub_sections_) {
+    const GElf_Shdr& header = section.header;
+    if (address - header.sh_addr >= header.sh_size) continue;
+    if (is_plt(section)) return x86_stub_shape(address, header.sh_addr);
+    const uint64_t body = header.sh_addr + (has(header.sh_addr, kEndBranch) ? 4 : 0);
+    if (address <= body || address == header.sh_addr + header.sh_size - 1) return Shape::kEntered;
+    if (has(body, kAlignStack)) return Shape::kPushedOne;
+  }
+  for (uint64_t back = 0; back <= kCloneTailBytes; ++back) {
+    if (has(address - back, kCloneCall)) return Shape::kAfterClone;
+    if (has(address + 1 - back, kX86SignalReturn)) return Shape::kSignalReturn;
+  }
+  if (has(address, kReturn) || has(address, kEndBranch) || has(address, kPrologue)) {
+    return Shape::kEntered;
+  }
+  if (has(address - 1, kPrologue)) return Shape::kPushedOne;
+  // Where no function sets rbp, it holds data or the frame of a distant caller.
+  return first_prologue_ < address ? Shape::kFramed : Shape::kUnknown;
+}
+
+BareCode::Shape BareCode::arm64_shape(uint64_t address) const {
+  const uint64_t instruction = address & ~uint64_t{3};
+  for (const uint64_t at : {instruction - 4, instruction, instruction + 4}) {
+    if (has(at, kArmSignalReturn)) return Shape::kSignalReturn;
+  }
+  for (const symbols::Section& section : stub_sections_) {
+    const uint64_t within = address - section.header.sh_addr;
+    if (within >= section.header.sh_size) continue;
+    if (!is_plt(section)) return within < 8 ? Shape::kEntered : Shape::kFramed;
+    const bool in_header = section.name == ".plt" && within < kArmPltHeaderBytes && within >= 4;
+    return in_header ? Shape::kUnknown : Shape::kEntered;
+  }
+  return Shape::kFramed;
+}
+
+BareCode::Shape BareCode::shape_at(uint64_t address) const {
+  if (address - entry_ < entry_size_) return Shape::kRoot;
+  if (kHostArch == Arch::kX86) return x86_shape(address);
+  return kHostArch == Arch::kArm64 ? arm64_shape(address) : Shape::kFramed;
+}
+
+RecipeSpan BareCode::at(uint64_t address) const {
+  const Shape shape = shape_at(address);
+  uint64_t end = address + 1;
+  while (end < end_ && shape_at(end) == shape) ++end;
+  switch (shape) {
+      // clang-format off
+    case Shape::kFramed: return {frame_pointer_guess(), end};
+    case Shape::kEntered: return {frameless(), end};
+    case Shape::kPushedOne: return {frameless(8), end};
+    case Shape::kPushedTwo: return {frameless(16), end};
+    case Shape::kAfterClone: return {after_clone(), end};
+    case Shape::kSignalReturn: return {signal_return(), end};
+    case Shape::kRoot: return {{Recipe::Kind::kRoot}, end};
+    case Shape::kUnknown: break;
+      // clang-format on
+  }
+  return {.end = end};
+}
+
+}  // namespace bpfsamp::unwind

@@ -1,0 +1,50 @@
+#pragma once
+
+#include <cstdint>
+#include <string>
+
+#include "symbols/elf_file.h"
+#include "unwind/function_frames.h"
+
+namespace bpfsamp::unwind {
+
+// Code that no table describes: the stubs that linkers and C libraries add, which are known by
+// their instructions, and functions that may keep frame pointers.
+class BareCode {
+ public:
+  // For addresses from `start` to `end`, which must lie in one segment of the file.
+  BareCode(const symbols::ElfFile& elf, bool is_loader, uint64_t gap_start, uint64_t start,
+           uint64_t end);
+
+  [[nodiscard]] bool covers(uint64_t address) const { return start_ <= address && address < end_; }
+  [[nodiscard]] RecipeSpan at(uint64_t address) const;
+
+ private:
+  enum class Shape : uint8_t {
+    kUnknown,
+    kFramed,
+    kEntered,  // Nothing pushed yet.
+    kPushedOne,
+    kPushedTwo,
+    kAfterClone,
+    kSignalReturn,
+    kRoot,
+  };
+
+  [[nodiscard]] bool has(uint64_t address, std::string_view bytes) const;
+  [[nodiscard]] Shape shape_at(uint64_t address) const;
+  [[nodiscard]] Shape x86_shape(uint64_t address) const;
+  [[nodiscard]] Shape x86_stub_shape(uint64_t address, uint64_t section_start) const;
+  [[nodiscard]] Shape arm64_shape(uint64_t address) const;
+
+  uint64_t start_;
+  uint64_t end_;
+  uint64_t bytes_start_ = 0;
+  std::string bytes_;  // The code here, and a stretch before it.
+  uint64_t first_prologue_ = ~uint64_t{0};
+  uint64_t entry_ = 0;
+  uint64_t entry_size_ = 0;
+  std::vector<symbols::Section> stub_sections_;
+};
+
+}  // namespace bpfsamp::unwind

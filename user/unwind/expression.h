@@ -1,0 +1,42 @@
+#pragma once
+
+#include <cstddef>
+#include <cstdint>
+#include <optional>
+#include <span>
+#include <vector>
+
+#include "unwind/registers.h"
+
+namespace bpfsamp::unwind {
+
+// An operation of a DWARF expression, as libdw decodes it.
+struct Operation {
+  uint8_t atom = 0;
+  uint64_t first = 0;
+  uint64_t second = 0;
+  uint64_t offset = 0;  // In the encoded expression, for branches.
+
+  bool operator==(const Operation&) const = default;
+  template <typename Hash>
+  friend Hash AbslHashValue(Hash hash, const Operation& op) {  // NOLINT(*-identifier-naming)
+    return Hash::combine(std::move(hash), op.atom, op.first, op.second);
+  }
+};
+using Expression = std::vector<Operation>;
+
+// The part of a stack that came with a sample.
+struct StackCopy {
+  uint64_t address = 0;
+  std::span<const std::byte> bytes;
+  uint64_t missed = 0;  // The last address asked for in vain.
+
+  [[nodiscard]] std::optional<uint64_t> read(uint64_t at, size_t size = sizeof(uint64_t));
+};
+
+// Empty if it needs an unknown register or missing memory, or is malformed or endless.
+[[nodiscard]] std::optional<uint64_t> evaluate(const Expression& expression,
+                                               const Registers& registers, uint64_t cfa,
+                                               StackCopy& stack);
+
+}  // namespace bpfsamp::unwind

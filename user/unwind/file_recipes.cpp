@@ -1,0 +1,112 @@
+#include "unwind/file_recipes.h"
+
+#include <algorithm>
+
+#include "base/files.h"
+#include "symbols/debug_file.h"
+
+namespace bpfsamp::unwind {
+namespace {
+
+constexpr uint64_t kMaxDebugFrameBytes = 16 * kMiB;  // It stays in memory.
+
+std::optional<std::string> debug_frame_of(const symbols::ElfFile& elf) {
+  const symbols::Section* section = elf.section(".debug_frame");
+  if (section == nullptr || elf.memory_size(*section) > kMaxDebugFrameBytes) return std::nullopt;
+  // A handle of its own, so that libelf's copy goes with it.
+  const auto scratch = symbols::ElfFile::open(elf.fd());
+  section = scratch ? scratch->section(".debug_frame") : nullptr;
+  if (section == nullptr) return std::nullopt;
+  if ((section->header.sh_flags & SHF_COMPRESSED) != 0 && elf_compress(section->handle, 0, 0) < 0) {
+    return std::nullopt;
+  }
+  const Elf_Data* data = elf_rawdata(section->handle, nullptr);
+  if (data == nullptr || data->d_buf == nullptr) return std::nullopt;
+  return std::string(static_cast<const char*>(data->d_buf), data->d_size);
+}
+
+bool is_loader(std::string_view path) {
+  path.remove_prefix(path.rfind('/') + 1);
+  return path.starts_with("ld-") || path.starts_with("ld64.so");
+}
+
+}  // namespace
+
+FileRecipes::FileRecipes(const symbols::CodeFile& file) {
+  auto elf = symbols::ElfFile::open(file.fd.get());
+  if (!elf || elf->header().e_ident[EI_CLASS] != ELFCLASS64 ||
+      elf->header().e_machine != kHostMachine) {
+    return;
+  }
+  is_go_ = elf->section(".go.buildinfo") != nullptr || elf->section(".gopclntab") != nullptr;
+  open_eh_frame(elf_.emplace(std::move(*elf)));
+}
+
+void FileRecipes::open_eh_frame(const symbols::ElfFile& elf) {
+  const auto reader = [&elf](uint64_t address, size_t size) {
+    const uint64_t offset =
+        std::min(elf.layout().offset_of(address).value_or(elf.size()), elf.size());
+    return elf.read(offset, std::min(size, elf.size() - offset), size).value_or("");
+  };
+  if (const GElf_Phdr* header = elf.segment(PT_GNU_EH_FRAME)) {
+    eh_frame_ = FrameTable::indexed(reader, header->p_vaddr);
+  }
+  const symbols::Section* section = elf.section(".eh_frame");
+  if (!eh_frame_ && section != nullptr) {
+    eh_frame_ = FrameTable::scanned(reader, FrameTable::Format::kEhFrame, section->header.sh_addr,
+                                    section->header.sh_size, elf.layout().lowest_address());
+  }
+}
+
+void FileRecipes::open_debug_frame(const symbols::CodeFile& file, const symbols::ElfFile& elf) {
+  looked_for_debug_frame_ = true;
+  auto section = debug_frame_of(elf);
+  if (!section) {
+    if (const auto debug = symbols::find_debug_file(file, elf))
+      section = debug_frame_of(debug->elf);
+  }
+  if (!section) return;
+  const uint64_t size = section->size();
+  auto reader = [bytes = std::move(*section)](uint64_t offset, size_t wanted) {
+    return bytes.substr(std::min(offset, bytes.size()), wanted);
+  };
+  debug_frame_ = FrameTable::scanned(std::move(reader), FrameTable::Format::kDebugFrame, 0, size,
+                                     elf.layout().lowest_address());
+}
+
+RecipeSpan FileRecipes::at_address(const symbols::CodeFile& file, const symbols::ElfFile& elf,
+                                   uint64_t address) {
+  if (function_ && function_->covers(address)) return function_->at(address);
+  if (bare_code_ && bare_code_->covers(address)) return bare_code_->at(address);
+
+  FrameTable::Found found = eh_frame_ ? eh_frame_->find(address) : FrameTable::Found{};
+  // Go's tables leave out the frame pointer, and run past the runtime's switches of stack.
+  if (!found.entry && is_go_) return {frame_pointer_guess(Recipe::Kind::kGoGuess), found.gap_end};
+  if (!found.entry && !looked_for_debug_frame_) open_debug_frame(file, elf);
+  if (!found.entry && debug_frame_) {
+    FrameTable::Found other = debug_frame_->find(address);
+    found = {std::move(other.entry), std::max(found.gap_start, other.gap_start),
+             std::min(found.gap_end, other.gap_end)};
+  }
+  if (found.entry) {
+    function_ = std::make_unique<FunctionFrames>(*found.entry);
+    return function_->at(address);
+  }
+  // Most gaps are the padding between two functions.
+  const uint64_t end = std::clamp(found.gap_end, address + 1, address + RULE_BLOCK_BYTES);
+  bare_code_ = std::make_unique<BareCode>(elf, is_loader(file.path), found.gap_start, address, end);
+  return bare_code_->at(address);
+}
+
+RecipeSpan FileRecipes::at(const symbols::CodeFile& file, uint64_t offset) {
+  constexpr uint64_t kEverywhere = ~uint64_t{0};
+  if (file.kind == symbols::CodeFile::Kind::kAnonymous) return {frame_pointer_guess(), kEverywhere};
+  if (!elf_) return {.end = kEverywhere};
+  const auto address = elf_->layout().address_of(offset);
+  if (!address || *address > kEverywhere - RULE_BLOCK_BYTES) return {.end = offset + 1};
+  RecipeSpan span = at_address(file, *elf_, *address);
+  span.end = offset + std::min<uint64_t>(span.end - *address, RULE_BLOCK_BYTES);
+  return span;
+}
+
+}  // namespace bpfsamp::unwind

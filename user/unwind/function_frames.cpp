@@ -1,0 +1,153 @@
+#include "unwind/function_frames.h"
+
+#include <dwarf.h>
+#include <elfutils/libdw.h>
+
+#include <algorithm>
+#include <array>
+#include <cstddef>
+#include <cstdlib>
+
+#include "base/arch.h"
+
+namespace bpfsamp::unwind {
+namespace {
+
+constexpr size_t kMaxOperations = 64;
+
+// libdw takes call-frame information only from an ELF file, so the entry is wrapped in one.
+std::string wrap_in_elf(const FrameEntry& entry) {
+  struct Front {
+    Elf64_Ehdr header;
+    std::array<Elf64_Shdr, 3> sections;
+    std::array<char, 16> names;
+  };
+  const Front front{
+      .header = {.e_ident = {ELFMAG0, ELFMAG1, ELFMAG2, ELFMAG3, ELFCLASS64, ELFDATA2LSB,
+                             EV_CURRENT},
+                 .e_type = ET_DYN,
+                 .e_machine = kHostMachine,
+                 .e_version = EV_CURRENT,
+                 .e_shoff = offsetof(Front, sections),
+                 .e_ehsize = sizeof(Elf64_Ehdr),
+                 .e_shentsize = sizeof(Elf64_Shdr),
+                 .e_shnum = 3,
+                 .e_shstrndx = 1},
+      .sections = {{{},
+                    {.sh_type = SHT_STRTAB, .sh_offset = offsetof(Front, names), .sh_size = 16},
+                    {.sh_name = 1,
+                     .sh_type = SHT_PROGBITS,
+                     .sh_addr = entry.section_address,
+                     .sh_offset = sizeof(Front),
+                     .sh_size = entry.section.size()}}},
+      .names = {"\0.eh_frame"}};
+  return std::string(reinterpret_cast<const char*>(&front), sizeof front) + entry.section;
+}
+
+// Spells every use of a register as DW_OP_bregx, and turns a place into the value that it holds.
+Expression to_expression(std::span<const Dwarf_Op> ops, bool is_place) {
+  if (ops.size() > kMaxOperations) return {};
+  Expression expression;
+  expression.reserve(ops.size() + 1);
+  for (const Dwarf_Op& op : ops) {
+    if (op.atom == DW_OP_stack_value) {
+      is_place = false;
+    } else if (op.atom == DW_OP_regx || (op.atom >= DW_OP_reg0 && op.atom <= DW_OP_reg31)) {
+      return register_plus(op.atom == DW_OP_regx ? op.number : op.atom - DW_OP_reg0, 0);
+    } else if (op.atom >= DW_OP_breg0 && op.atom <= DW_OP_breg31) {
+      expression.push_back({DW_OP_bregx, uint64_t{op.atom} - DW_OP_breg0, op.number, op.offset});
+    } else {
+      expression.push_back({op.atom, op.number, op.number2, op.offset});
+    }
+  }
+  if (is_place) expression.push_back({.atom = DW_OP_deref, .offset = ~uint64_t{0}});
+  return expression;
+}
+
+struct RegisterRule {
+  Expression value;  // Empty if the register is unchanged or undefined.
+  bool undefined = false;
+};
+
+RegisterRule rule_of(Dwarf_Frame* frame, int number) {
+  std::array<Dwarf_Op, 3> storage{};
+  Dwarf_Op* ops = nullptr;
+  size_t count = 0;
+  if (dwarf_frame_register(frame, number, storage.data(), &ops, &count) != 0) return {};
+  if (count == 0) return {.undefined = ops != nullptr};
+  return {to_expression({ops, count}, true)};
+}
+
+Recipe to_recipe(Dwarf_Frame* frame, int return_column, bool is_signal) {
+  Dwarf_Op* ops = nullptr;
+  size_t count = 0;
+  if (dwarf_frame_cfa(frame, &ops, &count) != 0 || count == 0) return {};
+  RegisterRule returns = rule_of(frame, return_column);
+  if (returns.undefined) {
+    // In a leaf, arm64 and POWER say nothing of the link register; libdw makes that "unchanged".
+    return {Recipe::Kind::kRoot};
+  }
+  if (returns.value.empty()) {
+    if (kHostArch == Arch::kX86) return {};
+    returns.value = register_plus(return_column, 0);
+  }
+  Recipe recipe{is_signal ? Recipe::Kind::kSignal : Recipe::Kind::kTable,
+                to_expression({ops, count}, false), std::move(returns.value)};
+
+  const auto note = [&](unsigned number) {
+    Expression value = rule_of(frame, static_cast<int>(number)).value;
+    const bool is_cfa = value.size() == 1 && value[0].atom == DW_OP_call_frame_cfa;
+    if (!value.empty() && !(number == kSp && is_cfa)) {
+      recipe.saved.emplace_back(number, std::move(value));
+    }
+  };
+  for (unsigned number = 0; number < kGeneralRegisters; ++number) {
+    if (is_signal || number == kSp || (kCalleeSaved >> number & 1) != 0) note(number);
+  }
+  if (is_signal && kHostArch == Arch::kPowerPc) note(kReturnColumn);
+  return recipe;
+}
+
+// The entry for x86's lazy-binding stubs computes the CFA from the pc. At one pc it is plain.
+bool pin_to_address(Recipe& recipe, uint64_t address) {
+  const bool uses_pc = std::ranges::any_of(recipe.cfa, [](const Operation& op) {
+    return op.atom == DW_OP_bregx && op.first == kReturnColumn;
+  });
+  if (kHostArch != Arch::kX86 || !uses_pc) return false;
+  Registers registers;
+  registers.set(kSp, 0);
+  registers.set(kReturnColumn, address);
+  StackCopy nothing;
+  const auto offset = evaluate(recipe.cfa, registers, 0, nothing);
+  if (offset) recipe.cfa = register_plus(kSp, static_cast<int64_t>(*offset));
+  return offset.has_value();
+}
+
+}  // namespace
+
+FunctionFrames::FunctionFrames(const FrameEntry& entry)
+    : start_(entry.start), end_(entry.end), image_(wrap_in_elf(entry)) {
+  elf_version(EV_CURRENT);
+  elf_ = elf_memory(image_.data(), image_.size());
+  cfi_ = dwarf_getcfi_elf(elf_);
+}
+
+FunctionFrames::~FunctionFrames() {
+  dwarf_cfi_end(cfi_);
+  elf_end(elf_);
+}
+
+RecipeSpan FunctionFrames::at(uint64_t address) const {
+  Dwarf_Frame* found = nullptr;
+  if (dwarf_cfi_addrframe(cfi_, address, &found) != 0) return {.end = end_};
+  const std::unique_ptr<Dwarf_Frame, decltype(&free)> frame(found, free);
+  Dwarf_Addr end = 0;
+  bool is_signal = false;
+  // Not the row's start, which libdw gets wrong after DW_CFA_restore_state.
+  const int return_column = dwarf_frame_info(found, nullptr, &end, &is_signal);
+  RecipeSpan span{to_recipe(found, return_column, is_signal), end};
+  if (pin_to_address(span.recipe, address)) span.end = address + 1;
+  return span;
+}
+
+}  // namespace bpfsamp::unwind

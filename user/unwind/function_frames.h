@@ -1,0 +1,40 @@
+#pragma once
+
+#include <cstdint>
+#include <memory>
+#include <string>
+
+#include "unwind/frame_table.h"
+#include "unwind/recipe.h"
+
+struct Elf;
+struct Dwarf_CFI_s;
+
+namespace bpfsamp::unwind {
+
+// A recipe that holds from the address asked for up to `end`.
+struct RecipeSpan {
+  Recipe recipe;
+  uint64_t end = 0;
+};
+
+// Has libdw interpret the call-frame information of one function.
+class FunctionFrames {
+ public:
+  explicit FunctionFrames(const FrameEntry& entry);
+  FunctionFrames(const FunctionFrames&) = delete;
+  FunctionFrames& operator=(const FunctionFrames&) = delete;
+  ~FunctionFrames();
+
+  [[nodiscard]] bool covers(uint64_t address) const { return start_ <= address && address < end_; }
+  [[nodiscard]] RecipeSpan at(uint64_t address) const;
+
+ private:
+  uint64_t start_;
+  uint64_t end_;
+  std::string image_;
+  Elf* elf_ = nullptr;
+  Dwarf_CFI_s* cfi_ = nullptr;
+};
+
+}  // namespace bpfsamp::unwind

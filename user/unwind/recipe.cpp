@@ -1,0 +1,135 @@
+#include "unwind/recipe.h"
+
+#include <dwarf.h>
+
+#include <algorithm>
+#include <limits>
+
+#include "base/arch.h"
+
+namespace bpfsamp::unwind {
+namespace {
+
+constexpr unsigned kFromCfa = ~0U;
+constexpr unwind_rule kAskUserspace{.kind = RULE_ASK};
+
+// base + offset, or the word stored there.
+struct Term {
+  unsigned base = 0;
+  int64_t offset = 0;
+  bool stored = false;
+};
+
+std::optional<Term> as_term(const Expression& expression) {
+  std::optional<Term> term;
+  for (const Operation& op : expression) {
+    if (term && term->stored) return std::nullopt;
+    if (op.atom == DW_OP_call_frame_cfa) {
+      term = Term{kFromCfa};
+    } else if (op.atom == DW_OP_bregx) {
+      term = Term{static_cast<unsigned>(op.first), static_cast<int64_t>(op.second)};
+    } else if (term && op.atom == DW_OP_plus_uconst) {
+      term->offset = static_cast<int64_t>(term->offset + op.first);
+    } else if (term && op.atom == DW_OP_deref) {
+      term->stored = true;
+    } else {
+      return std::nullopt;
+    }
+  }
+  return term;
+}
+
+std::optional<int16_t> as_slot(const std::optional<Term>& term, unsigned base) {
+  if (!term || !term->stored || term->base != base || term->offset <= -SLOT_UNSAVED ||
+      term->offset >= SLOT_UNSAVED) {
+    return std::nullopt;
+  }
+  return static_cast<int16_t>(term->offset);
+}
+
+const Expression* saved_value(const Recipe& recipe, unsigned number) {
+  for (const auto& [saved, value] : recipe.saved) {
+    if (saved == number) return &value;
+  }
+  return nullptr;
+}
+
+std::optional<rule_kind> kind_of(const Recipe& recipe, const Term& cfa) {
+  if (recipe.kind == Recipe::Kind::kSignal) {
+    // Elsewhere the interrupted frame may need its link register, which the kernel does not fetch.
+    if (kHostArch == Arch::kX86 && cfa.stored && cfa.base == kSp) return RULE_SIGNAL;
+    return std::nullopt;
+  }
+  if (saved_value(recipe, kSp) != nullptr) return std::nullopt;
+  if (cfa.base == kSp && !cfa.stored) return RULE_SP;
+  if (cfa.base != kFp) return std::nullopt;
+  if (cfa.stored) return RULE_REALIGN;
+  return recipe.kind == Recipe::Kind::kGoGuess ? RULE_GUESS : RULE_FP;
+}
+
+}  // namespace
+
+Expression register_plus(unsigned number, int64_t offset) {
+  return {{DW_OP_bregx, number, static_cast<uint64_t>(offset)}};
+}
+
+Expression stored_at(unsigned number, int64_t offset) {
+  return {register_plus(number, offset).front(), {DW_OP_deref}};
+}
+
+Expression stored_at_cfa(int64_t offset) {
+  return {
+      {DW_OP_call_frame_cfa}, {DW_OP_plus_uconst, static_cast<uint64_t>(offset)}, {DW_OP_deref}};
+}
+
+Recipe frameless(int64_t pushed) {
+  if (kHostArch == Arch::kX86) {
+    return {Recipe::Kind::kTable, register_plus(kSp, pushed + 8), stored_at_cfa(-8)};
+  }
+  return {Recipe::Kind::kTable, register_plus(kSp, pushed), register_plus(kReturnColumn, 0)};
+}
+
+Recipe frame_pointer_guess(Recipe::Kind kind) {
+  // POWER's ABI demands a chain through sp.
+  if (kHostArch == Arch::kPowerPc) {
+    return {kind, stored_at(kSp, 0), stored_at_cfa(kind == Recipe::Kind::kGoGuess ? 0 : 16)};
+  }
+  return {kind, register_plus(kFp, 16), stored_at_cfa(-8), {{kFp, stored_at_cfa(-16)}}};
+}
+
+unwind_rule simplify(const Recipe& recipe) {
+  if (recipe.kind == Recipe::Kind::kRoot) return {.kind = RULE_ROOT};
+  const auto cfa = as_term(recipe.cfa);
+  const auto kind = cfa ? kind_of(recipe, *cfa) : std::nullopt;
+  if (!cfa || !kind || cfa->offset != static_cast<int32_t>(cfa->offset)) return kAskUserspace;
+
+  const unsigned origin = cfa->stored ? cfa->base : kFromCfa;
+  const Expression* fp = saved_value(recipe, kFp);
+  const auto fp_slot = fp != nullptr ? as_slot(as_term(*fp), origin) : int16_t{SLOT_UNSAVED};
+  auto return_slot = as_slot(as_term(recipe.return_address), origin);
+  if (kind == RULE_REALIGN && kHostArch == Arch::kX86 && fp_slot == 0) {
+    return_slot = 8;  // GCC pushes a copy of it above the saved fp.
+  } else if (kHostArch != Arch::kX86 && recipe.return_address == register_plus(kReturnColumn, 0)) {
+    return_slot = SLOT_UNSAVED;
+  }
+  if (!fp_slot || !return_slot) return kAskUserspace;
+
+  std::vector<int64_t> words;
+  if (cfa->stored) words.push_back(cfa->offset);
+  if (*fp_slot != SLOT_UNSAVED) words.push_back(*fp_slot);
+  if (*return_slot != SLOT_UNSAVED) words.push_back(*return_slot);
+  if (!words.empty() && std::ranges::max(words) - std::ranges::min(words) > MAX_SLOT_SPREAD) {
+    return kAskUserspace;
+  }
+  return {static_cast<int32_t>(cfa->offset), *return_slot, *fp_slot, *kind};
+}
+
+bool keeps_frame_pointer(const unwind_rule& rule) {
+  if (kHostArch == Arch::kPowerPc || rule.return_slot != rule.fp_slot + 8) return false;
+  if (rule.kind == RULE_REALIGN) return rule.fp_slot == 0;
+  // On arm64, tables go on describing the frame by sp although fp points at the saved pair.
+  if (rule.kind == RULE_SP) return kHostArch == Arch::kArm64;
+  return (rule.kind == RULE_FP || rule.kind == RULE_GUESS) && rule.cfa_offset + rule.fp_slot == 0;
+}
+
+}  // namespace bpfsamp::unwind

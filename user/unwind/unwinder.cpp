@@ -1,0 +1,199 @@
+#include "unwind/unwinder.h"
+
+#include <algorithm>
+#include <cstring>
+#include <map>
+
+#include <absl/container/flat_hash_map.h>
+#include <absl/container/node_hash_map.h>
+
+#include "base/arch.h"
+#include "bpfsamp/code_address.h"
+#include "unwind/file_recipes.h"
+
+namespace bpfsamp::unwind {
+namespace {
+
+// Each cache starts afresh when it is full.
+constexpr size_t kMaxRows = 1 << 17;
+constexpr size_t kMaxRecipes = 1 << 13;
+constexpr size_t kMaxFiles = 256;
+
+using Interned = std::pair<const Recipe, unwind_rule>;
+
+struct BlockRow {
+  uint32_t offset;
+  const Interned* recipe;
+};
+
+// The state of a walk at one frame.
+struct Cursor {
+  uint64_t pc = 0;
+  Registers registers;
+  StackCopy stack;
+  // On arm64 a frame pointer does not tell where its frame ends.
+  bool sp_is_exact = true;
+};
+
+walk_end why_missing(const StackCopy& stack) {
+  return stack.missed == 0 ? WALK_NO_RULE : WALK_COPY_EXHAUSTED;
+}
+
+std::optional<uint64_t> find_cfa(const Interned& interned, Cursor& at) {
+  const auto& [recipe, rule] = interned;
+  const auto fp = at.registers.get(kFp);
+  if (at.sp_is_exact || rule.kind == RULE_FP || recipe.is_guess()) {
+    return evaluate(recipe.cfa, at.registers, 0, at.stack);
+  }
+  return fp && keeps_frame_pointer(rule) ? std::optional(*fp - rule.fp_slot) : std::nullopt;
+}
+
+Registers restore(const Recipe& recipe, uint64_t cfa, Cursor& at) {
+  Registers caller = at.registers;
+  if (recipe.kind != Recipe::Kind::kSignal) caller.keep_callee_saved();
+  if (recipe.is_guess()) caller = {};
+  caller.set(kSp, cfa);
+  for (const auto& [number, expression] : recipe.saved) {
+    at.stack.missed = 0;
+    const auto value = evaluate(expression, at.registers, cfa, at.stack);
+    // An epilogue has popped it already if its slot lies just below sp.
+    const bool popped = !value && at.registers.get(kSp).value_or(0) - at.stack.missed <= 128;
+    if (!popped) caller.set(number, value);
+  }
+  return caller;
+}
+
+// Moves to the caller, or tells why the walk ends here.
+std::optional<walk_end> step_out(const Interned& interned, Cursor& at) {
+  const Recipe& recipe = interned.first;
+  if (recipe.kind == Recipe::Kind::kRoot) return WALK_COMPLETE;
+  const bool is_go = recipe.kind == Recipe::Kind::kGoGuess;
+  const bool is_signal = recipe.kind == Recipe::Kind::kSignal;
+  if (is_go && kHostArch != Arch::kPowerPc && at.registers.get(kFp) == 0) return WALK_COMPLETE;
+
+  at.stack.missed = 0;
+  const auto cfa = find_cfa(interned, at);
+  if (!cfa) return why_missing(at.stack);
+  // Signal handlers and Go may switch stacks. Other callers lie above.
+  if (!is_signal && !is_go && *cfa < at.registers.get(kSp).value_or(0)) return WALK_NO_RULE;
+  const auto returns = evaluate(recipe.return_address, at.registers, *cfa, at.stack);
+  if (!returns) return why_missing(at.stack);
+  const uint64_t caller = *returns & kReturnAddressMask;
+  if (caller == 0) return recipe.kind == Recipe::Kind::kGuess ? WALK_NO_RULE : WALK_COMPLETE;
+
+  const uint64_t pc = is_signal ? caller : caller - 1;
+  if (pc == at.pc && cfa == at.registers.get(kSp)) return WALK_NO_RULE;
+  at.registers = restore(recipe, *cfa, at);
+  at.pc = pc;
+  at.sp_is_exact = kHostArch != Arch::kArm64 || !recipe.is_guess();
+  return std::nullopt;
+}
+
+}  // namespace
+
+struct Unwinder::State {
+  absl::node_hash_map<Recipe, unwind_rule> recipes;
+  std::vector<BlockRow> rows;
+  absl::flat_hash_map<uint64_t, std::pair<uint32_t, uint32_t>> blocks;  // To first row and count.
+  std::map<uint32_t, FileRecipes> files;
+  std::vector<RuleRow> answer;
+
+  const Interned* intern(Recipe recipe) {
+    const auto [found, is_new] = recipes.try_emplace(std::move(recipe));
+    if (is_new) found->second = simplify(found->first);
+    return &*found;
+  }
+
+  void read_block(const symbols::CodeFile& file, uint64_t offset) {
+    if (files.size() >= kMaxFiles && !files.contains(file.id)) files.erase(files.begin());
+    FileRecipes& source = files.try_emplace(file.id, file).first->second;
+    const size_t first = rows.size();
+    for (uint64_t at = offset; at < offset + RULE_BLOCK_BYTES;) {
+      RecipeSpan span = source.at(file, at);
+      const Interned* recipe = intern(std::move(span.recipe));
+      if (rows.size() == first || rows.back().recipe != recipe) {
+        rows.push_back({static_cast<uint32_t>(at - offset), recipe});
+      }
+      at = std::max(span.end, at + 1);
+    }
+  }
+
+  std::span<const BlockRow> rows_of(const symbols::CodeFile& file, uint64_t offset) {
+    // Generated code is the same everywhere.
+    if (file.kind == symbols::CodeFile::Kind::kAnonymous) offset = 0;
+    const uint64_t key = code_in_file(file.id, offset);
+    auto found = blocks.find(key);
+    if (found == blocks.end()) {
+      if (rows.size() > kMaxRows || recipes.size() > kMaxRecipes) {
+        blocks.clear();
+        rows.clear();
+        recipes.clear();
+      }
+      const auto first = static_cast<uint32_t>(rows.size());
+      read_block(file, offset);
+      found = blocks.try_emplace(key, first, rows.size() - first).first;
+    }
+    return {&rows[found->second.first], found->second.second};
+  }
+
+  // Appends the frame and returns how to leave it. Null outside any mapping.
+  const Interned* enter(const process::AddressSpace& space, uint64_t pc,
+                        std::vector<uint64_t>& frames) {
+    const process::CodeMapping* mapping = space.find(pc);
+    if (mapping == nullptr) return nullptr;
+    const uint64_t code = mapping->code + (pc - mapping->start);
+    frames.push_back(code);
+    const uint64_t within = code % RULE_BLOCK_BYTES;
+    const auto block = rows_of(*mapping->file, code_offset(code) - within);
+    return std::prev(std::ranges::upper_bound(block, within, {}, &BlockRow::offset))->recipe;
+  }
+};
+
+Unwinder::Unwinder() : state_(std::make_unique<State>()) {}
+Unwinder::~Unwinder() = default;
+
+walk_end Unwinder::finish(const process::AddressSpace& space, const Start& start,
+                          std::vector<uint64_t>& frames) {
+  Cursor at{start.pc, Registers(start.registers), {start.copy_address, start.copy}};
+  at.registers.set(kSp, start.sp);
+  at.registers.set(kFp, start.fp);
+  while (frames.size() < MAX_USER_FRAMES) {
+    const Interned* recipe = state_->enter(space, at.pc, frames);
+    if (recipe == nullptr) return WALK_UNMAPPED_CODE;
+    if (const auto end = step_out(*recipe, at)) return *end;
+  }
+  return WALK_TOO_DEEP;
+}
+
+walk_end Unwinder::confirm(const process::AddressSpace& space, std::span<const __u64> guessed,
+                           walk_end walk, std::vector<uint64_t>& frames) {
+  __u32 last_kind = RULE_ASK;
+  for (const uint64_t pc : guessed) {
+    if (frames.size() >= MAX_USER_FRAMES) return WALK_TOO_DEEP;
+    const Interned* recipe = state_->enter(space, pc, frames);
+    if (recipe == nullptr) return WALK_UNMAPPED_CODE;
+    last_kind = recipe->second.kind;
+    if (last_kind == RULE_ROOT) return WALK_COMPLETE;
+    if (!keeps_frame_pointer(recipe->second)) return WALK_COPY_EXHAUSTED;
+  }
+  return walk == WALK_COMPLETE && last_kind != RULE_GUESS ? WALK_NO_RULE : walk;
+}
+
+std::span<const RuleRow> Unwinder::block(const symbols::CodeFile& file, uint64_t offset) {
+  std::vector<RuleRow>& answer = state_->answer;
+  answer.clear();
+  for (const BlockRow& row : state_->rows_of(file, offset)) {
+    const unwind_rule& rule = row.recipe->second;
+    if (answer.empty() || memcmp(&answer.back().rule, &rule, sizeof rule) != 0) {
+      answer.push_back({row.offset, rule});
+    }
+  }
+  return answer;
+}
+
+void Unwinder::forget(uint32_t file_id) {
+  // Its blocks go when their cache is next emptied.
+  state_->files.erase(file_id);
+}
+
+}  // namespace bpfsamp::unwind
