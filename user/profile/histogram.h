@@ -23,6 +23,10 @@ struct Histogram {
   void add(const Bucket& bucket, long double bucket_sum);
   void merge(const Histogram& other);
   [[nodiscard]] uint64_t count() const;
+  // These three are 0 for an empty histogram.
+  [[nodiscard]] long double min() const;
+  [[nodiscard]] long double max() const;
+  // By nearest rank, within a sixteenth of the true value.
   [[nodiscard]] long double percentile(double percent) const;
 
   bool operator==(const Histogram&) const = default;

@@ -15,6 +15,7 @@ inline constexpr std::string_view kNone = "[none]";
 inline constexpr std::string_view kOther = "[other]";
 inline constexpr std::string_view kTruncated = "[truncated]";
 inline constexpr std::string_view kStackKey = "stack";
+inline constexpr std::string_view kKernelSuffix = "_[k]";
 
 using StringId = uint32_t;  // Into Profile::strings, where 0 is "".
 using FrameId = uint32_t;   // Into Profile::frames.
@@ -28,6 +29,8 @@ struct Frame {
   bool kernel = false;
   bool inlined = false;  // Into the frame before it.
   uint64_t offset = 0;   // Into the module, of one of its samples. No part of its identity.
+
+  bool operator==(const Frame&) const = default;
 };
 
 // Rows whose stacks differ only in source lines are separate; formats without lines merge them.
@@ -37,6 +40,8 @@ struct Row {
   uint64_t samples = 0;
   uint64_t total = 0;  // The sum of periods.
   Histogram hist;
+
+  bool operator==(const Row&) const = default;
 };
 
 using Reasons = std::map<std::string, uint64_t>;
@@ -58,7 +63,10 @@ struct Accounting {
   uint64_t enabled_ns = 0;
   uint64_t running_ns = 0;
 
+  void add(const Accounting& other);
   [[nodiscard]] uint64_t lost_total() const;
+
+  bool operator==(const Accounting&) const = default;
 };
 
 struct EventProfile {
@@ -73,6 +81,14 @@ struct EventProfile {
   std::vector<std::string> notes;  // What a reader must know to trust the figures.
   Accounting samples;
   std::vector<Row> rows;
+
+  [[nodiscard]] bool has_stack() const;
+  // The index of each name in `keys` but "stack".
+  [[nodiscard]] std::vector<size_t> plain_keys() const;
+  // A copy without the rows.
+  [[nodiscard]] EventProfile description() const;
+
+  bool operator==(const EventProfile&) const = default;
 };
 
 // Strings come from profiled programs: valid UTF-8, and otherwise anything.
@@ -83,6 +99,8 @@ struct Profile {
   std::vector<std::string> strings{""};
   std::vector<Frame> frames;
   std::vector<EventProfile> events;
+
+  bool operator==(const Profile&) const = default;
 };
 
 }  // namespace bpfsamp::profile

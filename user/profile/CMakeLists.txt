@@ -1,0 +1,1 @@
+bpfsamp_stage(profile bpfsamp_base)

@@ -1,0 +1,37 @@
+#pragma once
+
+#include <cstdint>
+#include <string>
+#include <vector>
+
+#include "profile/profile.h"
+
+namespace bpfsamp::profile {
+
+// The function's name, with "_[k]" after it in the kernel.
+[[nodiscard]] std::string frame_label(const Profile& profile, const Frame& frame);
+
+// Frames as the formats without source lines see them.
+struct Labels {
+  explicit Labels(const Profile& profile);
+
+  std::vector<std::string> texts;  // Distinct.
+  std::vector<uint32_t> of_frame;  // Into `texts`, by FrameId.
+};
+
+// Rows with the same keys and the same labels in their stacks.
+struct RowGroup {
+  std::vector<const Row*> rows;
+  uint64_t samples = 0;
+  uint64_t total = 0;
+
+  [[nodiscard]] const Row& first() const { return *rows.front(); }
+  [[nodiscard]] Histogram hist() const;
+};
+
+// Both give the heaviest first.
+[[nodiscard]] std::vector<RowGroup> group_by_labels(const EventProfile& event,
+                                                    const Labels& labels);
+[[nodiscard]] std::vector<RowGroup> group_by_plain_keys(const EventProfile& event);
+
+}  // namespace bpfsamp::profile

@@ -1,0 +1,31 @@
+#pragma once
+
+#include <functional>
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "profile/profile.h"
+
+// Narrower views of a profile. Move the profile in where it is no longer needed.
+namespace bpfsamp::profile {
+
+// One row's key values, by the names of the keys.
+struct KeyValues {
+  const Profile& profile;
+  const EventProfile& event;
+  const Row& row;
+
+  // "[none]" if the event has no such key.
+  [[nodiscard]] std::string_view operator[](std::string_view key) const;
+};
+
+// Groups by `keys`, in that order, and adds up the rows that become equal.
+[[nodiscard]] Profile keep_keys(Profile profile, const std::vector<std::string>& keys);
+// The samples of the other rows count as filtered.
+[[nodiscard]] Profile keep_rows(Profile profile,
+                                const std::function<bool(const KeyValues&)>& wanted);
+// Without events if none has that name.
+[[nodiscard]] Profile keep_event(Profile profile, std::string_view name);
+
+}  // namespace bpfsamp::profile
