@@ -1,1 +1,25 @@
-bpfsamp_stage(events bpfsamp_base)
+set(BPFSAMP_EVENT_TABLES "" CACHE PATH
+    "A kernel tree whose event tables are embedded, with descriptions, instead of those in events/")
+
+add_subdirectory(perf_json)
+bpfsamp_stage(events bpfsamp_perf_json elf)
+# libpfm4's headers declare their own perf_event_attr.
+set_source_files_properties(libpfm.cpp PROPERTIES SKIP_UNITY_BUILD_INCLUSION ON)
+
+set(own_tables ${PROJECT_SOURCE_DIR}/events)
+file(GLOB_RECURSE inputs CONFIGURE_DEPENDS ${own_tables}/*.?sv)
+set(tables ${own_tables})
+if(BPFSAMP_EVENT_TABLES)
+  set(tables ${CMAKE_CURRENT_BINARY_DIR}/tables)
+  set(convert COMMAND convert_events --descriptions ${BPFSAMP_EVENT_TABLES} ${tables})
+  file(GLOB_RECURSE json ${BPFSAMP_EVENT_TABLES}/*.json ${BPFSAMP_EVENT_TABLES}/*mapfile.csv)
+  list(APPEND inputs convert_events ${json})
+endif()
+
+set(embed ${PROJECT_SOURCE_DIR}/tools/cmake/EmbedEventTables.cmake)
+set(embedded ${CMAKE_CURRENT_BINARY_DIR}/embedded_tables.cpp)
+add_custom_command(OUTPUT ${embedded} ${convert}
+  COMMAND ${CMAKE_COMMAND} -DOWN=${own_tables} -DTABLES=${tables} -DOUTPUT=${embedded} -P ${embed}
+  DEPENDS ${embed} ${inputs} VERBATIM)
+target_sources(bpfsamp_events PRIVATE ${embedded})
+set_source_files_properties(${embedded} PROPERTIES SKIP_UNITY_BUILD_INCLUSION ON)

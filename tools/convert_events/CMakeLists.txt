@@ -1,0 +1,2 @@
+add_executable(convert_events EXCLUDE_FROM_ALL main.cpp)
+target_link_libraries(convert_events PRIVATE bpfsamp_perf_json)
