@@ -19,6 +19,9 @@ struct MachineOptions {
 
 // Each spec is one -e argument, which may hold a comma list and {groups}.
 [[nodiscard]] Result<std::vector<Event>> resolve(const std::vector<std::string>& specs,
-                                                 const MachineOptions& machine = {});
+                                                 const MachineOptions& options = {});
+
+// An event of this machine whose samples hold `what`, such as &Supplies::memory; empty if none does.
+[[nodiscard]] std::string event_supplying(bool Supplies::*what, const MachineOptions& options = {});
 
 }  // namespace bpfsamp::events

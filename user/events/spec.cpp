@@ -74,9 +74,11 @@ class SpecParser {
   Status parse_event() {
     const size_t start = position_;
     const std::string prefix = split_prefix(take_until(",{}/")).prefix;
-    const bool has_colon = text_.substr(start, position_ - start).find(':') != std::string::npos;
-    if (has_colon && is_uprobe_prefix(prefix)) {
-      take_until(":");  // The slashes before the symbol belong to the path.
+    const size_t colon = text_.substr(0, position_).find(':', start);
+    const bool has_colon = colon != std::string_view::npos;
+    if (has_colon && prefix == "uprobe") {
+      // The slashes before the symbol belong to the path.
+      position_ = std::min(text_.find(':', colon + 1), text_.size());
       take_until(",{}/");
     } else if (has_colon && prefix == "mem" && position_ + 1 < text_.size() &&
                text_[position_] == '/' && absl::ascii_isdigit(text_[position_ + 1])) {
@@ -86,7 +88,8 @@ class SpecParser {
     Spec spec;
     spec.head = trim(text_.substr(start, position_ - start));
     if (spec.head.empty()) return expected("an event name");
-    if (accept('/')) {
+    spec.has_slashes = accept('/');
+    if (spec.has_slashes) {
       spec.terms = TRY(parse_terms(take_until("/")));
       if (!accept('/')) return expected("a closing '/'");
       spec.modifiers = take_until(",{}");

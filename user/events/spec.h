@@ -22,6 +22,7 @@ using Terms = std::vector<Term>;
 struct Spec {
   std::string text;
   std::string head;
+  bool has_slashes = false;
   Terms terms;
   std::string modifiers;
   std::string group_modifiers;
@@ -39,8 +40,5 @@ struct Prefixed {
 };
 [[nodiscard]] Prefixed split_prefix(std::string_view head);
 
-[[nodiscard]] inline bool is_uprobe_prefix(std::string_view prefix) {
-  return prefix == "uprobe" || prefix == "uretprobe";
-}
 
 }  // namespace bpfsamp::events

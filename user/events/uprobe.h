@@ -1,0 +1,21 @@
+#pragma once
+
+#include <cstdint>
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "base/result.h"
+
+namespace bpfsamp::events {
+
+struct UprobeTarget {
+  std::string path;
+  // In the file, of every function of that name: overloads, versions and static namesakes.
+  std::vector<uint64_t> offsets;
+};
+
+// Takes PATH:SYMBOL. There is no +OFFSET, since a probe inside an instruction corrupts the program.
+[[nodiscard]] Result<UprobeTarget> find_uprobe_target(std::string_view text);
+
+}  // namespace bpfsamp::events
