@@ -7,4 +7,5 @@ bpfsamp_use_folder_sources(bpfsamp)
 set_target_properties(bpfsamp PROPERTIES RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR})
 target_link_libraries(bpfsamp PRIVATE
   bpfsamp_base
+  bpfsamp_events
 )

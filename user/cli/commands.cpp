@@ -1,9 +1,14 @@
 #include "cli/commands.h"
 
+#include "cli/list_command.h"
+#include "cli/resolve_command.h"
+
 namespace bpfsamp::cli {
 
 std::vector<Command> all_commands() {
   std::vector<Command> commands;
+  commands.push_back(list_command());
+  commands.push_back(resolve_command());
   return commands;
 }
 

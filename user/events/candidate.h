@@ -16,7 +16,7 @@ struct Candidate {
   const TableEvent* entry = nullptr;
   std::string modifiers;
   std::vector<std::string> parameters;  // Terms that the alias leaves to the user.
-  bool wants_precision = false;  // Without it the event does not do what its name says.
+  bool wants_precision = false;         // Without it the event does not do what its name says.
   uint64_t period = 0;
   uint64_t frequency = 0;
 };

@@ -4,7 +4,6 @@
 #include <map>
 #include <set>
 
-
 #include "base/perf_open.h"
 #include "base/text.h"
 #include "events/libpfm.h"
@@ -35,7 +34,8 @@ std::string alias_description(const std::string& name) {
 
 // Drivers implement only some of the generic events, and only the kernel knows which.
 bool kernel_lacks(const Counter& counter) {
-  perf_event_attr attr{.type = counter.attr.type, .config = counter.attr.config, .sample_period = 1 << 20};
+  perf_event_attr attr{
+      .type = counter.attr.type, .config = counter.attr.config, .sample_period = 1 << 20};
   attr.disabled = attr.exclude_kernel = 1;
   const PerfTarget self{.pid = 0, .cpu = counter.cpus.empty() ? -1 : counter.cpus.front()};
   return !perf_open(attr, self).valid() && errno != EACCES && errno != EPERM;
@@ -106,7 +106,8 @@ class Catalog {
     const Result<Tracefs> tracefs = Tracefs::open(machine_.sysfs());
     if (!tracefs) return;
     for (const std::string& name : tracefs->find("*", "*")) {
-      const Listed event{.name = name, .pmu = "tracepoint", .source = "tracepoint", .can_sample = true};
+      const Listed event{
+          .name = name, .pmu = "tracepoint", .source = "tracepoint", .can_sample = true};
       if (matches_search(event, search_)) events_.push_back(event);
     }
   }
@@ -164,7 +165,8 @@ class Catalog {
 
   void add(Listed event) {
     if (!matches_search(event, search_)) return;
-    if (const auto counter = search_.names_only ? std::nullopt : counter_of(event.name, event.pmu)) {
+    if (const auto counter =
+            search_.names_only ? std::nullopt : counter_of(event.name, event.pmu)) {
       const bool ask_kernel = machine_.options().cpuid.empty() && machine_.sysfs() == "/sys" &&
                               (event.source == "hardware" || event.source == "cache");
       event.can_sample = !ask_kernel || !kernel_lacks(*counter);
@@ -184,8 +186,8 @@ class Catalog {
 
 // What the CPU could count if the hypervisor passed its PMU on.
 Result<std::vector<Listed>> hidden_events(const Machine& machine, const Search& search) {
-  Result<Machine> bare = Machine::open(
-      {.cpuid = machine.cpu().text, .event_tables = machine.options().event_tables});
+  Result<Machine> bare =
+      Machine::open({.cpuid = machine.cpu().text, .event_tables = machine.options().event_tables});
   if (!bare) return std::vector<Listed>{};
   TRY(bare->load());
   Catalog catalog(*bare, search);

@@ -32,7 +32,7 @@ struct Pmu {
   std::map<std::string, std::string> aliases;  // events/, by lower-case name
   std::optional<uint64_t> max_precise;
   std::string model;  // caps/pmu_name
-  CpuId cpu;  // Of a core PMU.
+  CpuId cpu;          // Of a core PMU.
 
   [[nodiscard]] bool is_core() const { return kind == Kind::kCore; }
 };

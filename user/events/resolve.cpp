@@ -57,7 +57,7 @@ Result<std::vector<Event>> resolve(const std::vector<std::string>& specs,
   return events;
 }
 
-std::string event_supplying(bool Supplies::*what, const MachineOptions& options) {
+std::string event_supplying(bool Supplies::* what, const MachineOptions& options) {
   for (const char* name : {"mem-loads", "cycles:P", "page-faults"}) {
     const Result<std::vector<Event>> events = resolve({name}, options);
     if (events && events->front().counters.front().supplies.*what) return name;

@@ -21,7 +21,9 @@ struct MachineOptions {
 [[nodiscard]] Result<std::vector<Event>> resolve(const std::vector<std::string>& specs,
                                                  const MachineOptions& options = {});
 
-// An event of this machine whose samples hold `what`, such as &Supplies::memory; empty if none does.
-[[nodiscard]] std::string event_supplying(bool Supplies::*what, const MachineOptions& options = {});
+// An event of this machine whose samples hold `what`, such as &Supplies::memory; empty if none
+// does.
+[[nodiscard]] std::string event_supplying(bool Supplies::* what,
+                                          const MachineOptions& options = {});
 
 }  // namespace bpfsamp::events

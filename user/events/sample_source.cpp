@@ -17,7 +17,8 @@ constexpr uint64_t kPowerMarked = 1 << 8;
 
 std::optional<uint64_t> config_of(const Pmu& pmu, std::string_view definition) {
   Terms terms = parse_terms(definition).value_or(Terms{});
-  std::erase_if(terms, [](const Term& term) { return term.name != "event" && term.name != "umask"; });
+  std::erase_if(terms,
+                [](const Term& term) { return term.name != "event" && term.name != "umask"; });
   perf_event_attr attr{};
   if (terms.empty() || !encode_terms(pmu, terms, attr)) return std::nullopt;
   return attr.config;
@@ -122,7 +123,8 @@ Status settle_intel(Candidate& candidate, Machine& machine) {
   const uint64_t limit = std::min(pmu.max_precise.value_or(UINT64_MAX), kHighestPebsPrecision);
   limit_precision(counter, limit);
   if (!machine.options().encode_only && (attr.precise_ip > limit || (needs_pebs && limit == 0))) {
-    if (limit > 0) return mistake(fmt::format("this PMU's highest precision is {}", limit), "use :P");
+    if (limit > 0)
+      return mistake(fmt::format("this PMU's highest precision is {}", limit), "use :P");
     return failure("it needs precise sampling (PEBS), which this machine does not offer",
                    "most hypervisors hide PEBS; sample on the host, or without :p");
   }
@@ -167,7 +169,8 @@ Status settle_sample_source(Candidate& candidate, Machine& machine) {
   Counter& counter = candidate.counter;
   if (const Pmu* pmu = candidate.pmu) {
     if (pmu->name.starts_with("ibs_")) return settle_ibs_pmu(counter, *pmu);
-    if (pmu->fields.contains("ldlat") || pmu->cpu.is_intel()) return settle_intel(candidate, machine);
+    if (pmu->fields.contains("ldlat") || pmu->cpu.is_intel())
+      return settle_intel(candidate, machine);
     if (pmu->cpu.is_amd()) return settle_amd(counter, machine);
     if (pmu->is_core() && pmu->cpu.arch == Arch::kPowerPc) {
       settle_power(counter, *pmu);

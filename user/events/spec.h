@@ -40,5 +40,4 @@ struct Prefixed {
 };
 [[nodiscard]] Prefixed split_prefix(std::string_view head);
 
-
 }  // namespace bpfsamp::events

@@ -16,8 +16,7 @@ constexpr const char* kSeeList = "`bpfsamp list` shows this machine's events";
 constexpr const char* kSpeNeverReachesBpf =
     "arm64's Statistical Profiling Extension (SPE) writes its records to a trace buffer and never "
     "runs a BPF program";
-constexpr const char* kSpeAlternatives =
-    "use `perf mem record`, or page-faults for data addresses";
+constexpr const char* kSpeAlternatives = "use `perf mem record`, or page-faults for data addresses";
 
 Unexpected metric_error() {
   return mistake("it is a metric, a formula over several counts, and cannot be sampled",
@@ -29,9 +28,10 @@ Unexpected no_memory_sampling_error(const Machine& machine) {
     return mistake(fmt::format("it needs SPE here, but {}", kSpeNeverReachesBpf), kSpeAlternatives);
   }
   if (machine.cores().empty()) return no_pmu_error();
-  return failure("this machine's PMU does not offer it: it takes Intel PEBS, AMD IBS or POWER9, "
-                 "and most hypervisors hide those",
-                 "page-faults gives data addresses everywhere");
+  return failure(
+      "this machine's PMU does not offer it: it takes Intel PEBS, AMD IBS or POWER9, "
+      "and most hypervisors hide those",
+      "page-faults gives data addresses everywhere");
 }
 
 Result<std::vector<const EventTable*>> own_tables(Machine& machine) {
@@ -140,10 +140,11 @@ Unexpected unknown_pmu_error(const std::string& name, Machine& machine) {
 }
 
 Unexpected no_pmu_error() {
-  return failure("this machine has no PMU (hardware performance counters), as is usual in a "
-                 "virtual machine",
-                 "use a software event such as cpu-clock or page-faults, or enable the "
-                 "hypervisor's virtual PMU");
+  return failure(
+      "this machine has no PMU (hardware performance counters), as is usual in a "
+      "virtual machine",
+      "use a software event such as cpu-clock or page-faults, or enable the "
+      "hypervisor's virtual PMU");
 }
 
 Unexpected uncore_error() {

@@ -65,8 +65,9 @@ Result<std::vector<ElfFunction>> functions_named(Elf* elf, const std::string& wa
   }
   if (!found.empty()) return found;
   const std::string fix = did_you_mean(wanted, names);
-  return mistake(fmt::format("{} defines no function '{}'", path, wanted),
-                 fix.empty() ? "it may be inlined, stripped, or in one of the file's libraries" : fix);
+  return mistake(
+      fmt::format("{} defines no function '{}'", path, wanted),
+      fix.empty() ? "it may be inlined, stripped, or in one of the file's libraries" : fix);
 }
 
 std::optional<uint64_t> entry_offset(Elf* elf, const GElf_Sym& symbol) {
@@ -106,7 +107,8 @@ Result<UprobeTarget> find_uprobe_target(std::string_view text) {
   for (const ElfFunction& function : TRY(functions_named(elf.get(), symbol, path))) {
     if (GELF_ST_TYPE(function.symbol.st_info) == STT_GNU_IFUNC) {
       return mistake(fmt::format("'{}' is an indirect function (IFUNC): its symbol is code that "
-                                 "picks an implementation once, at start-up", symbol),
+                                 "picks an implementation once, at start-up",
+                                 symbol),
                      "probe a caller, or the implementation if the file has its symbol");
     }
     const std::optional<uint64_t> offset = entry_offset(elf.get(), function.symbol);

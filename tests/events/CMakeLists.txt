@@ -1,0 +1,2 @@
+bpfsamp_test(events bpfsamp_events)
+add_dependencies(events_test bpfsamp convert_events)

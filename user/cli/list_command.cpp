@@ -1,0 +1,118 @@
+#include "cli/list_command.h"
+
+#include <algorithm>
+#include <memory>
+#include <set>
+
+#include <fmt/format.h>
+#include <nlohmann/json.hpp>
+
+#include "base/log.h"
+#include "base/text.h"
+#include "cli/event_commands.h"
+#include "events/catalog.h"
+
+namespace bpfsamp::cli {
+namespace {
+
+struct ListOptions {
+  events::Search search;
+  events::MachineOptions machine;
+  std::string format;
+};
+
+using Listing = std::vector<events::Listed>;
+
+std::string listing_as_names(const Listing& listing) {
+  std::set<std::string_view> seen;
+  std::string text;
+  for (const events::Listed& event : listing) {
+    if (seen.insert(event.name).second) text += printable(event.name) + '\n';
+  }
+  return text;
+}
+
+std::string listing_as_json(const Listing& listing) {
+  auto array = nlohmann::ordered_json::array();
+  for (const events::Listed& event : listing) {
+    nlohmann::ordered_json& object = array.emplace_back();
+    object["name"] = valid_utf8(event.name);
+    object["pmu"] = valid_utf8(event.pmu);
+    object["source"] = event.source;
+    object["description"] = valid_utf8(event.description);
+    object["deprecated"] = event.deprecated;
+    object["can_sample"] = event.can_sample;
+    object["data_address"] = event.supplies.address;
+    object["latency"] = event.supplies.memory;
+  }
+  return array.dump(2) + '\n';
+}
+
+std::string_view data_column(const events::Listed& event) {
+  if (event.supplies.memory) return "addr,latency";
+  if (!event.supplies.address) return "-";
+  return event.supplies.precise ? "addr with :p" : "addr";
+}
+
+std::string listing_as_table(const Listing& listing) {
+  constexpr size_t kWidestName = 52;  // Longer ones push only their own line out.
+  size_t name_width = 5;
+  size_t pmu_width = 3;
+  for (const events::Listed& event : listing) {
+    name_width = std::max(name_width, std::min(event.name.size(), kWidestName));
+    pmu_width = std::max(pmu_width, event.pmu.size());
+  }
+  std::string text;
+  const auto add_line = [&](std::string_view name, std::string_view pmu, std::string_view usable,
+                            std::string_view data, std::string_view description) {
+    text += printable(trim(fmt::format("{:{}}  {:{}}  {:6}  {:12}  {}", name, name_width, pmu,
+                                       pmu_width, usable, data, description)));
+    text += '\n';
+  };
+  if (!listing.empty()) add_line("EVENT", "PMU", "SAMPLE", "DATA", "DESCRIPTION");
+  for (const events::Listed& event : listing) {
+    add_line(event.name, event.pmu, event.can_sample ? "yes" : "no", data_column(event),
+             (event.deprecated ? "(deprecated) " : "") + event.description);
+  }
+  return text;
+}
+
+Result<int> run_list(ListOptions& options) {
+  const std::string format = TRY(choose_listing_format(options.format, {"table", "json", "names"}));
+  options.search.names_only = format == "names";
+  const Listing listing = TRY(events::list_events(options.search, options.machine));
+  const std::string text = format == "names"  ? listing_as_names(listing)
+                           : format == "json" ? listing_as_json(listing)
+                                              : listing_as_table(listing);
+  TRY(print_listing(text));
+  if (format != "table") return 0;
+  if (listing.empty()) {
+    log::note(fmt::format("no event matches '{}'", fmt::join(options.search.words, " ")));
+  }
+  note_missing_pmu(options.machine);
+  if (options.search.words.empty()) {
+    log::note("breakpoints (mem:0xADDRESS), uprobe:PATH:SYMBOL and raw codes are events too");
+  }
+  return 0;
+}
+
+}  // namespace
+
+Command list_command() {
+  auto options = std::make_shared<ListOptions>();
+  Command command{
+      .name = "list",
+      .summary = "Find events by name or description",
+      .options = {{"pattern", "PATTERN", "Words that must all occur, or a glob for the name", "",
+                   &options->search.words},
+                  {"--format", "FORMAT", "table, json or names", "", &options->format},
+                  {"--deprecated", "", "Include deprecated names", "",
+                   &options->search.with_deprecated}},
+      .examples = {"bpfsamp list l3 miss", "bpfsamp list 'sched:*'",
+                   "bpfsamp list --cpuid GenuineIntel-6-8F-8 latency"},
+      .run = [options] { return run_list(*options); }};
+  std::ranges::move(describe_machine(options->machine), std::back_inserter(command.options));
+  return command;
+}
+
+}  // namespace bpfsamp::cli
