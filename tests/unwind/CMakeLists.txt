@@ -1,0 +1,1 @@
+bpfsamp_test(unwind bpfsamp_unwind)
