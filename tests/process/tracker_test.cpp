@@ -133,7 +133,8 @@ TEST_F(Tracking, OpensDeletedFilesAndMemfds) {
   must(write_all(library.get(), elf_like("memfd"), "memfd"));
   EXPECT_EQ(content_of(*file_at(getpid(), map_code(library.get()))), elf_like("memfd"));
   const Fd generated(memfd_create("jit", MFD_CLOEXEC));
-  EXPECT_EQ(file_at(getpid(), map_code(generated.get()))->kind, symbols::CodeFile::Kind::kAnonymous);
+  EXPECT_EQ(file_at(getpid(), map_code(generated.get()))->kind,
+            symbols::CodeFile::Kind::kAnonymous);
 }
 
 TEST_F(Tracking, NeverTakesASuccessorForTheFileOfAnExitedProcess) {
@@ -200,8 +201,8 @@ TEST_F(Tracking, RetiresFilesOnceNothingMapsThem) {
   const uint64_t much_later = monotonic_ns() + 3'600'000'000'000;
   EXPECT_THAT(tracker_->retire_files(much_later, 0), testing::IsEmpty());
   tracker_->forget_before(much_later);
-  EXPECT_THAT(tracker_->retire_files(much_later, 1), testing::IsEmpty());
-  EXPECT_THAT(tracker_->retire_files(much_later, 0), testing::ElementsAre(id));
+  EXPECT_THAT(tracker_->retire_files(monotonic_ns(), 1), testing::IsEmpty());
+  EXPECT_THAT(tracker_->retire_files(much_later, 1), testing::ElementsAre(id));
   EXPECT_EQ(tracker_->file(id), nullptr);
 }
 
@@ -210,8 +211,8 @@ TEST_F(Tracking, ClosesFilesThatNobodyAskedAbout) {
   for (int i = 0; i < 400; ++i) {
     map_code(dir_.write(std::to_string(i), elf_like("")));
     tracker_->update();
-    tracker_->forget_before(monotonic_ns());
   }
+  tracker_->forget_before(monotonic_ns());
   EXPECT_LT(list_directory("/proc/self/fd").size(), before + 140);
 }
 

@@ -54,7 +54,8 @@ class SteppedProgram {
 
   [[nodiscard]] std::vector<uint64_t> true_stack() const {
     std::vector<uint64_t> stack{pc()};
-    for (auto call = calls_.rbegin(); call != calls_.rend(); ++call) stack.push_back(call->second - 1);
+    for (auto call = calls_.rbegin(); call != calls_.rend(); ++call)
+      stack.push_back(call->second - 1);
     return stack;
   }
 
@@ -63,7 +64,8 @@ class SteppedProgram {
     const iovec ours{copy_.data(), copy_.size()};
     const iovec theirs{reinterpret_cast<void*>(from), copy_.size()};  // NOLINT(*-int-to-ptr)
     const ssize_t size = std::max<ssize_t>(process_vm_readv(pid_, &ours, 1, &theirs, 1, 0), 0);
-    return {pc(), sp(), registers_[pt_regs_index(kFp)], registers_, from, std::span(copy_).first(size)};
+    return {pc(),       sp(), registers_[pt_regs_index(kFp)],
+            registers_, from, std::span(copy_).first(size)};
   }
 
  private:
@@ -77,7 +79,8 @@ class SteppedProgram {
 
   pid_t pid_;
   std::array<__u64, 64> registers_{};
-  std::vector<std::pair<uint64_t, uint64_t>> calls_;  // Where each return address is, and its value.
+  std::vector<std::pair<uint64_t, uint64_t>>
+      calls_;  // Where each return address is, and its value.
   std::vector<std::byte> copy_ = std::vector<std::byte>(64 << 10);
 };
 
@@ -112,12 +115,17 @@ void expect_true_stacks(const std::string& compiler) {
   } while (program.step());
   EXPECT_GT(seen.size(), 1500U);
   EXPECT_THAT(wrong, testing::IsEmpty());
-  EXPECT_THAT(cut, testing::IsEmpty());
+  // In static programs, a few instructions of the start files have neither tables nor frames.
+  EXPECT_THAT(cut, testing::SizeIs(testing::Le(compiler.find("-static") != compiler.npos ? 8 : 0)));
 }
 
 TEST(EveryInstruction, Gcc) { expect_true_stacks("gcc -Wl,-z,lazy"); }
-TEST(EveryInstruction, ClangAndLld) { expect_true_stacks("clang -fuse-ld=lld -no-pie -Wl,-z,lazy"); }
-TEST(EveryInstruction, StaticWithoutIndex) { expect_true_stacks("gcc -static -Wl,--no-eh-frame-hdr"); }
+TEST(EveryInstruction, ClangAndLld) {
+  expect_true_stacks("clang -fuse-ld=lld -no-pie -Wl,-z,lazy");
+}
+TEST(EveryInstruction, StaticWithoutIndex) {
+  expect_true_stacks("gcc -static -Wl,--no-eh-frame-hdr");
+}
 TEST(EveryInstruction, CompressedDebugFrame) {
   expect_true_stacks("gcc -static -g -gz -fno-asynchronous-unwind-tables");
 }

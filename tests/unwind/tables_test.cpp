@@ -2,6 +2,7 @@
 #include <dwarf.h>
 #include <fcntl.h>
 #include <malloc.h>
+#include <sys/mman.h>
 
 #include <cstdio>
 #include <random>
@@ -25,9 +26,9 @@ namespace {
 
 using test::must;
 
-std::shared_ptr<symbols::CodeFile> code_file_at(const std::string& path, uint32_t id = 1) {
+std::shared_ptr<symbols::CodeFile> code_file_at(const std::string& path) {
   return std::make_shared<symbols::CodeFile>(
-      symbols::CodeFile{.id = id, .path = path, .fd = Fd(open(path.c_str(), O_RDONLY | O_CLOEXEC))});
+      symbols::CodeFile{.id = 1, .path = path, .fd = Fd(open(path.c_str(), O_RDONLY | O_CLOEXEC))});
 }
 
 unwind_rule rule_at(Unwinder& unwinder, const symbols::CodeFile& file, uint64_t offset) {
@@ -47,7 +48,8 @@ class Assembled : public testing::Test {
     if (kHostArch != Arch::kX86) GTEST_SKIP() << "the assembly is for x86-64";
   }
   void assemble(const std::string& source) {
-    const auto built = test::run({"gcc", "-shared", "-nostdlib", dir_.write("a.s", source), "-o", path_});
+    const auto built =
+        test::run({"gcc", "-shared", "-nostdlib", dir_.write("a.s", source), "-o", path_});
     ASSERT_EQ(built.status, 0) << built.err;
     file_ = code_file_at(path_);
     text_ = must(symbols::ElfFile::open(file_->fd.get())).section(".text")->header.sh_offset;
@@ -92,8 +94,8 @@ TEST_F(Assembled, TellsWhyAWalkEnds) {
   assemble(kFourFunctions);
   const auto finish = [&](uint64_t at, const std::vector<uint64_t>& stack) {
     frames_.clear();
-    return unwinder_.finish(space_, {pc(at), 0x1000, 0x1000, {}, 0x1000, std::as_bytes(std::span(stack))},
-                            frames_);
+    return unwinder_.finish(
+        space_, {pc(at), 0x1000, 0x1000, {}, 0x1000, std::as_bytes(std::span(stack))}, frames_);
   };
   EXPECT_EQ(finish(16, {0, 0, pc(48)}), WALK_COMPLETE);
   EXPECT_THAT(frames_, testing::ElementsAre(code(16), code(47)));
@@ -137,17 +139,21 @@ TEST_F(Assembled, SurvivesCorruptAndShrinkingFiles) {
   for (uint32_t id = 2; id < 1500; ++id) {
     std::string bytes = clean;
     for (int i = 0; i < 3; ++i) {
-      bytes[random() % 4 == 0 ? random() % 512 : tables + (random() % 140)] = static_cast<char>(random());
+      bytes[random() % 4 == 0 ? random() % 512 : tables + (random() % 140)] =
+          static_cast<char>(random());
     }
-    const auto file = code_file_at(dir_.write("corrupt", bytes), id);
+    const auto file = std::make_shared<symbols::CodeFile>(
+        symbols::CodeFile{.id = id, .fd = Fd(memfd_create("corrupt", MFD_CLOEXEC))});
+    must(write_all(file->fd.get(), bytes, "memfd"));
     const auto rows = unwinder_.block(*file, text_);
     ASSERT_EQ(rows.front().offset, 0U);
     ASSERT_LT(rows.back().offset, RULE_BLOCK_BYTES);
-    ASSERT_EQ(truncate(file->path.c_str(), static_cast<off_t>(random() % bytes.size())), 0);
+    ASSERT_EQ(ftruncate(file->fd.get(), static_cast<off_t>(random() % bytes.size())), 0);
     space_.mappings = {{kBase, 2 * kBase, code_in_file(id, 0), file}};
     for (uint64_t& word : stack) word = pc(random() % 200);
     frames_.clear();
-    unwinder_.finish(space_, {pc(17), 0x1000, 0x1040, {}, 0x1000, std::as_bytes(std::span(stack))}, frames_);
+    unwinder_.finish(space_, {pc(17), 0x1000, 0x1040, {}, 0x1000, std::as_bytes(std::span(stack))},
+                     frames_);
     for (const uint64_t frame : frames_) ASSERT_EQ(code_file(frame), id);
     unwinder_.forget(id);
   }
@@ -165,11 +171,13 @@ TEST(Tables, AgreeWithReadelfOnTheCLibrary) {
   uint64_t function_end = 0;
   for (const std::string_view line : split(dump, '\n')) {
     const auto words = split(line, ' ');
-    if (line.find("..") != line.npos) function_end = *parse_digits(line.substr(line.find("..") + 2), 16);
+    if (line.find("..") != line.npos)
+      function_end = *parse_digits(line.substr(line.find("..") + 2), 16);
     if (words.size() < 3 || words[0].size() != 16 || !words.back().starts_with("c-")) continue;
     const uint64_t address = parse_digits(words[0], 16).value_or(0);
     const bool by_sp = words[1].starts_with("rsp+");
-    if (address == 0 || address >= function_end || !(by_sp || words[1].starts_with("rbp+"))) continue;
+    if (address == 0 || address >= function_end || !(by_sp || words[1].starts_with("rbp+")))
+      continue;
     const unwind_rule rule = rule_at(unwinder, *file, *elf.layout().offset_of(address));
     if (rule.kind == RULE_ASK && line.find('(') != line.npos) continue;  // rbp is in a register.
     ASSERT_EQ(rule.kind, by_sp ? RULE_SP : RULE_FP) << line;
@@ -188,11 +196,16 @@ TEST(Expressions, ComputeBranchAndFailSafely) {
     StackCopy stack{0x100, std::as_bytes(std::span(memory))};
     return evaluate(expression, registers, 0x108, stack);
   };
-  EXPECT_EQ(value({{DW_OP_bregx, 3, 0}, {DW_OP_deref}, {DW_OP_lit7}, {DW_OP_swap}, {DW_OP_minus}}), 2U);
+  EXPECT_EQ(value({{DW_OP_bregx, 3, 0}, {DW_OP_deref}, {DW_OP_lit7}, {DW_OP_swap}, {DW_OP_minus}}),
+            2U);
   EXPECT_EQ(value({{DW_OP_call_frame_cfa}, {DW_OP_deref_size, 2}}), 0x7788U);
   EXPECT_EQ(value({{DW_OP_lit1}, {DW_OP_lit2}, {DW_OP_lit3}, {DW_OP_rot}, {DW_OP_pick, 2}}), 3U);
-  EXPECT_EQ(value({{DW_OP_lit9, 0, 0, 0}, {DW_OP_dup, 0, 0, 1}, {DW_OP_bra, 1, 0, 2},
-                   {DW_OP_neg, 0, 0, 5}, {DW_OP_nop, 0, 0, 6}}), 9U);
+  EXPECT_EQ(value({{DW_OP_lit9, 0, 0, 0},
+                   {DW_OP_dup, 0, 0, 1},
+                   {DW_OP_bra, 1, 0, 2},
+                   {DW_OP_neg, 0, 0, 5},
+                   {DW_OP_nop, 0, 0, 6}}),
+            9U);
   EXPECT_EQ(value({{DW_OP_skip, static_cast<uint64_t>(-3)}}), std::nullopt);
   EXPECT_EQ(value({{DW_OP_bregx, 4, 0}}), std::nullopt);
   EXPECT_EQ(value({{DW_OP_bregx, 3, 9}, {DW_OP_deref}}), std::nullopt);

@@ -25,6 +25,8 @@ namespace bpfsamp::process {
 namespace {
 
 constexpr size_t kSpareFiles = 128;  // Unused ones that stay open for the next exec.
+// An open file keeps the filesystem of a container that is gone.
+constexpr uint64_t kMaxIdleNs = 120'000'000'000;
 
 uint64_t to_ns(const timespec& time) {
   return (static_cast<uint64_t>(time.tv_sec) * 1'000'000'000) + time.tv_nsec;
@@ -273,7 +275,9 @@ std::vector<uint32_t> FileTable::retire(uint64_t time_ns, size_t keep) {
     }
   }
   std::ranges::sort(idle);
-  idle.resize(idle.size() - std::min(keep, idle.size()));
+  for (; keep > 0 && !idle.empty() && idle.back().first + kMaxIdleNs > time_ns; --keep) {
+    idle.pop_back();
+  }
   std::vector<uint32_t> retired;
   for (const auto& [mapped_ns, id] : idle) {
     erase(entries_.find(id));

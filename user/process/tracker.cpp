@@ -14,6 +14,7 @@ namespace {
 
 constexpr uint64_t kOffsetSpan = uint64_t{1} << CODE_OFFSET_BITS;
 constexpr uint64_t kRereadPauseNs = 200'000'000;
+constexpr uint64_t kForgetPauseNs = 250'000'000;  // It visits every process and file.
 constexpr int kMaxAncestors = 16;
 
 void add_mapping(AddressSpace& space, CodeMapping next) {
@@ -35,6 +36,7 @@ struct Tracker::State {
   Histories histories;
   FileTable files;
   ImageExtents images;
+  uint64_t forgotten_ns = 0;
 
   void read_records() {
     for (Record& record : rings.read()) {
@@ -220,6 +222,8 @@ DataPlace Tracker::data_place(pid_t pid, uint64_t time_ns, uint64_t address, uin
 }
 
 void Tracker::forget_before(uint64_t time_ns) {
+  if (time_ns < state_->forgotten_ns + kForgetPauseNs) return;
+  state_->forgotten_ns = time_ns;
   state_->histories.forget_before(time_ns);
   state_->files.drop_unused();
 }

@@ -60,8 +60,8 @@ class Tracker {
   void forget_before(uint64_t time_ns);
 
   [[nodiscard]] std::shared_ptr<const symbols::CodeFile> file(uint32_t id) const;
-  // Drops files that nothing has mapped since `time_ns`, but for the `keep` most recent ones.
-  // Returns their IDs.
+  // Drops files that nothing has mapped since `time_ns`, but for the `keep` most recent ones
+  // of the last two minutes. Returns their IDs.
   std::vector<uint32_t> retire_files(uint64_t time_ns, size_t keep);
   [[nodiscard]] uint64_t lost_records() const;
 

@@ -12,7 +12,7 @@ namespace {
 using namespace std::string_view_literals;
 
 constexpr uint64_t kLookBehind = 32 << 10;
-constexpr uint64_t kLookAround = 32;
+constexpr uint64_t kLookAround = 192;
 
 // x86-64
 constexpr auto kEndBranch = "\xf3\x0f\x1e\xfa"sv;
@@ -22,6 +22,14 @@ constexpr auto kReturn = "\xc3"sv;                  // ret
 constexpr auto kAlignStack = "\x48\x83\xec\x08"sv;  // sub $8,%rsp
 constexpr auto kPushFromGot = "\xff\x35"sv;         // push ...(%rip)
 constexpr auto kPushNumber = "\x68"sv;              // NOLINT(modernize-raw-string-literal)
+// GCC's start files: __do_global_dtors_aux begins with cmpb $0,completed(%rip); jne; push %rbp.
+// Two leaves precede it.
+constexpr auto kCompareByte = "\x80\x3d"sv;
+constexpr auto kUnlessCompleted = "\0\x75"sv;
+constexpr auto kPopAndReturn = "\x5d\xc3"sv;
+constexpr uint64_t kLeavesBeforeDestructors = 0x78;
+constexpr uint64_t kDestructorsPush = 9;
+constexpr uint64_t kMaxDestructorsBytes = 96;
 // syscall; test %rax,%rax; jl ...; then je and ret follow.
 constexpr auto kCloneCall = "\x0f\x05\x48\x85\xc0\x7c"sv;
 constexpr uint64_t kCloneTailBytes = 10;
@@ -51,6 +59,12 @@ Recipe signal_return() {
   return recipe;
 }
 
+Recipe pushed_fp() {
+  Recipe recipe = frameless(8);
+  recipe.saved.emplace_back(kFp, stored_at_cfa(-16));
+  return recipe;
+}
+
 // Parent and child run the same instructions. The child has 0 in rax, and no caller.
 Recipe after_clone() {
   Recipe recipe = frameless();
@@ -73,6 +87,7 @@ BareCode::BareCode(const symbols::ElfFile& elf, bool is_loader, uint64_t gap_sta
   bytes_ = elf.read(offset - behind, size, 2 * kLookBehind).value_or("");
   const size_t prologue = bytes_.find(kSetFp, std::max(gap_start, bytes_start_) - bytes_start_);
   if (prologue != std::string::npos) first_prologue_ = bytes_start_ + prologue;
+  if (kHostArch == Arch::kX86) find_destructors(gap_start);
 
   // A library's entry point is never run. The loader's goes on to call the constructors.
   const bool is_program = elf.header().e_type == ET_EXEC || elf.segment(PT_INTERP) != nullptr;
@@ -88,6 +103,22 @@ BareCode::BareCode(const symbols::ElfFile& elf, bool is_loader, uint64_t gap_sta
 bool BareCode::has(uint64_t address, std::string_view bytes) const {
   const uint64_t at = address - bytes_start_;
   return at < bytes_.size() && std::string_view(bytes_).substr(at).starts_with(bytes);
+}
+
+void BareCode::find_destructors(uint64_t gap_start) {
+  const uint64_t from = std::max(gap_start, start_ - std::min(start_, kMaxDestructorsBytes));
+  for (uint64_t at = from; at < end_ + kLeavesBeforeDestructors; ++at) {
+    if (!has(at, kCompareByte) || !has(at + 6, kUnlessCompleted) ||
+        !has(at + kDestructorsPush, kPrologue.substr(0, 1))) {
+      continue;
+    }
+    for (uint64_t pop = at + kDestructorsPush; pop < at + kMaxDestructorsBytes; ++pop) {
+      if (!has(pop, kPopAndReturn)) continue;
+      destructors_ = at;
+      destructors_pop_ = pop;
+      return;
+    }
+  }
 }
 
 BareCode::Shape BareCode::x86_stub_shape(uint64_t address, uint64_t section_start) const {
@@ -110,6 +141,9 @@ BareCode::Shape BareCode::x86_shape(uint64_t address) const {
     if (address <= body || address == header.sh_addr + header.sh_size - 1) return Shape::kEntered;
     if (has(body, kAlignStack)) return Shape::kPushedOne;
   }
+  if (address <= destructors_pop_ && address + kLeavesBeforeDestructors >= destructors_) {
+    return address > destructors_ + kDestructorsPush ? Shape::kPushedFp : Shape::kEntered;
+  }
   for (uint64_t back = 0; back <= kCloneTailBytes; ++back) {
     if (has(address - back, kCloneCall)) return Shape::kAfterClone;
     if (has(address + 1 - back, kX86SignalReturn)) return Shape::kSignalReturn;
@@ -117,7 +151,8 @@ BareCode::Shape BareCode::x86_shape(uint64_t address) const {
   if (has(address, kReturn) || has(address, kEndBranch) || has(address, kPrologue)) {
     return Shape::kEntered;
   }
-  if (has(address - 1, kPrologue)) return Shape::kPushedOne;
+  if (has(address - 1, kPrologue)) return Shape::kPushedFp;
+  if (has(address - kEndBranch.size(), kEndBranch)) return Shape::kEntered;
   // Where no function sets rbp, it holds data or the frame of a distant caller.
   return first_prologue_ < address ? Shape::kFramed : Shape::kUnknown;
 }
@@ -152,6 +187,7 @@ RecipeSpan BareCode::at(uint64_t address) const {
     case Shape::kFramed: return {frame_pointer_guess(), end};
     case Shape::kEntered: return {frameless(), end};
     case Shape::kPushedOne: return {frameless(8), end};
+    case Shape::kPushedFp: return {pushed_fp(), end};
     case Shape::kPushedTwo: return {frameless(16), end};
     case Shape::kAfterClone: return {after_clone(), end};
     case Shape::kSignalReturn: return {signal_return(), end};

@@ -25,6 +25,7 @@ class BareCode {
     kFramed,
     kEntered,  // Nothing pushed yet.
     kPushedOne,
+    kPushedFp,
     kPushedTwo,
     kAfterClone,
     kSignalReturn,
@@ -32,6 +33,7 @@ class BareCode {
   };
 
   [[nodiscard]] bool has(uint64_t address, std::string_view bytes) const;
+  void find_destructors(uint64_t gap_start);
   [[nodiscard]] Shape shape_at(uint64_t address) const;
   [[nodiscard]] Shape x86_shape(uint64_t address) const;
   [[nodiscard]] Shape x86_stub_shape(uint64_t address, uint64_t section_start) const;
@@ -42,6 +44,8 @@ class BareCode {
   uint64_t bytes_start_ = 0;
   std::string bytes_;  // The code here, and a stretch before it.
   uint64_t first_prologue_ = ~uint64_t{0};
+  uint64_t destructors_ = 0;
+  uint64_t destructors_pop_ = 0;
   uint64_t entry_ = 0;
   uint64_t entry_size_ = 0;
   std::vector<symbols::Section> stub_sections_;

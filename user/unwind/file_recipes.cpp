@@ -102,11 +102,19 @@ RecipeSpan FileRecipes::at(const symbols::CodeFile& file, uint64_t offset) {
   constexpr uint64_t kEverywhere = ~uint64_t{0};
   if (file.kind == symbols::CodeFile::Kind::kAnonymous) return {frame_pointer_guess(), kEverywhere};
   if (!elf_) return {.end = kEverywhere};
-  const auto address = elf_->layout().address_of(offset);
-  if (!address || *address > kEverywhere - RULE_BLOCK_BYTES) return {.end = offset + 1};
-  RecipeSpan span = at_address(file, *elf_, *address);
-  span.end = offset + std::min<uint64_t>(span.end - *address, RULE_BLOCK_BYTES);
-  return span;
+  for (const GElf_Phdr& segment : elf_->segments()) {
+    const uint64_t within = offset - segment.p_offset;
+    if (segment.p_type != PT_LOAD || (segment.p_flags & PF_X) == 0 || within >= segment.p_filesz) {
+      continue;
+    }
+    const uint64_t address = segment.p_vaddr + within;
+    if (address > kEverywhere - RULE_BLOCK_BYTES) break;
+    RecipeSpan span = at_address(file, *elf_, address);
+    span.end = offset + std::min({span.end - address, segment.p_filesz - within,
+                                  uint64_t{RULE_BLOCK_BYTES}});
+    return span;
+  }
+  return {.end = offset + 1};
 }
 
 }  // namespace bpfsamp::unwind
