@@ -22,6 +22,10 @@ class Destinations {
   [[nodiscard]] bool wants_source_lines() const;
   // Tries every destination, even after one has failed.
   [[nodiscard]] Status write(const profile::Profile& profile);
+  // Refuses the formats that cannot show a comparison.
+  [[nodiscard]] Status check_comparable() const;
+  [[nodiscard]] Status write_comparison(const profile::Profile& base,
+                                        const profile::Profile& profile);
 
  private:
   struct State;

@@ -32,6 +32,12 @@ uint64_t Accounting::lost_total() const {
 
 bool EventProfile::has_stack() const { return std::ranges::count(keys, kStackKey) > 0; }
 
+uint64_t EventProfile::rows_total() const {
+  uint64_t sum = 0;
+  for (const Row& row : rows) sum += row.total;
+  return sum;
+}
+
 std::vector<size_t> EventProfile::plain_keys() const {
   std::vector<size_t> columns;
   for (size_t i = 0; i < keys.size(); ++i) {

@@ -83,6 +83,7 @@ struct EventProfile {
   std::vector<Row> rows;
 
   [[nodiscard]] bool has_stack() const;
+  [[nodiscard]] uint64_t rows_total() const;
   // The index of each name in `keys` but "stack".
   [[nodiscard]] std::vector<size_t> plain_keys() const;
   // A copy without the rows.

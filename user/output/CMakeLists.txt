@@ -1,0 +1,3 @@
+find_package(ZLIB REQUIRED)
+
+bpfsamp_stage(output bpfsamp_profile ZLIB::ZLIB)

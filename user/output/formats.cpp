@@ -1,0 +1,52 @@
+#include "output/formats.h"
+
+#include "base/text.h"
+#include "output/folded.h"
+#include "output/json.h"
+#include "output/pprof.h"
+#include "output/table.h"
+
+namespace bpfsamp::output {
+namespace {
+
+template <void (*kWrite)(const profile::Profile&, Sink&)>
+void in_any_layout(const profile::Profile& profile, const Layout& /*layout*/, Sink& sink) {
+  kWrite(profile, sink);
+}
+
+constexpr Format kFormats[] = {
+    {"table", ".txt", write_table},
+    {"json", ".json", in_any_layout<write_json>},
+    {"folded", ".folded", in_any_layout<write_folded>},
+    {"pprof", ".pb.gz", in_any_layout<write_pprof>, nullptr, true, true},
+};
+
+std::string list_formats(std::string_view Format::* field) {
+  std::string list;
+  Separator comma(", ");
+  for (const Format& format : kFormats) list.append(comma()).append(format.*field);
+  return list;
+}
+
+}  // namespace
+
+Result<const Format*> format_named(std::string_view name) {
+  const std::string wanted = lower_case(trim(name));
+  for (const Format& format : kFormats) {
+    if (wanted == format.name || wanted == format.extension.substr(1)) return &format;
+  }
+  return mistake(fmt::format("unknown format '{}'", name),
+                 "use one of " + list_formats(&Format::name));
+}
+
+Result<const Format*> format_of_file(const std::string& path) {
+  const std::string lower = lower_case(path);
+  for (const Format& format : kFormats) {
+    if (lower.ends_with(format.extension)) return &format;
+  }
+  return mistake(fmt::format("the extension of '{}' names no format", path),
+                 fmt::format("end the name in one of {}, or write to stdout with --format",
+                             list_formats(&Format::extension)));
+}
+
+}  // namespace bpfsamp::output

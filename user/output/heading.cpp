@@ -1,0 +1,84 @@
+#include "output/heading.h"
+
+#include <algorithm>
+#include <ctime>
+
+#include <fmt/core.h>
+
+#include "base/text.h"
+#include "output/numbers.h"
+
+namespace bpfsamp::output {
+namespace {
+
+std::string utc_time(uint64_t unix_ns) {
+  const auto seconds = static_cast<time_t>(unix_ns / 1'000'000'000);
+  tm parts{};
+  char text[32];
+  return {text, strftime(text, sizeof(text), "%F %T UTC", gmtime_r(&seconds, &parts))};
+}
+
+std::string rate_of(const profile::EventProfile& event) {
+  if (event.frequency != 0) return fmt::format(" at {} Hz", grouped(event.frequency));
+  if (event.period == 0) return "";
+  if (event.unit != "count") return ", every " + amount(event.period, event.unit);
+  return event.period == 1 ? ", every event" : ", one in " + grouped(event.period);
+}
+
+// "12 samples (0.4%) WHAT: 10 ring full, 2 nested"
+void add_reasons_line(std::vector<HeadingLine>& lines, const profile::Reasons& reasons,
+                      uint64_t whole, std::string_view what, bool is_warning) {
+  uint64_t sum = 0;
+  std::string list;
+  for (const auto& [reason, count] : reasons) {
+    if (count == 0) continue;
+    sum += count;
+    list += fmt::format("{} {} {}", list.empty() ? ":" : ",", grouped(count), reason);
+  }
+  if (sum == 0) return;
+  std::ranges::replace(list, '_', ' ');
+  lines.push_back(
+      {fmt::format("{} ({}) {}{}", counted(sum, "sample"), percent(sum, whole), what, list),
+       is_warning});
+}
+
+}  // namespace
+
+std::string title(const profile::Profile& profile) {
+  std::string text = profile.scope.empty() ? "Scope not recorded" : printable(profile.scope);
+  if (profile.duration_ns != 0) text += " · " + amount(profile.duration_ns, "nanoseconds");
+  if (profile.start_unix_ns != 0) text += " · " + utc_time(profile.start_unix_ns);
+  return text;
+}
+
+std::vector<HeadingLine> heading(const profile::EventProfile& event) {
+  const profile::Accounting& samples = event.samples;
+  std::vector<HeadingLine> lines;
+  lines.push_back({fmt::format("{}{} · total {}", event.name, rate_of(event),
+                               amount(event.rows_total(), event.unit))});
+  lines.push_back({fmt::format("{} seen = {} filtered + {} counted + {} lost",
+                               counted(samples.seen, "sample"), grouped(samples.filtered),
+                               grouped(samples.counted), grouped(samples.lost_total()))});
+  add_reasons_line(lines, samples.lost, samples.seen, "lost", true);
+  add_reasons_line(lines, samples.truncated, samples.counted, "with a cut stack", false);
+  if (const auto throttled = samples.details.find("throttled");
+      throttled != samples.details.end() && throttled->second != 0) {
+    lines.push_back(
+        {fmt::format("Throttled by the kernel {}", counted(throttled->second, "time")), true});
+  }
+  if (samples.running_ns < samples.enabled_ns) {
+    lines.push_back({fmt::format("Multiplexed: it ran {} of the time, and totals are scaled up",
+                                 percent(samples.running_ns, samples.enabled_ns)),
+                     true});
+  }
+  if (!event.vector_source.empty()) lines.push_back({"Vector registers: " + event.vector_source});
+  for (const std::string& note : event.notes) lines.push_back({"Note: " + note});
+  if (event.rows.empty()) {
+    const bool all_filtered = samples.seen != 0 && samples.seen == samples.filtered;
+    lines.push_back({all_filtered ? "No samples: the filter rejected them all" : "No samples"});
+  }
+  for (HeadingLine& line : lines) line.text = printable(line.text);
+  return lines;
+}
+
+}  // namespace bpfsamp::output
