@@ -84,7 +84,7 @@ class Catalog {
         std::ranges::move(libpfm::events_of(pmu), std::back_inserter(library_events));
       }
     }
-    if (!search_.names_only) index_descriptions(library_events);
+    if (wants_descriptions()) index_descriptions(library_events);
     std::set<std::string> names;
     for (const Pmu* core : cores) {
       for (const TableEvent& event : TRY(machine_.table(core->cpu))->events) {
@@ -116,6 +116,10 @@ class Catalog {
 
  private:
   using Code = std::pair<uint64_t, uint64_t>;
+
+  [[nodiscard]] bool wants_descriptions() const {
+    return !search_.names_only || !search_.words.empty();
+  }
 
   static std::string dotted(std::string name) {
     std::ranges::replace(name, ':', '.');

@@ -24,7 +24,7 @@ struct Search {
   // All must match: a glob the whole name, any other word part of the name or of the description.
   std::vector<std::string> words;
   bool with_deprecated = false;  // Otherwise only an exact name finds one.
-  bool names_only = false;       // Much cheaper: fills in no more than name, PMU and source.
+  bool names_only = false;       // Much cheaper: leaves out what the samples hold.
 };
 
 [[nodiscard]] Result<std::vector<Listed>> list_events(const Search& typed,

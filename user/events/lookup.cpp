@@ -63,6 +63,22 @@ Result<std::vector<std::string>> named_libpfm_pmu(const std::string& name, const
   return std::vector{name};
 }
 
+Result<std::optional<libpfm::Encoding>> encode_or_suggest(const std::string& pmu,
+                                                          std::string_view text) {
+  auto encoding = libpfm::encode(pmu, std::string(text));
+  if (encoding) return encoding;
+  std::vector<std::string> names;
+  for (const libpfm::NamedEvent& event : libpfm::events_of(pmu)) {
+    if (event.name.find(':') == std::string::npos) continue;
+    const bool spelled_right = (lower_case(text) + ':').starts_with(lower_case(event.name) + ':');
+    if (spelled_right) return encoding;
+    names.push_back(event.name);
+  }
+  const std::string fix = did_you_mean(text, names);
+  if (!fix.empty() && text.find('=') == std::string_view::npos) encoding.error().fix = fix;
+  return encoding;
+}
+
 Result<Candidates> libpfm_candidates(const libpfm::Encoding& encoding, bool is_generic,
                                      bool names_its_pmu, const Machine& machine) {
   const GenericEvent event{.type = is_generic ? encoding.type : +PERF_TYPE_RAW,
@@ -162,7 +178,7 @@ Result<Candidates> look_up_libpfm(std::string_view text, Machine& machine) {
   }
   const std::string letters = take_perf_modifiers(text);
   for (const std::string& pmu : pmus) {
-    const std::optional<libpfm::Encoding> encoding = TRY(libpfm::encode(pmu, std::string(text)));
+    const std::optional<libpfm::Encoding> encoding = TRY(encode_or_suggest(pmu, text));
     if (!encoding) continue;
     Candidates found = TRY(libpfm_candidates(*encoding, pmu == "perf", names_its_pmu, machine));
     for (Candidate& candidate : found) candidate.modifiers += letters;

@@ -47,6 +47,12 @@ Status apply_fields(const Terms& fields, Candidate& candidate) {
     }
   }
   if (fields.empty()) return {};
+  const auto threshold = std::ranges::find(fields, "ldlat", &Term::name);
+  if (threshold != fields.end() && candidate.counter.only == Counter::Only::kLoads &&
+      !is_field(*candidate.pmu, "ldlat")) {
+    return mistake("this CPU's IBS has no ldlat",
+                   fmt::format("use --filter 'latency > {}'", threshold->value.value_or("N")));
+  }
   if (candidate.pmu == nullptr || candidate.pmu->type != candidate.counter.attr.type) {
     return mistake(fmt::format("it has no term '{}'", fields.front().name),
                    "it takes period, freq and name");
@@ -129,7 +135,14 @@ Result<Candidates> Resolver::find_on_pmus(Spec& spec, const PmuList& pmus) {
     candidates = TRY(look_up_name(*name, machine_.pmus_named("ibs_op"), machine_));
     if (!candidates.empty()) return candidates;
   }
-  return unknown_event_error(*name, machine_);
+  Unexpected error = unknown_event_error(*name, machine_);
+  std::vector<std::string> fields;
+  for (const auto& field : pmus[0]->fields) fields.push_back(field.first);
+  if (const std::string fix = did_you_mean(*name, fields);
+      !fix.empty() && error.value().cause == kUnknownEvent) {
+    return mistake(fmt::format("unknown event or term '{}'", *name), fix);
+  }
+  return error;
 }
 
 Result<Candidates> Resolver::find_unqualified(const Spec& spec) {
@@ -146,7 +159,10 @@ Result<Candidates> Resolver::find_unqualified(const Spec& spec) {
     return with_modifiers(candidates, rest);
   }
   Result<Candidates> other = find_in_libpfm_syntax(spec);
-  if (other && other->empty()) return with_modifiers(candidates, rest);
+  // After a table's EVENT.UMASK, bare letters were meant as perf's modifiers.
+  const bool perf_syntax = !candidates.empty() && name.find('.') != std::string::npos &&
+                           rest.find('=') == std::string_view::npos;
+  if (other ? other->empty() : perf_syntax) return with_modifiers(candidates, rest);
   return other;
 }
 

@@ -11,6 +11,8 @@ namespace {
 
 constexpr uint64_t kIntelSelectorBits = 0xff000000ffff;  // The event and both bytes of the umask.
 constexpr uint64_t kIntelAllStores = 0x82d0;             // mem-stores, but also an ordinary event.
+constexpr uint64_t kIntelTopdownMetric = 0x8000;
+constexpr uint64_t kIntelMetricNumber = 0x700;
 constexpr uint64_t kHighestPebsPrecision = 3;
 constexpr uint64_t kHighestIbsPrecision = 2;
 constexpr uint64_t kPowerMarked = 1 << 8;
@@ -114,6 +116,11 @@ Status settle_intel(Candidate& candidate, Machine& machine) {
   counter.driver = Counter::Driver::kIntel;
   const bool is_raw = attr.type == pmu.type;
   const uint64_t selector = attr.config & kIntelSelectorBits;
+  if (is_raw && (selector & ~kIntelMetricNumber) == kIntelTopdownMetric &&
+      !machine.options().encode_only) {
+    return mistake("it is a top-down metric, a share of the slots, and cannot be sampled",
+                   "sample one of the topdown.*_slots events");
+  }
   const bool loads = is_raw && selector == alias_config(pmu, "mem-loads");
   const bool stores = is_raw && selector == alias_config(pmu, "mem-stores");
   const bool needs_pebs =
