@@ -1,6 +1,8 @@
 #include "cli/commands.h"
 
+#include "cli/complete_command.h"
 #include "cli/list_command.h"
+#include "cli/manual_command.h"
 #include "cli/resolve_command.h"
 
 namespace bpfsamp::cli {
@@ -9,6 +11,8 @@ std::vector<Command> all_commands() {
   std::vector<Command> commands;
   commands.push_back(list_command());
   commands.push_back(resolve_command());
+  commands.push_back(complete_command());
+  commands.push_back(manual_command());
   return commands;
 }
 
