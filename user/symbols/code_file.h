@@ -7,8 +7,12 @@
 #include <string>
 
 #include "base/fd.h"
+#include "symbols/file_stamp.h"
 
 namespace bpfsamp::symbols {
+
+// In hexadecimal; empty unless the descriptor is an ELF file that has one.
+[[nodiscard]] std::string build_id_of(int fd);
 
 // Something that holds code in a profiled process. Immutable, so threads may share it.
 struct CodeFile {
@@ -26,6 +30,9 @@ struct CodeFile {
   uint64_t base = 0;
   pid_t inner_pid = 0;  // kAnonymous: the process's ID in its own namespace.
   uid_t owner = 0;      // kAnonymous: the process's user.
+  // kElf: as it was when opened. A file that is rewritten in place no longer names that code.
+  FileStamp stamp = FileStamp::of(fd.get());
+  std::string build_id = build_id_of(fd.get());
 };
 
 }  // namespace bpfsamp::symbols

@@ -16,7 +16,6 @@
 namespace bpfsamp::symbols {
 namespace {
 
-constexpr char kDebugFolder[] = "/usr/lib/debug";
 constexpr uint64_t kMaxChecksummedBytes = 1024 * kMiB;
 
 // A section that holds a file name, a zero byte and a proof of that file's identity.
@@ -89,7 +88,10 @@ std::optional<DebugFile> find_debug_file(const CodeFile& file, const ElfFile& el
   return std::nullopt;
 }
 
-bool needs_supplement(const ElfFile& elf) { return elf.section(".gnu_debugaltlink") != nullptr; }
+std::string supplement_id(const ElfFile& elf) {
+  const std::optional<DebugLink> link = read_debug_link(elf, ".gnu_debugaltlink");
+  return link ? absl::BytesToHexString(link->proof) : "";
+}
 
 std::optional<DebugFile> find_supplement(const CodeFile& file, const ElfFile& elf,
                                          const std::string& path) {

@@ -8,6 +8,8 @@
 
 namespace bpfsamp::symbols {
 
+inline constexpr char kDebugFolder[] = "/usr/lib/debug";
+
 struct DebugFile {
   ElfFile elf;  // Owns its descriptor. Addresses are those of the program; file offsets are not.
   std::string path;
@@ -17,8 +19,9 @@ struct DebugFile {
 // the process's root. A candidate must have the same build ID or else the debuglink's checksum.
 [[nodiscard]] std::optional<DebugFile> find_debug_file(const CodeFile& file, const ElfFile& elf);
 
-// Whether the DWARF of `elf` refers to a supplement that dwz made for several files to share.
-[[nodiscard]] bool needs_supplement(const ElfFile& elf);
+// The build ID of the supplement that dwz made for several files to share; empty if the DWARF of
+// `elf` needs none.
+[[nodiscard]] std::string supplement_id(const ElfFile& elf);
 // That supplement. `path` is where `elf` was found.
 [[nodiscard]] std::optional<DebugFile> find_supplement(const CodeFile& file, const ElfFile& elf,
                                                        const std::string& path);

@@ -101,7 +101,7 @@ Result<ElfFile> ElfFile::open(int fd) {
 
 Result<ElfFile> ElfFile::adopt(Fd fd) {
   ElfFile file = TRY(open(fd.get()));
-  file.owned_ = std::move(fd);
+  file.owned_ = std::make_shared<const Fd>(std::move(fd));
   return file;
 }
 
@@ -155,11 +155,15 @@ const Section* ElfFile::section_of_type(uint32_t type) const {
   return nullptr;
 }
 
+const Section* ElfFile::linked(const Section& section) const {
+  return section.header.sh_link < sections_.size() ? &sections_[section.header.sh_link] : nullptr;
+}
+
 uint64_t ElfFile::memory_size(const Section& section) const {
   const GElf_Shdr& header = section.header;
   uint64_t inflated = 0;
   if ((header.sh_flags & SHF_COMPRESSED) != 0) {
-    if (header_.e_ident[EI_CLASS] == ELFCLASS32) {
+    if (!is_64_bit()) {
       if (Elf32_Chdr start; read_into(header.sh_offset, &start, sizeof start)) {
         inflated = start.ch_size;
       }
@@ -175,7 +179,7 @@ uint64_t ElfFile::memory_size(const Section& section) const {
 }
 
 bool ElfFile::read_into(uint64_t offset, void* buffer, size_t size) const {
-  return pread(fd_, buffer, size, static_cast<off_t>(offset)) == static_cast<ssize_t>(size);
+  return content().read(offset, buffer, size);
 }
 
 Result<std::string> ElfFile::read(uint64_t offset, uint64_t size, uint64_t limit) const {

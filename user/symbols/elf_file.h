@@ -12,6 +12,7 @@
 
 #include "base/fd.h"
 #include "base/result.h"
+#include "symbols/file_range.h"
 
 namespace bpfsamp::symbols {
 
@@ -48,6 +49,9 @@ class ElfFile {
   // check memory_size() first.
   [[nodiscard]] Elf* get() const { return elf_.get(); }
   [[nodiscard]] int fd() const { return fd_; }
+  // Keeps an adopted descriptor open beyond this object; else null.
+  [[nodiscard]] const std::shared_ptr<const Fd>& owned_fd() const { return owned_; }
+  [[nodiscard]] bool is_64_bit() const { return header_.e_ident[EI_CLASS] == ELFCLASS64; }
   [[nodiscard]] uint64_t size() const { return size_; }
   [[nodiscard]] const GElf_Ehdr& header() const { return header_; }
   [[nodiscard]] const LoadLayout& layout() const { return layout_; }
@@ -65,6 +69,13 @@ class ElfFile {
   [[nodiscard]] bool read_into(uint64_t offset, void* buffer, size_t size) const;
   // Fails beyond `limit` bytes or the end of the file.
   [[nodiscard]] Result<std::string> read(uint64_t offset, uint64_t size, uint64_t limit) const;
+  // These outlive this object, but not its descriptor.
+  [[nodiscard]] FileRange content() const { return {fd_, 0, size_}; }
+  [[nodiscard]] FileRange content(const Section& section) const {
+    return content().from(section.header.sh_offset, section.header.sh_size);
+  }
+  // The section that sh_link names, such as the strings of a symbol table; or null.
+  [[nodiscard]] const Section* linked(const Section& section) const;
 
   // In hexadecimal; empty if there is none.
   [[nodiscard]] std::string build_id() const;
@@ -78,7 +89,7 @@ class ElfFile {
   [[nodiscard]] Status check_table_sizes() const;
   void read_sections();
 
-  Fd owned_;
+  std::shared_ptr<const Fd> owned_;
   int fd_ = -1;
   uint64_t size_ = 0;
   std::unique_ptr<Elf, End> elf_;

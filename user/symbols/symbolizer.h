@@ -6,14 +6,9 @@
 #include <vector>
 
 #include "symbols/code_file.h"
+#include "symbols/source_frame.h"
 
 namespace bpfsamp::symbols {
-
-struct SourceFrame {
-  std::string function;  // Demangled; "file+0xoffset" if there is no name.
-  std::string source;
-  uint32_t line = 0;
-};
 
 struct Location {
   std::string module;  // A path, "[kernel]", "[MODULE]", "[vdso]" or "[jit]".
@@ -31,6 +26,8 @@ class Symbolizer {
   };
 
   explicit Symbolizer(Detail detail);
+  // Beyond `memory_budget` bytes, the files that were used longest ago are read again when needed.
+  Symbolizer(Detail detail, size_t memory_budget);
   ~Symbolizer();
 
   // Addresses point into the instruction: callers take 1 off a return address.
@@ -47,6 +44,8 @@ class Symbolizer {
   // What PERF_RECORD_KSYMBOL tells: BPF programs come and go.
   void add_kernel_symbol(uint64_t address, uint32_t size, std::string name);
   void forget(uint32_t file_id);
+  // An estimate of the memory that is held for all files, in bytes.
+  [[nodiscard]] size_t memory() const;
   // Problems met since the last call, each told once: hidden kernel addresses, a corrupt file.
   [[nodiscard]] std::vector<std::string> take_warnings();
 

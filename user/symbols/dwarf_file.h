@@ -1,0 +1,70 @@
+#pragma once
+
+#include <elfutils/libdw.h>
+
+#include <cstdint>
+#include <map>
+#include <memory>
+#include <optional>
+#include <vector>
+
+#include "base/result.h"
+#include "symbols/dwarf_unit.h"
+#include "symbols/elf_file.h"
+#include "symbols/source_frame.h"
+
+namespace bpfsamp::symbols {
+
+// How much of an ELF file's DWARF it takes to find lines and inlined calls.
+struct DwarfSize {
+  uint64_t bytes = 0;  // Inflated. 0 if there is none.
+  bool compressed = false;
+
+  [[nodiscard]] static DwarfSize of(const ElfFile& elf);
+};
+
+// Lines and inlined calls from DWARF, which is held in memory. For one thread at a time.
+class DwarfFile {
+ public:
+  // `supplement` is the file that dwz shares between several. Units whose line table exceeds
+  // `max_line_table` bytes are left out: libdw needs about 30 times that while it reads one.
+  [[nodiscard]] static Result<std::unique_ptr<DwarfFile>> open(ElfFile elf,
+                                                               std::optional<ElfFile> supplement,
+                                                               uint64_t max_line_table);
+
+  // The function, which is left without a name, then what was inlined into it; or nothing.
+  // Reads no further unit once memory() is beyond `memory_limit`.
+  [[nodiscard]] std::vector<SourceFrame> frames(uint64_t address, size_t memory_limit);
+  [[nodiscard]] size_t memory() const { return memory_; }
+  // Whether a limit has kept an address from its lines.
+  [[nodiscard]] bool hit_limit() const { return hit_limit_; }
+
+ private:
+  struct End {
+    void operator()(Dwarf* dwarf) const { dwarf_end(dwarf); }
+  };
+  struct Source {
+    ElfFile elf;
+    std::unique_ptr<Dwarf, End> dwarf;
+  };
+  struct UnitRange {
+    uint64_t start;
+    uint64_t end;
+    Dwarf_Off unit;
+  };
+
+  [[nodiscard]] static Result<Source> load(ElfFile elf);
+  void index_units();
+  [[nodiscard]] uint64_t line_table_size(Dwarf_Die& unit) const;
+
+  std::optional<Source> supplement_;
+  std::optional<Source> main_;
+  uint64_t max_line_table_ = 0;
+  uint64_t lowest_code_ = 1;
+  size_t memory_ = 0;
+  bool hit_limit_ = false;
+  std::vector<UnitRange> unit_ranges_;  // By start.
+  std::map<Dwarf_Off, DwarfUnit> units_;
+};
+
+}  // namespace bpfsamp::symbols

@@ -1,0 +1,166 @@
+#include "symbols/dwarf_unit.h"
+
+#include <dwarf.h>
+
+#include <algorithm>
+#include <climits>
+#include <cstring>
+
+#include "symbols/demangle.h"
+#include "symbols/file_range.h"
+
+namespace bpfsamp::symbols {
+namespace {
+
+constexpr int kMaxEntryNesting = 512;
+constexpr size_t kMaxRangesPerUnit = 1'000'000;
+
+Dwarf_Word number_attribute(Dwarf_Die& entry, unsigned name) {
+  Dwarf_Attribute attribute;
+  Dwarf_Word value = 0;
+  return dwarf_formudata(dwarf_attr(&entry, name, &attribute), &value) == 0 ? value : 0;
+}
+
+const char* text_attribute(Dwarf_Die& entry, unsigned name) {
+  Dwarf_Attribute attribute;
+  return dwarf_formstring(dwarf_attr_integrate(&entry, name, &attribute));
+}
+
+std::string inlined_name(Dwarf_Die& entry) {
+  for (const unsigned attribute : {DW_AT_linkage_name, DW_AT_MIPS_linkage_name, DW_AT_name}) {
+    if (const char* name = text_attribute(entry, attribute); name != nullptr && *name != '\0') {
+      return demangle({name, strnlen(name, FileRange::kMaxTextBytes)});
+    }
+  }
+  return {};
+}
+
+bool may_hold_code(Dwarf_Die& entry, int tag) {
+  switch (tag) {
+    case DW_TAG_subprogram:
+      return dwarf_hasattr(&entry, DW_AT_declaration) == 0;
+    case DW_TAG_inlined_subroutine:
+    case DW_TAG_lexical_block:
+    case DW_TAG_try_block:
+    case DW_TAG_catch_block:
+    case DW_TAG_namespace:
+    case DW_TAG_module:
+    case DW_TAG_class_type:
+    case DW_TAG_structure_type:
+    case DW_TAG_union_type:
+      return true;
+    default:
+      return false;
+  }
+}
+
+}  // namespace
+
+DwarfUnit::DwarfUnit(const Dwarf_Die& unit, uint64_t lowest_code)
+    : unit_(unit), lowest_code_(lowest_code) {
+  Dwarf_Lines* lines = nullptr;
+  if (dwarf_getsrclines(&unit_, &lines, &line_count_) != 0) line_count_ = 0;
+  if (dwarf_getsrcfiles(&unit_, &files_, nullptr) != 0) files_ = nullptr;
+  index_children(unit_, kNoScope, 0);
+  // Scopes are numbered parents first.
+  std::sort(ranges_.begin(), ranges_.end(), [](const Range& a, const Range& b) {
+    return a.start != b.start ? a.start < b.start : a.scope < b.scope;
+  });
+  scopes_.shrink_to_fit();
+  ranges_.shrink_to_fit();
+}
+
+void DwarfUnit::index_children(Dwarf_Die& parent, uint32_t scope, int nesting) {
+  Dwarf_Die entry;
+  if (nesting == kMaxEntryNesting || dwarf_child(&parent, &entry) != 0) return;
+  do {
+    if (steps_left_ == 0) return;
+    --steps_left_;
+    const int tag = dwarf_tag(&entry);
+    if (!may_hold_code(entry, tag)) continue;
+    uint32_t inner = scope;
+    if (tag == DW_TAG_subprogram) {
+      inner = add_scope(entry, kNoScope);
+    } else if (tag == DW_TAG_inlined_subroutine) {
+      if (scope == kNoScope || scopes_[scope].depth == kMaxInlineDepth) continue;
+      inner = add_scope(entry, scope);
+    }
+    index_children(entry, inner, nesting + 1);
+  } while (dwarf_siblingof(&entry, &entry) == 0);
+}
+
+// An entry without code is no scope: its children belong to its parent.
+uint32_t DwarfUnit::add_scope(Dwarf_Die& entry, uint32_t parent) {
+  const auto scope = static_cast<uint32_t>(scopes_.size());
+  const size_t earlier_ranges = ranges_.size();
+  for_each_code_range(entry, lowest_code_, [&](uint64_t start, uint64_t end) {
+    if (ranges_.size() == kMaxRangesPerUnit) return false;
+    ranges_.push_back({start, end, scope});
+    return true;
+  });
+  if (ranges_.size() == earlier_ranges) return parent;
+  scopes_.push_back(
+      {dwarf_dieoffset(&entry), parent, parent == kNoScope ? 0 : scopes_[parent].depth + 1});
+  return scope;
+}
+
+uint32_t DwarfUnit::innermost_scope(uint64_t address) const {
+  uint32_t innermost = kNoScope;
+  auto range = std::ranges::upper_bound(ranges_, address, {}, &Range::start);
+  while (range != ranges_.begin()) {
+    --range;
+    const uint32_t depth = scopes_[range->scope].depth;
+    if (address < range->end && (innermost == kNoScope || depth > scopes_[innermost].depth)) {
+      innermost = range->scope;
+    }
+    if (depth == 0) break;  // Whatever starts earlier is in another function.
+  }
+  return innermost;
+}
+
+std::string DwarfUnit::full_path(const char* source) {
+  if (source == nullptr) return {};
+  std::string path(source, strnlen(source, PATH_MAX));
+  const char* folder = text_attribute(unit_, DW_AT_comp_dir);
+  if (path.starts_with('/') || folder == nullptr || *folder != '/') return path;
+  return std::string(folder, strnlen(folder, PATH_MAX)) + '/' + path;
+}
+
+std::vector<SourceFrame> DwarfUnit::frames(uint64_t address) {
+  std::vector<SourceFrame> frames(1);
+  if (Dwarf_Line* line = dwarf_getsrc_die(&unit_, address)) {
+    int number = 0;
+    dwarf_lineno(line, &number);
+    frames.back().source = full_path(dwarf_linesrc(line, nullptr, nullptr));
+    frames.back().line = number;
+  }
+  for (uint32_t index = innermost_scope(address); index != kNoScope && scopes_[index].depth > 0;
+       index = scopes_[index].parent) {
+    Scope& scope = scopes_[index];
+    Dwarf_Die entry;
+    if (dwarf_offdie(dwarf_cu_getdwarf(unit_.cu), scope.entry, &entry) == nullptr) return {};
+    if (scope.name.empty()) {
+      scope.name = inlined_name(entry);
+      name_bytes_ += scope.name.size();
+    }
+    if (scope.name.empty()) {
+      frames.pop_back();
+    } else {
+      frames.back().function = scope.name;
+    }
+    const Dwarf_Word file = number_attribute(entry, DW_AT_call_file);
+    frames.push_back({"", full_path(dwarf_filesrc(files_, file, nullptr, nullptr)),
+                      static_cast<uint32_t>(number_attribute(entry, DW_AT_call_line))});
+  }
+  std::ranges::reverse(frames);
+  return frames;
+}
+
+size_t DwarfUnit::memory() const {
+  constexpr size_t kLibdwBytesPerLine = 48;
+  constexpr size_t kLibdwBytesPerUnit = size_t{16} << 10;
+  return kLibdwBytesPerUnit + (line_count_ * kLibdwBytesPerLine) + name_bytes_ +
+         (scopes_.size() * sizeof(Scope)) + (ranges_.size() * sizeof(Range));
+}
+
+}  // namespace bpfsamp::symbols

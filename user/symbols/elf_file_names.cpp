@@ -1,0 +1,179 @@
+#include "symbols/elf_file_names.h"
+
+#include <fmt/core.h>
+
+#include "base/files.h"
+#include "symbols/demangle.h"
+
+namespace bpfsamp::symbols {
+namespace {
+
+struct DwarfLimits {
+  uint64_t plain;
+  uint64_t compressed;  // Inflating takes several milliseconds a MiB.
+  uint64_t packaged;    // Compressed, in a debug package: every profile would pay for libc's.
+  uint64_t line_table;
+};
+constexpr DwarfLimits kCheapDwarf{12 * kMiB, 3 * kMiB, kMiB / 2, kMiB / 2};
+constexpr DwarfLimits kFullDwarf{1024 * kMiB, 1024 * kMiB, 1024 * kMiB, 8 * kMiB};
+
+bool is_vdso(const CodeFile& file) { return file.path == "[vdso]"; }
+
+bool has_dwarf(const ElfFile& elf) {
+  return elf.section(".debug_info") != nullptr || elf.section(".zdebug_info") != nullptr;
+}
+
+}  // namespace
+
+Status ElfFileNames::read_names(const CodeFile& file) {
+  const ElfFile elf = TRY(ElfFile::open(file.fd.get()));
+  const std::string id = elf.build_id();
+  // The same build ID shows that the file was only touched, stripped or copied over again.
+  if (stamp_ != file.stamp && (id.empty() || id != file.build_id)) {
+    return failure("it was overwritten after it had been loaded");
+  }
+  layout_ = elf.layout();
+  const std::optional<DebugFile> debug = find_debug_file(file, elf);
+  if (debug) {
+    debug_fd_ = debug->elf.owned_fd();
+    debug_stamp_ = FileStamp::of(debug_fd_->get());
+  }
+  names_.emplace(elf, debug ? &debug->elf : nullptr, is_vdso(file));
+  if (!names_->problem().empty()) return failure(names_->problem());
+  return {};
+}
+
+// Names are read from the files on demand, so these must still be what the tables were made from.
+bool ElfFileNames::refresh_names(const CodeFile& file) {
+  const FileStamp now = FileStamp::of(file.fd.get());
+  if (stamp_ != now || (debug_fd_ && FileStamp::of(debug_fd_->get()) != debug_stamp_)) {
+    stamp_ = now;
+    names_.reset();
+    variables_.reset();
+    debug_fd_.reset();
+    if (const Status status = read_names(file); !status) {
+      warnings_.add(fmt::format("names are missing for {}: {}", file.path, status.error().cause));
+    }
+    count_names_memory();
+  }
+  return names_.has_value();
+}
+
+void ElfFileNames::count_names_memory() {
+  names_memory_ = (names_ ? names_->memory() : 0) + (variables_ ? variables_->memory : 0);
+}
+
+std::string ElfFileNames::name_at(const CodeFile& file, uint64_t offset) {
+  const std::optional<uint64_t> address =
+      refresh_names(file) ? layout_.address_of(offset) : std::nullopt;
+  if (!address) return nameless(file, offset);
+  ElfNames::Function function = names_->function(*address);
+  count_names_memory();
+  if (!function.name.empty()) return std::move(function.name);
+  return nameless(file, layout_.offset_of(function.start).value_or(offset));
+}
+
+std::string ElfFileNames::function(const CodeFile& file, uint64_t offset) {
+  const std::lock_guard lock(names_mutex_);
+  return name_at(file, offset);
+}
+
+std::string ElfFileNames::variable(const CodeFile& file, uint64_t image_offset) {
+  const std::lock_guard lock(names_mutex_);
+  if (!refresh_names(file)) return {};
+  if (!variables_) {
+    const Result<ElfFile> elf = ElfFile::open(file.fd.get());
+    if (!elf) return {};
+    const Result<ElfFile> debug = ElfFile::open(debug_fd_ ? debug_fd_->get() : -1);
+    variables_.emplace(*elf, debug ? &*debug : nullptr, SymbolTable::Content::kVariables);
+    count_names_memory();
+  }
+  const std::optional<Symbol> symbol = variables_->find(layout_.lowest_address() + image_offset);
+  return symbol ? demangle(symbol->name) : "";
+}
+
+Location ElfFileNames::locate(const CodeFile& file, uint64_t offset, size_t room) {
+  std::unique_lock names_lock(names_mutex_);
+  std::string name = name_at(file, offset);
+  Location location{file.path, file.build_id, offset};
+  const std::optional<uint64_t> address = names_ ? layout_.address_of(offset) : std::nullopt;
+  if (address && names_->go()) location.frames = names_->go()->frames(*address);
+  names_lock.unlock();
+
+  if (address && location.frames.empty()) {
+    const std::lock_guard lines_lock(lines_mutex_);
+    location.frames = dwarf_frames(file, *address, room);
+    if (fetched_names_) {
+      ElfNames::Function fetched = fetched_names_->function(*address);
+      if (!fetched.name.empty()) name = std::move(fetched.name);
+    }
+    lines_memory_ =
+        (dwarf_ ? dwarf_->memory() : 0) + (fetched_names_ ? fetched_names_->memory() : 0);
+  }
+  if (location.frames.empty()) location.frames.emplace_back();
+  location.frames.front().function = std::move(name);
+  return location;
+}
+
+std::vector<SourceFrame> ElfFileNames::dwarf_frames(const CodeFile& file, uint64_t address,
+                                                    size_t room) {
+  const size_t memory_limit = room + (dwarf_ ? dwarf_->memory() : 0);
+  Status status;
+  if (room_needed_ && room >= *room_needed_) status = read_lines(file, room);
+  std::vector<SourceFrame> frames;
+  if (dwarf_) frames = dwarf_->frames(address, memory_limit);
+  // Who asks for no lines needs no word about missing ones.
+  if (detail_ == Symbolizer::Detail::kFull) {
+    if (room_needed_ || (dwarf_ && dwarf_->hit_limit())) {
+      status = failure("its DWARF takes too much memory");
+    }
+    if (!status) {
+      warnings_.add(fmt::format("lines are missing for {}: {}", file.path, status.error().cause));
+    }
+  }
+  return frames;
+}
+
+std::optional<DebugFile> ElfFileNames::find_dwarf(const CodeFile& file) {
+  Result<ElfFile> elf = ElfFile::open(file.fd.get());
+  if (!elf) return std::nullopt;
+  if (has_dwarf(*elf)) return DebugFile{std::move(*elf), file.path};
+  std::optional<DebugFile> debug = find_debug_file(file, *elf);
+  if (debug && has_dwarf(debug->elf)) return debug;
+  debug = debuginfod_.fetch(elf->build_id());
+  if (debug) fetched_names_.emplace(*elf, &debug->elf, is_vdso(file));
+  return debug;
+}
+
+Status ElfFileNames::read_lines(const CodeFile& file, size_t room) {
+  room_needed_.reset();
+  std::optional<DebugFile> found = find_dwarf(file);
+  if (!found) return {};
+  const DwarfLimits& limits = detail_ == Symbolizer::Detail::kFull ? kFullDwarf : kCheapDwarf;
+  const auto within_limits = [&](const DwarfSize& size) {
+    const bool packaged = found->path.starts_with(kDebugFolder);
+    return size.bytes <= (!size.compressed ? limits.plain
+                          : packaged       ? limits.packaged
+                                           : limits.compressed);
+  };
+  DwarfSize size = DwarfSize::of(found->elf);
+  std::optional<ElfFile> supplement;
+  if (const std::string id = supplement_id(found->elf); !id.empty() && within_limits(size)) {
+    std::optional<DebugFile> shared = find_supplement(file, found->elf, found->path);
+    if (!shared) shared = debuginfod_.fetch(id);
+    if (shared) {
+      size.bytes += DwarfSize::of(shared->elf).bytes;
+      supplement = std::move(shared->elf);
+    }
+  }
+  if (!within_limits(size))
+    return failure(fmt::format("its DWARF exceeds {} MiB", limits.plain / kMiB));
+  if (size.bytes > room) {
+    room_needed_ = size.bytes;
+    return {};
+  }
+  dwarf_ = TRY(DwarfFile::open(std::move(found->elf), std::move(supplement), limits.line_table));
+  return {};
+}
+
+}  // namespace bpfsamp::symbols

@@ -1,0 +1,114 @@
+#include "symbols/elf_names.h"
+
+#include "base/files.h"
+#include "symbols/demangle.h"
+#include "symbols/mini_debug_info.h"
+
+namespace bpfsamp::symbols {
+
+SymbolTables::SymbolTables(const ElfFile& elf, const ElfFile* debug, SymbolTable::Content content) {
+  const auto add = [&](const ElfFile& source, uint32_t type) {
+    Result<SymbolTable> table = SymbolTable::read(source, type, content);
+    if (!table) problem = table.error().cause;
+    if (!table || table->empty()) return false;
+    memory += table->memory();
+    tables.push_back(std::move(*table));
+    return true;
+  };
+  complete = (debug != nullptr && add(*debug, SHT_SYMTAB)) || add(elf, SHT_SYMTAB);
+  if (complete) return;
+  add(elf, SHT_DYNSYM);
+  if (const Section* section = elf.section(".gnu_debugdata")) {
+    const Result<ElfFile> mini = open_mini_debug_info(elf, *section);
+    if (!mini) {
+      problem = mini.error().cause;
+    } else if (add(*mini, SHT_SYMTAB)) {
+      memory += mini->size();
+    }
+  }
+  if (elf.sections().empty() && elf.header().e_shoff != 0) problem = "it is cut short or corrupt";
+}
+
+std::optional<Symbol> SymbolTables::find(uint64_t address) const {
+  std::optional<Symbol> best;
+  for (const SymbolTable& table : tables) {
+    std::optional<Symbol> symbol = table.find(address);
+    if (symbol && (!best || !best->sized)) best = std::move(symbol);
+  }
+  return best;
+}
+
+// In the vDSO, "__vdso_time" tells itself from the C library's "time"; its weak alias would not.
+ElfNames::ElfNames(const ElfFile& elf, const ElfFile* debug, bool is_vdso)
+    : symbols_(elf, debug,
+               is_vdso ? SymbolTable::Content::kStrongFunctions : SymbolTable::Content::kFunctions),
+      bounds_(elf),
+      stubs_(elf),
+      go_(GoTable::read(elf)) {
+  if (is_vdso && !symbols_.tables.empty()) name_jump_targets(elf);
+}
+
+// Many kernels' vDSO exports a single jump to a nameless function that does all the work.
+void ElfNames::name_jump_targets(const ElfFile& elf) {
+  for (const Symbol& symbol : symbols_.tables.front().all()) {
+    const uint64_t size = symbol.end - symbol.start;
+    const FileRange code =
+        elf.content().from(elf.layout().offset_of(symbol.start).value_or(UINT64_MAX), size);
+    if (size > 16) continue;
+    if (elf.header().e_machine == EM_X86_64 && code.get<uint8_t>(size - 5) == 0xe9) {
+      jump_targets_.emplace(symbol.end + code.get<int32_t>(size - 4).value_or(0), symbol.name);
+    }
+    const uint32_t last = code.get<uint32_t>(size - 4).value_or(0);
+    if (elf.header().e_machine == EM_AARCH64 && last >> 26 == 0b000101) {
+      jump_targets_.emplace(symbol.end - 4 + (static_cast<int32_t>(last << 6) / 16), symbol.name);
+    }
+  }
+}
+
+ElfNames::Function ElfNames::function(uint64_t address) {
+  if (std::optional<Symbol> symbol = go_ ? go_->find(address) : std::nullopt) {
+    return {std::move(symbol->name), symbol->start};
+  }
+  if (std::optional<Function> found = stub(address)) return std::move(*found);
+  const std::optional<Symbol> symbol = symbols_.find(address);
+  if (symbol && symbol->sized) return {demangled(symbol->name), symbol->start};
+
+  const std::optional<uint64_t> start = bounds_.start_of(address);
+  // A symbol without a size may be followed by functions whose symbols were stripped.
+  if (symbol && (start ? *start <= symbol->start : symbols_.complete)) {
+    return {demangled(symbol->name), symbol->start};
+  }
+  if (!start) return {"", address};
+  const auto target = jump_targets_.find(*start);
+  return {target == jump_targets_.end() ? "" : target->second, *start};
+}
+
+std::optional<ElfNames::Function> ElfNames::stub(uint64_t address) {
+  std::optional<PltStubs::Stub> stub = stubs_.find(address);
+  if (!stub) return std::nullopt;
+  if (const auto resolver = stub->resolver != 0 ? symbols_.find(stub->resolver) : std::nullopt) {
+    if (resolver->start == stub->resolver) stub->symbol = resolver->name;
+  }
+  return Function{stub->symbol.empty() ? "" : demangled(stub->symbol) + "@plt", stub->start};
+}
+
+const std::string& ElfNames::demangled(const std::string& symbol) {
+  constexpr size_t kEntryOverhead = 128;
+  if (demangled_bytes_ > kMiB / 2) {
+    demangled_.clear();
+    demangled_bytes_ = 0;
+  }
+  const auto [entry, is_new] = demangled_.try_emplace(symbol);
+  if (is_new) {
+    entry->second = demangle(symbol);
+    demangled_bytes_ += symbol.size() + entry->second.size() + kEntryOverhead;
+  }
+  return entry->second;
+}
+
+size_t ElfNames::memory() const {
+  return symbols_.memory + bounds_.memory() + stubs_.memory() + (go_ ? go_->memory() : 0) +
+         demangled_bytes_;
+}
+
+}  // namespace bpfsamp::symbols

@@ -1,0 +1,61 @@
+#pragma once
+
+#include <cstdint>
+#include <map>
+#include <optional>
+#include <string>
+#include <unordered_map>
+#include <vector>
+
+#include "symbols/elf_file.h"
+#include "symbols/function_bounds.h"
+#include "symbols/go_table.h"
+#include "symbols/plt_stubs.h"
+#include "symbols/symbol_table.h"
+
+namespace bpfsamp::symbols {
+
+// The symbol tables of a program, from wherever it keeps them.
+struct SymbolTables {
+  // `debug` is its separate debug file, or null.
+  SymbolTables(const ElfFile& elf, const ElfFile* debug, SymbolTable::Content content);
+
+  [[nodiscard]] std::optional<Symbol> find(uint64_t address) const;
+
+  std::vector<SymbolTable> tables;
+  size_t memory = 0;
+  bool complete = false;  // Even local symbols are there.
+  std::string problem;    // Why a table is missing.
+};
+
+// Names the functions of one ELF file, by the addresses that the linker gave.
+// For one thread at a time. The descriptor of `elf` must outlive it.
+class ElfNames {
+ public:
+  struct Function {
+    std::string name;  // Demangled; empty if it has none.
+    uint64_t start;    // The address itself if even that is unknown.
+  };
+
+  ElfNames(const ElfFile& elf, const ElfFile* debug, bool is_vdso);
+
+  [[nodiscard]] Function function(uint64_t address);
+  [[nodiscard]] const std::optional<GoTable>& go() const { return go_; }
+  [[nodiscard]] const std::string& problem() const { return symbols_.problem; }
+  [[nodiscard]] size_t memory() const;
+
+ private:
+  void name_jump_targets(const ElfFile& elf);
+  [[nodiscard]] std::optional<Function> stub(uint64_t address);
+  [[nodiscard]] const std::string& demangled(const std::string& symbol);
+
+  SymbolTables symbols_;
+  FunctionBounds bounds_;
+  PltStubs stubs_;
+  std::optional<GoTable> go_;
+  std::map<uint64_t, std::string> jump_targets_;
+  std::unordered_map<std::string, std::string> demangled_;
+  size_t demangled_bytes_ = 0;
+};
+
+}  // namespace bpfsamp::symbols

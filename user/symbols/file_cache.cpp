@@ -1,0 +1,86 @@
+#include "symbols/file_cache.h"
+
+#include <malloc.h>
+
+#include <algorithm>
+
+#include "base/files.h"
+
+namespace bpfsamp::symbols {
+namespace {
+
+constexpr uint64_t kRecentUseNs = 2'000'000'000;
+// What any file costs. It also bounds their number, and so the descriptors of their debug files.
+constexpr size_t kBytesPerFile = size_t{16} << 10;
+
+}  // namespace
+
+bool FileCache::must_stay(const Entry& entry, uint64_t now) {
+  return entry.came_back && now - entry.used_ns < kRecentUseNs;
+}
+
+FileCache::Use FileCache::begin_use(uint32_t id,
+                                    const std::function<std::shared_ptr<FileNames>()>& make) {
+  const std::lock_guard lock(mutex_);
+  const uint64_t now = clock_();
+  const auto [found, is_new] = by_id_.try_emplace(id);
+  if (is_new) {
+    const auto evicted = evicted_ns_.extract(id);
+    const bool came_back = evicted && now - evicted.mapped() < kRecentUseNs;
+    found->second = entries_.insert(entries_.end(), {id, make(), came_back});
+  }
+  entries_.splice(entries_.end(), entries_, found->second);
+  Entry& entry = entries_.back();
+  entry.used_ns = now;
+
+  // Within the budget, others can still make way; beyond it, those that could have done so.
+  const size_t ceiling = budget_ + (budget_ / 2);
+  const size_t fixed = memory_ > budget_ ? memory_ : entry.memory;
+  return {entry.names, ceiling - std::min(ceiling, fixed)};
+}
+
+void FileCache::end_use(uint32_t id) {
+  Entries removed;  // Freed without the lock.
+  {
+    const std::lock_guard lock(mutex_);
+    const auto found = by_id_.find(id);
+    if (found == by_id_.end()) return;
+    Entry& used = *found->second;
+    memory_ -= used.memory;
+    used.memory = kBytesPerFile + used.names->memory();
+    memory_ += used.memory;
+    if (memory_ <= budget_) return;
+
+    const uint64_t now = used.used_ns = clock_();
+    for (auto next = entries_.begin(); memory_ > budget_ && next != entries_.end();) {
+      const auto entry = next++;
+      if (entry->id == id || must_stay(*entry, now)) continue;
+      evicted_ns_[entry->id] = now;
+      remove(entry, removed);
+    }
+  }
+  const bool freed_much =
+      std::ranges::any_of(removed, [](const Entry& entry) { return entry.memory > kMiB; });
+  removed.clear();
+  if (freed_much) malloc_trim(0);
+}
+
+void FileCache::remove(Entries::iterator entry, Entries& removed) {
+  memory_ -= entry->memory;
+  by_id_.erase(entry->id);
+  removed.splice(removed.end(), entries_, entry);
+}
+
+void FileCache::forget(uint32_t id) {
+  Entries removed;
+  const std::lock_guard lock(mutex_);
+  evicted_ns_.erase(id);
+  if (const auto found = by_id_.find(id); found != by_id_.end()) remove(found->second, removed);
+}
+
+size_t FileCache::memory() const {
+  const std::lock_guard lock(mutex_);
+  return memory_;
+}
+
+}  // namespace bpfsamp::symbols

@@ -1,0 +1,31 @@
+#include "symbols/jit_file_names.h"
+
+#include <fmt/core.h>
+
+namespace bpfsamp::symbols {
+
+Location JitFileNames::locate(const CodeFile& file, uint64_t offset, size_t /*room*/) {
+  return {.module = "[jit]", .offset = offset, .frames = {{function(file, offset)}}};
+}
+
+std::string JitFileNames::function(const CodeFile& file, uint64_t offset) {
+  const std::lock_guard lock(mutex_);
+  if (file.root && (!map_ || map_->is_unlinked())) {
+    Result<Fd> opened = PerfMap::open_file(file.root->get(), file.inner_pid, file.owner);
+    if (opened) {
+      map_.emplace(std::move(*opened));
+    } else if (opened.error().error_number != ENOENT) {
+      warnings_.add("generated code has no names: " + opened.error().cause);
+    }
+  }
+  if (!map_) return nameless(file, offset);
+  std::string name = map_->find(file.base + offset);
+  memory_ = map_->memory();
+  if (map_->hit_limit()) {
+    warnings_.add(fmt::format("/tmp/perf-{}.map is too large: only its later lines are used",
+                              file.inner_pid));
+  }
+  return name.empty() ? nameless(file, offset) : name;
+}
+
+}  // namespace bpfsamp::symbols

@@ -1,0 +1,54 @@
+#pragma once
+
+#include <cstdint>
+#include <map>
+#include <mutex>
+#include <optional>
+#include <string>
+
+#include "symbols/kernel_lookup.h"
+#include "symbols/symbolizer.h"
+#include "symbols/warnings.h"
+
+namespace bpfsamp::symbols {
+
+// Names in the kernel, its modules and BPF programs. Reads nothing until asked. Thread-safe.
+class KernelNames {
+ public:
+  // `root` is the folder that holds proc/ and sys/.
+  explicit KernelNames(Warnings& warnings, std::string root = "")
+      : warnings_(warnings), root_(std::move(root)) {}
+
+  [[nodiscard]] Location locate(uint64_t address);
+  [[nodiscard]] std::string variable(uint64_t address);
+  // Keeps a BPF program's name for samples that are named after it was unloaded.
+  void announce(uint64_t address, uint32_t size, std::string name);
+
+ private:
+  struct Announced {
+    uint32_t size;
+    uint64_t number;
+    std::string name;
+  };
+  struct Module {
+    uint64_t start = 0;
+    std::string build_id;
+    uint64_t read_ns = 0;
+  };
+
+  [[nodiscard]] Status start();
+  [[nodiscard]] std::optional<KernelSymbol> find(uint64_t address);
+  [[nodiscard]] const Module& module_named(const std::string& name);
+
+  Warnings& warnings_;
+  const std::string root_;
+  std::mutex mutex_;
+  bool started_ = false;
+  std::optional<KernelLookup> lookup_;
+  Module kernel_;
+  std::map<std::string, Module> modules_;
+  std::map<uint64_t, Announced> announced_;  // Disjoint, by start.
+  uint64_t announcements_ = 0;
+};
+
+}  // namespace bpfsamp::symbols
