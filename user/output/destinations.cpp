@@ -75,11 +75,10 @@ Status Destinations::check_comparable() const {
   return {};
 }
 
-Status Destinations::write_comparison(const profile::Profile& base,
-                                      const profile::Profile& profile) {
+Status Destinations::write_comparison(const profile::Comparison& comparison) {
   TRY(check_comparable());
   return state_->write([&](const Format& format, const Layout& layout, Sink& sink) {
-    format.compare(base, profile, layout, sink);
+    format.compare(comparison, layout, sink);
   });
 }
 

@@ -5,6 +5,7 @@
 #include <vector>
 
 #include "base/result.h"
+#include "profile/comparison.h"
 #include "profile/profile.h"
 
 namespace bpfsamp::output {
@@ -24,8 +25,7 @@ class Destinations {
   [[nodiscard]] Status write(const profile::Profile& profile);
   // Refuses the formats that cannot show a comparison.
   [[nodiscard]] Status check_comparable() const;
-  [[nodiscard]] Status write_comparison(const profile::Profile& base,
-                                        const profile::Profile& profile);
+  [[nodiscard]] Status write_comparison(const profile::Comparison& comparison);
 
  private:
   struct State;

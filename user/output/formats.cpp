@@ -1,6 +1,7 @@
 #include "output/formats.h"
 
 #include "base/text.h"
+#include "output/comparison_table.h"
 #include "output/folded.h"
 #include "output/json.h"
 #include "output/pprof.h"
@@ -15,7 +16,7 @@ void in_any_layout(const profile::Profile& profile, const Layout& /*layout*/, Si
 }
 
 constexpr Format kFormats[] = {
-    {"table", ".txt", write_table},
+    {"table", ".txt", write_table, write_comparison_table},
     {"json", ".json", in_any_layout<write_json>},
     {"folded", ".folded", in_any_layout<write_folded>},
     {"pprof", ".pb.gz", in_any_layout<write_pprof>, nullptr, true, true},

@@ -6,6 +6,7 @@
 #include "base/result.h"
 #include "output/sink.h"
 #include "output/table_printer.h"
+#include "profile/comparison.h"
 #include "profile/profile.h"
 
 namespace bpfsamp::output {
@@ -15,8 +16,8 @@ struct Format {
   std::string_view extension;
   void (*write)(const profile::Profile& profile, const Layout& layout, Sink& sink);
   // Null if it cannot show a comparison.
-  void (*compare)(const profile::Profile& base, const profile::Profile& profile,
-                  const Layout& layout, Sink& sink) = nullptr;
+  void (*compare)(const profile::Comparison& comparison, const Layout& layout,
+                  Sink& sink) = nullptr;
   bool shows_lines = false;
   bool is_binary = false;
 };

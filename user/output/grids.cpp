@@ -14,21 +14,6 @@ namespace {
 constexpr size_t kMostBars = 24;
 constexpr size_t kLongestBar = 40;
 
-void add_statistic_columns(Grid& grid, const profile::EventProfile& event) {
-  if (event.hist.empty()) return;
-  for (const Statistic& statistic : statistics({}, false)) {
-    grid.columns.push_back({std::string(statistic.name)});
-  }
-}
-
-void add_statistic_cells(std::vector<std::string>& cells, const profile::EventProfile& event,
-                         const profile::Histogram& hist) {
-  if (event.hist.empty()) return;
-  for (const Statistic& statistic : statistics(hist, event.hist_is_float)) {
-    cells.push_back(hist.buckets.empty() ? "-" : hist_value(statistic.value, event.hist_is_float));
-  }
-}
-
 // Equal for the values of one range, of which there are 2^`detail` to a power of two.
 std::pair<int, long double> range_of(long double value, int detail) {
   if (value == 0 || !std::isfinite(value)) return {0, value};
@@ -52,6 +37,27 @@ std::vector<profile::Histogram::Bucket> join_buckets(const profile::Histogram& h
   return joined;
 }
 
+struct Bar {
+  std::string from;
+  std::string to;  // Empty if it holds one value.
+  uint64_t count = 0;
+};
+
+// The buckets, joined until there are few enough to read.
+std::vector<Bar> bars_of(const profile::Histogram& hist, bool is_float) {
+  std::vector<profile::Histogram::Bucket> buckets = hist.buckets;
+  for (int detail = 2; buckets.size() > kMostBars && detail > -16; --detail) {
+    buckets = join_buckets(hist, detail);
+  }
+  std::vector<Bar> bars;
+  for (const profile::Histogram::Bucket& bucket : buckets) {
+    bars.push_back({hist_value(bucket.min, is_float),
+                    bucket.max == bucket.min ? "" : hist_value(bucket.max, is_float),
+                    bucket.count});
+  }
+  return bars;
+}
+
 std::string draw_bar(uint64_t count, uint64_t most, size_t width) {
   constexpr std::string_view kEighths[] = {"", "▏", "▎", "▍", "▌", "▋", "▊", "▉"};
   const auto eighths = static_cast<size_t>(std::ceil(8.0L * width * count / most));
@@ -61,6 +67,21 @@ std::string draw_bar(uint64_t count, uint64_t most, size_t width) {
 }
 
 }  // namespace
+
+void add_statistic_columns(Grid& grid, const profile::EventProfile& event) {
+  if (event.hist.empty()) return;
+  for (const Statistic& statistic : statistics({}, false)) {
+    grid.columns.push_back({std::string(statistic.name)});
+  }
+}
+
+void add_statistic_cells(std::vector<std::string>& cells, const profile::EventProfile& event,
+                         const profile::Histogram& hist) {
+  if (event.hist.empty()) return;
+  for (const Statistic& statistic : statistics(hist, event.hist_is_float)) {
+    cells.push_back(hist.buckets.empty() ? "-" : hist_value(statistic.value, event.hist_is_float));
+  }
+}
 
 Grid function_grid(const profile::Profile& profile, const profile::EventProfile& event,
                    const profile::Labels& labels,
@@ -110,20 +131,6 @@ std::string describe_keys(const profile::Profile& profile, const profile::EventP
                         profile.strings[row.key[key]]);
   }
   return printable(text);
-}
-
-std::vector<Bar> bars_of(const profile::Histogram& hist, bool is_float) {
-  std::vector<profile::Histogram::Bucket> buckets = hist.buckets;
-  for (int detail = 2; buckets.size() > kMostBars && detail > -16; --detail) {
-    buckets = join_buckets(hist, detail);
-  }
-  std::vector<Bar> bars;
-  for (const profile::Histogram::Bucket& bucket : buckets) {
-    bars.push_back({hist_value(bucket.min, is_float),
-                    bucket.max == bucket.min ? "" : hist_value(bucket.max, is_float),
-                    bucket.count});
-  }
-  return bars;
 }
 
 std::vector<std::string> histogram_lines(const profile::Histogram& hist, bool is_float,

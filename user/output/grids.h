@@ -18,6 +18,11 @@ namespace bpfsamp::output {
 [[nodiscard]] Grid key_grid(const profile::Profile& profile, const profile::EventProfile& event,
                             std::span<const profile::RowGroup> groups);
 
+// min, p50, p90, p99 and max, if the event has a histogram.
+void add_statistic_columns(Grid& grid, const profile::EventProfile& event);
+void add_statistic_cells(std::vector<std::string>& cells, const profile::EventProfile& event,
+                         const profile::Histogram& hist);
+
 // A row's plain keys as "comm=xz cpu=3".
 [[nodiscard]] std::string describe_keys(const profile::Profile& profile,
                                         const profile::EventProfile& event,
@@ -25,13 +30,5 @@ namespace bpfsamp::output {
 // A line of statistics, then bars.
 [[nodiscard]] std::vector<std::string> histogram_lines(const profile::Histogram& hist,
                                                        bool is_float, size_t width);
-
-struct Bar {
-  std::string from;
-  std::string to;  // Empty if it holds one value.
-  uint64_t count = 0;
-};
-// The buckets, joined until there are few enough to read.
-[[nodiscard]] std::vector<Bar> bars_of(const profile::Histogram& hist, bool is_float);
 
 }  // namespace bpfsamp::output

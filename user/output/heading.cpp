@@ -81,4 +81,28 @@ std::vector<HeadingLine> heading(const profile::EventProfile& event) {
   return lines;
 }
 
+std::vector<std::string> title(const profile::Comparison& comparison) {
+  std::vector<std::string> lines{
+      "Base: " + title(comparison.base_description), "New:  " + title(comparison.both),
+      "Shares are of each result's own total, and changes are in percentage points."};
+  for (const std::string& note : comparison.notes) lines.push_back(printable(note));
+  return lines;
+}
+
+std::vector<HeadingLine> heading(const profile::EventProfile& before,
+                                 const profile::EventProfile& after) {
+  std::vector<HeadingLine> lines{{printable(after.name)}};
+  if (const uint64_t base = before.rows_total(); base != 0) {
+    lines[0].text += fmt::format(" · total {:+.1f}%", 100.0L * after.rows_total() / base - 100);
+  }
+  for (const profile::EventProfile* side : {&before, &after}) {
+    std::string_view prefix = side == &before ? "Base: " : "New:  ";
+    for (HeadingLine& line : heading(*side)) {
+      line.text.insert(0, std::exchange(prefix, "      "));
+      lines.push_back(std::move(line));
+    }
+  }
+  return lines;
+}
+
 }  // namespace bpfsamp::output

@@ -59,9 +59,7 @@ class EventTable {
   }
 
   void print_histograms(std::span<const profile::RowGroup> groups) {
-    profile::Histogram all;
-    for (const profile::Row& row : event_.rows) all.merge(row.hist);
-    print_histogram("all samples", all);
+    print_histogram("all samples", event_.rows_hist());
     if (groups.size() == 1) return;
     const size_t shown = std::min(groups.size(), layout_.rows / 10);
     for (const profile::RowGroup& group : groups.first(shown)) {

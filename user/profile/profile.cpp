@@ -38,6 +38,12 @@ uint64_t EventProfile::rows_total() const {
   return sum;
 }
 
+Histogram EventProfile::rows_hist() const {
+  Histogram sum;
+  for (const Row& row : rows) sum.merge(row.hist);
+  return sum;
+}
+
 std::vector<size_t> EventProfile::plain_keys() const {
   std::vector<size_t> columns;
   for (size_t i = 0; i < keys.size(); ++i) {

@@ -84,6 +84,7 @@ struct EventProfile {
 
   [[nodiscard]] bool has_stack() const;
   [[nodiscard]] uint64_t rows_total() const;
+  [[nodiscard]] Histogram rows_hist() const;
   // The index of each name in `keys` but "stack".
   [[nodiscard]] std::vector<size_t> plain_keys() const;
   // A copy without the rows.

@@ -1,0 +1,56 @@
+#include "cli/report_command.h"
+
+#include <memory>
+
+#include "output/destinations.h"
+#include "output/saved_result.h"
+#include "profile/comparison.h"
+
+namespace bpfsamp::cli {
+namespace {
+
+struct ReportOptions {
+  std::string file;
+  std::string base;
+  std::vector<std::string> outputs;
+  std::string format;
+};
+
+Result<int> report(const ReportOptions& options) {
+  if (options.file.empty()) {
+    return mistake("no file to report", "name a .json or .pb.gz file that `run -o` saved");
+  }
+  auto destinations = TRY(output::Destinations::open(options.outputs, options.format));
+  if (options.base.empty()) {
+    const profile::Profile saved = TRY(output::load_saved_result(options.file));
+    TRY(destinations.write(saved));
+    return 0;
+  }
+  TRY(destinations.check_comparable());
+  profile::Profile base = TRY(output::load_saved_result(options.base));
+  profile::Profile newer = TRY(output::load_saved_result(options.file));
+  const profile::Comparison comparison = TRY(profile::compare(std::move(base), std::move(newer)));
+  TRY(destinations.write_comparison(comparison));
+  return 0;
+}
+
+}  // namespace
+
+Command report_command() {
+  auto options = std::make_shared<ReportOptions>();
+  return {
+      "report",
+      "Render or compare saved results, without privileges",
+      {{"file", "FILE", "A saved .json or .pb.gz result; - is stdin", "Input", &options->file},
+       {"--base", "FILE", "Compare with this earlier result, as a table or as .html", "Input",
+        &options->base},
+       {"-o,--output", "FILE", "Write .txt, .json, .folded, .pb.gz, .html or .prom; repeatable",
+        "Output", &options->outputs},
+       {"--format", "NAME", "For stdout: table (the default), json, folded, pprof, html or prom",
+        "Output", &options->format}},
+      {"bpfsamp report saved.json", "bpfsamp report saved.pb.gz -o flame.html",
+       "bpfsamp report new.json --base old.json"},
+      [options] { return report(*options); }};
+}
+
+}  // namespace bpfsamp::cli

@@ -1,0 +1,9 @@
+#pragma once
+
+#include "cli/command.h"
+
+namespace bpfsamp::cli {
+
+[[nodiscard]] Command report_command();
+
+}  // namespace bpfsamp::cli
