@@ -23,6 +23,7 @@ find_package(tl-expected REQUIRED)
 find_package(absl REQUIRED)
 find_package(Threads REQUIRED)
 
+add_subdirectory(bpf)
 bpfsamp_add_folders(user)
 bpfsamp_add_folders(tools)
 if(BPFSAMP_TESTS)

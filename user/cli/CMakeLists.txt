@@ -8,4 +8,6 @@ set_target_properties(bpfsamp PROPERTIES RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINA
 target_link_libraries(bpfsamp PRIVATE
   bpfsamp_base
   bpfsamp_events
+  bpfsamp_output
+  bpfsamp_sampler
 )

@@ -4,6 +4,7 @@
 #include "cli/list_command.h"
 #include "cli/manual_command.h"
 #include "cli/resolve_command.h"
+#include "cli/run_command.h"
 
 namespace bpfsamp::cli {
 
@@ -13,6 +14,7 @@ std::vector<Command> all_commands() {
   commands.push_back(resolve_command());
   commands.push_back(complete_command());
   commands.push_back(manual_command());
+  commands.push_back(run_command());
   return commands;
 }
 

@@ -1,0 +1,35 @@
+# source > object > skeleton header, which embeds the object.
+find_program(BPFSAMP_CLANG clang REQUIRED)
+find_program(BPFSAMP_BPFTOOL bpftool PATHS /usr/sbin /sbin REQUIRED)
+find_path(BPFSAMP_ASM_INCLUDE asm/types.h REQUIRED)
+find_path(BPFSAMP_LIBBPF_INCLUDE bpf/bpf_helpers.h REQUIRED)
+
+if(CMAKE_SYSTEM_PROCESSOR MATCHES "aarch64|arm64")
+  set(arch arm64)
+elseif(CMAKE_SYSTEM_PROCESSOR MATCHES "ppc64|powerpc")
+  set(arch powerpc)
+else()
+  set(arch x86)
+endif()
+
+set(flags -target bpfel -mcpu=v3 -O2 -g -Wall -Wextra -Wno-unused-parameter
+  $<$<BOOL:${BPFSAMP_WERROR}>:-Werror> -D__TARGET_ARCH_${arch}
+  -ffile-prefix-map=${PROJECT_SOURCE_DIR}/= -I${PROJECT_SOURCE_DIR}/include
+  -idirafter ${BPFSAMP_ASM_INCLUDE} -idirafter ${BPFSAMP_LIBBPF_INCLUDE})
+set(generated ${PROJECT_BINARY_DIR}/generated)
+file(MAKE_DIRECTORY ${generated})
+
+# bpftool's linker drops the DWARF and keeps the BTF.
+add_custom_command(OUTPUT ${generated}/sampler.skel.h
+  COMMAND ${BPFSAMP_CLANG} ${flags} -MD -MF sampler.d -MT ${generated}/sampler.skel.h
+          -c ${CMAKE_CURRENT_SOURCE_DIR}/sampler.bpf.c -o sampler.debug.o
+  COMMAND ${BPFSAMP_BPFTOOL} gen object sampler.o sampler.debug.o
+  COMMAND ${BPFSAMP_BPFTOOL} gen skeleton sampler.o name sampler_bpf > ${generated}/sampler.skel.h
+  DEPENDS sampler.bpf.c DEPFILE sampler.d COMMAND_EXPAND_LISTS
+  COMMENT "Building the BPF programs")
+add_custom_target(bpfsamp_skeleton_header DEPENDS ${generated}/sampler.skel.h)
+
+add_library(bpfsamp_skeleton INTERFACE)
+add_dependencies(bpfsamp_skeleton bpfsamp_skeleton_header)
+target_include_directories(bpfsamp_skeleton SYSTEM INTERFACE ${generated})
+target_link_libraries(bpfsamp_skeleton INTERFACE bpf)

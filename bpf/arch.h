@@ -1,0 +1,38 @@
+// SPDX-License-Identifier: MIT OR GPL-2.0-only
+// Where each architecture's user_pt_regs keeps what a stack walk needs.
+#pragma once
+
+#include "kernel_types.h"
+
+#if defined(__TARGET_ARCH_x86)
+enum { REGISTER_WORDS = 21, REG_IP = 16, REG_SP = 19, REG_FP = 4, REG_FLAGS = 18 };
+enum { HAS_LINK_REGISTER = 0, REG_LINK = 0, RED_ZONE = 128 };
+#define RETURN_ADDRESS_MASK (~0ULL)
+#elif defined(__TARGET_ARCH_arm64)
+enum { REGISTER_WORDS = 34, REG_IP = 32, REG_SP = 31, REG_FP = 29, REG_FLAGS = 33 };
+enum { HAS_LINK_REGISTER = 1, REG_LINK = 30, RED_ZONE = 0 };
+// Return addresses may be signed in their upper bits.
+#define RETURN_ADDRESS_MASK ((1ULL << 48) - 1)
+#elif defined(__TARGET_ARCH_powerpc)
+enum { REGISTER_WORDS = 44, REG_IP = 32, REG_SP = 1, REG_FP = 31, REG_FLAGS = 33 };
+enum { HAS_LINK_REGISTER = 1, REG_LINK = 36, RED_ZONE = 288 };
+#define RETURN_ADDRESS_MASK (~0ULL)
+#endif
+
+// Plain words, since a context may only be read 8 bytes at a time.
+struct registers {
+  __u64 words[REGISTER_WORDS];
+};
+
+// The context of a perf_event program, as the verifier presents it.
+struct overflow_context {
+  struct registers regs;
+  __u64 sample_period;
+};
+
+static __always_inline bool is_kernel_address(__u64 address) { return address >> 63; }
+
+// The task's user state: at the interrupt, or at its entry into the kernel.
+static __always_inline const struct registers* user_registers(struct task_struct* task) {
+  return (const struct registers*)bpf_task_pt_regs(task);
+}

@@ -1,0 +1,102 @@
+// SPDX-License-Identifier: MIT OR GPL-2.0-only
+// The few kernel fields that the programs read. libbpf finds their offsets at load time.
+#pragma once
+
+#include <linux/bpf.h>
+#include <linux/types.h>
+#include <stdbool.h>
+
+#include <bpf/bpf_core_read.h>
+#include <bpf/bpf_helpers.h>
+
+#define RELOCATED __attribute__((preserve_access_index))
+
+struct ns_common {
+  unsigned int inum;
+} RELOCATED;
+
+struct pid_namespace {
+  struct ns_common ns;
+} RELOCATED;
+
+struct upid {
+  int nr;
+  struct pid_namespace* ns;
+} RELOCATED;
+
+struct pid {
+  unsigned int level;
+  struct upid numbers[1];
+} RELOCATED;
+
+struct mm_struct {
+  unsigned long exec_vm;
+  unsigned long start_code;
+  unsigned long start_stack;
+} RELOCATED;
+
+struct task_struct {
+  int pid;
+  int tgid;
+  unsigned int flags;
+  char comm[16];
+  __u64 start_time;
+  __u64 self_exec_id;
+  struct mm_struct* mm;
+  struct task_struct* group_leader;
+  struct pid* thread_pid;
+} RELOCATED;
+
+enum { PF_KTHREAD = 0x00200000 };
+
+union perf_sample_weight {
+  __u64 full;
+} RELOCATED;
+
+union perf_mem_data_src {
+  __u64 val;
+} RELOCATED;
+
+struct perf_callchain_entry {
+  __u64 nr;
+  __u64 ip[2];
+};
+
+struct perf_sample_data {
+  __u64 sample_flags;
+  __u64 ip;
+  __u64 addr;
+  __u64 phys_addr;
+  __u64 data_page_size;
+  __u64 txn;
+  union perf_sample_weight weight;
+  union perf_mem_data_src data_src;
+  struct perf_callchain_entry* callchain;
+} RELOCATED;
+
+struct hw_perf_event {
+  __u64 interrupts;
+} RELOCATED;
+
+struct perf_event {
+  struct hw_perf_event hw;
+} RELOCATED;
+
+// What a perf_event program's context really points to. The same on every kernel.
+struct overflow {
+  void* regs;
+  struct perf_sample_data* data;
+  struct perf_event* event;
+};
+
+// Hides a value from the compiler, which would otherwise drop a mask that the verifier needs or
+// turn arithmetic into branches.
+#define OPAQUE(variable) asm volatile("" : "+r"(variable))
+#define FRESH(place) (*(volatile typeof(place)*)&(place))
+
+// For choosing without a branch: the verifier then has one path to follow, and the CPU none to guess.
+static __always_inline __u64 all_ones_unless_zero(__u64 value) {
+  __s64 sign = value | -value;
+  OPAQUE(sign);
+  return sign >> 63;
+}

@@ -1,0 +1,183 @@
+// SPDX-License-Identifier: MIT OR GPL-2.0-only
+// The way of one sample: scope > filter > stack > key > count. Each step costs more than the one
+// before, and runs only if that one let the sample pass.
+#pragma once
+
+#include "stacks.h"
+#include "table.h"
+#include "verdicts.h"
+
+enum admission { OUT_OF_SCOPE, IN_SCOPE, STRANGER };
+
+static __always_inline enum admission admit(void* context, enum hook hook, struct lane* lane) {
+  __u64* inputs = lane->frame.inputs;
+  if (settings.check_cpu && lane->cpu_out_of_scope) return OUT_OF_SCOPE;
+  // Skid delivers kernel addresses to a user-only counter, and IBS has no such filter at all.
+  if (settings.skip_kernel && inputs[INPUT_KERNEL]) return OUT_OF_SCOPE;
+  if (settings.skip_user && !inputs[INPUT_KERNEL]) return OUT_OF_SCOPE;
+  if (settings.skip_idle && bpf_get_current_task_btf()->pid == 0) return OUT_OF_SCOPE;
+  if (settings.check_member && !is_member(process_id(bpf_get_current_task_btf()))) {
+    return OUT_OF_SCOPE;
+  }
+  if (settings.check_cgroup && bpf_current_task_under_cgroup(&scope_cgroup, 0) != 1) {
+    return OUT_OF_SCOPE;
+  }
+  if (settings.check_selectors) {
+    inputs[INPUT_CGROUP] = bpf_get_current_cgroup_id();
+    if (!load_verdict(lane, INPUT_CGROUP_VERDICT, inputs[INPUT_CGROUP], 0)) return STRANGER;
+    if (!(inputs[INPUT_CGROUP_VERDICT] & VERDICT_IN_SCOPE)) return OUT_OF_SCOPE;
+  }
+  if (hook == HOOK_OVERFLOW && settings.only_mem_op) {
+    load_sample_data(context, &lane->frame, INPUT_BIT(INPUT_DATA_SRC));
+    if (!(inputs[INPUT_DATA_SRC] & settings.only_mem_op)) return OUT_OF_SCOPE;
+  }
+  return IN_SCOPE;
+}
+
+static __always_inline void start_record(struct lane* lane, __u32 lane_index) {
+  struct record* record = &lane->record;
+  record->event = settings.event;
+  record->lane = lane_index;
+  record->hash = settings.seed;
+  record->period = lane->frame.inputs[INPUT_PERIOD];
+  record->leaf = 0;
+  record->kernel_frames = 0;
+  record->user_frames = 0;
+  record->guessed_frames = 0;
+  record->walk_end = WALK_COMPLETE;
+  record->flags = 0;
+  lane->walk.next_word = settings.key_area;
+}
+
+static __always_inline void locate_leaf(struct lane* lane) {
+  lane->record.leaf = locate(lane, lane->frame.inputs[INPUT_IP]);
+  lane->frame.inputs[INPUT_CODE] = lane->record.leaf;
+}
+
+static __always_inline bool load_verdicts(struct lane* lane) {
+  const __u64* inputs = lane->frame.inputs;
+  const __u64 wanted = settings.early_inputs;
+  if (wanted & INPUT_BIT(INPUT_COMM_VERDICT) &&
+      !load_verdict(lane, INPUT_COMM_VERDICT, inputs[INPUT_COMM_LOW], inputs[INPUT_COMM_HIGH])) {
+    return false;
+  }
+  if (wanted & INPUT_BIT(INPUT_CGROUP_VERDICT) &&
+      !load_verdict(lane, INPUT_CGROUP_VERDICT, inputs[INPUT_CGROUP], 0)) {
+    return false;
+  }
+  return !(wanted & INPUT_BIT(INPUT_CODE_VERDICT)) ||
+         load_verdict(lane, INPUT_CODE_VERDICT, inputs[INPUT_CODE], 0);
+}
+
+// Everything that needs the sampled task's context and memory. False if a filter rejects it.
+static __always_inline bool begin_sample(void* context, enum hook hook, struct lane* lane,
+                                         __u32 lane_index) {
+  load_inputs(context, hook, &lane->frame, settings.early_inputs);
+  if (!RUN_QUERY(SPLICE_PLAIN_FILTER, &lane->frame)) return false;
+
+  start_record(lane, lane_index);
+  struct task_struct* task = bpf_get_current_task_btf();
+  const bool code_early = settings.early_inputs & INPUT_BIT(INPUT_CODE);
+  if (code_early) {
+    enter_space(lane, task);
+    locate_leaf(lane);
+  }
+  if (!load_verdicts(lane)) {
+    lane->record.flags |= RECORD_UNDECIDED;
+  } else if (!RUN_QUERY(SPLICE_NAME_FILTER, &lane->frame)) {
+    return false;
+  }
+
+  load_inputs(context, hook, &lane->frame, settings.late_inputs);
+  const bool code_late = settings.late_inputs & INPUT_BIT(INPUT_CODE);
+  const bool reads_stack = settings.stacks || settings.keys_per_process;
+  if (!code_early && (code_late || reads_stack)) enter_space(lane, task);
+  if (code_late) locate_leaf(lane);
+  if (reads_stack) load_user_state(context, hook, lane, task);
+  if (settings.stacks) {
+    if (settings.precise) lane->record.hash = hash_add(lane->record.hash, lane->record.leaf);
+    capture_stacks(context, hook, lane, task);
+  }
+  return true;
+}
+
+static __always_inline void set_key_word(struct lane* lane, __u32 index, __u64 word) {
+  lane->words[index] = word;
+  lane->record.hash = hash_add(lane->record.hash, word);
+}
+
+static long copy_operand(__u32 index, struct lane** call) {
+  struct lane* lane = *call;
+  index %= MAX_OPERANDS;
+  const __u64* frame = (const __u64*)&lane->frame;
+  set_key_word(lane, index, frame[settings.operands[index]]);
+  return STEP_ON;
+}
+
+// Counts the record that the lane holds, or sends it if its walk is unfinished.
+__noinline int submit(__u32 lane_index) {
+  struct lane* lane = element(&lanes, lane_index);
+  if (!lane) return 0;
+  struct record* record = &lane->record;
+  bool kept;
+  if (record->flags & RECORD_UNFINISHED) {
+    kept = send_record(lane);
+  } else {
+    lane->record_bytes = sizeof(*record) + (__u64)lane->walk.next_word * 8;
+    record->hash = hash_add(record->hash, record->flags << 8 | record->walk_end);
+    if (settings.keys_per_process || record->flags & RECORD_UNLOCATED) {
+      record->hash = hash_add(record->hash, address_epoch(record));
+    }
+    kept = count_sample(lane);
+  }
+  if (!kept) {
+    // A stranger was never seen, so it cannot be lost.
+    lane->counts.lost[LOSS_RING_FULL] += !(record->flags & RECORD_STRANGER);
+  }
+  return 0;
+}
+
+// Needs only the lane, so it can run later than begin_sample.
+static __always_inline void commit_sample(struct lane* lane) {
+  if (lane->record.flags & RECORD_UNDECIDED) {
+    bpf_loop(settings.operand_count, copy_operand, &lane, 0);
+  } else {
+    if (!RUN_QUERY(SPLICE_VECTOR_FILTER, &lane->frame)) {
+      ++lane->counts.filtered;
+      return;
+    }
+    RUN_QUERY(SPLICE_KEY, &lane->frame);
+#pragma nounroll
+    for (__u32 i = 0; i < settings.key_words; ++i) set_key_word(lane, i, lane->frame.key[i]);
+    if (settings.hist) lane->record.hist_value = lane->frame.hist_value;
+  }
+  submit(lane->record.lane);
+}
+
+static __always_inline void handle_sample(void* context, enum hook hook, struct lane* lane,
+                                          __u32 lane_index, __u64 ip, __u64 period) {
+  lane->frame.missing = lane->unsupplied;
+  lane->frame.inputs[INPUT_IP] = ip;
+  lane->frame.inputs[INPUT_KERNEL] = is_kernel_address(ip);
+  lane->frame.inputs[INPUT_PERIOD] = period;
+  const enum admission admission = admit(context, hook, lane);
+  if (admission == OUT_OF_SCOPE) return;
+  if (hook != HOOK_OVERFLOW) {
+    if (++lane->skipped < period) return;
+    lane->skipped = 0;
+  }
+  if (admission == STRANGER) {
+    start_record(lane, lane_index);
+    lane->record.flags = RECORD_STRANGER;
+    set_key_word(lane, 0, lane->frame.inputs[INPUT_CGROUP]);
+    submit(lane_index);
+    return;
+  }
+
+  ++lane->counts.seen;
+  if (begin_sample(context, hook, lane, lane_index)) {
+    commit_sample(lane);
+  } else {
+    ++lane->counts.filtered;
+  }
+}

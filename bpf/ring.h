@@ -1,0 +1,32 @@
+// SPDX-License-Identifier: MIT OR GPL-2.0-only
+// Records leave through one ring per CPU, since a shared ring's lock fails in NMI context.
+#pragma once
+
+#include "maps.h"
+
+static __always_inline void* ring_of(const struct lane* lane) {
+  return element(&rings, lane->record.lane / settings.lanes_per_cpu);
+}
+
+static __always_inline __u64 ring_backlog(void* ring) {
+  return bpf_ringbuf_query(ring, BPF_RB_AVAIL_DATA);
+}
+
+// A wake-up costs more than a sample. It is worth it when records pile up, or when userspace has
+// something to teach that will keep later samples in the kernel.
+static __always_inline bool send_record(struct lane* lane) {
+  void* ring = ring_of(lane);
+  __u64 size = lane->record_bytes;
+  if (!ring || size > sizeof(lane->record) + sizeof(lane->words)) return false;
+  const __u64 now = bpf_ktime_get_ns();
+  lane->record.time = now;
+  const __u64 backlog = ring_backlog(ring);
+  const __u64 pile = settings.ring_bytes / 32;
+  __u64 wake = BPF_RB_NO_WAKEUP;
+  if ((backlog < pile && backlog + size + BPF_RINGBUF_HDR_SZ >= pile) ||
+      ((lane->record.flags || backlog >= pile) && now - lane->last_wake > settings.wake_gap_ns)) {
+    lane->last_wake = now;
+    wake = BPF_RB_FORCE_WAKEUP;
+  }
+  return bpf_ringbuf_output(ring, &lane->record, size, wake) == 0;
+}

@@ -1,0 +1,89 @@
+// SPDX-License-Identifier: MIT OR GPL-2.0-only
+// The entry points. Userspace loads this object once per event, with the one that suits it.
+#include "pipeline.h"
+
+char LICENSE[] SEC("license") = "Dual MIT/GPL";
+
+// The kernel never nests perf_event and tracepoint programs, so their lane needs no lock.
+SEC("perf_event")
+int on_overflow(struct overflow_context* context) {
+  const __u32 cpu = bpf_get_smp_processor_id();
+  struct lane* lane = element(&lanes, cpu);
+  if (!lane) return 0;
+  lane->counts.periods += context->sample_period;
+  if (settings.watch_throttling && is_throttled(context)) ++lane->counts.throttled;
+  __u64 ip = context->regs.words[REG_IP];
+  if (settings.ip_from_data) ip = ip_from_sample_data(context, ip);
+  handle_sample(context, HOOK_OVERFLOW, lane, cpu, ip, context->sample_period);
+  return 0;
+}
+
+// Tracepoints and uprobes are shared: returning 0 would hide the event from other tools.
+enum { LET_OTHERS_SEE = 1 };
+
+SEC("tracepoint")
+int on_tracepoint(void* context) {
+  const __u32 cpu = bpf_get_smp_processor_id();
+  struct lane* lane = element(&lanes, cpu);
+  if (!lane) return LET_OTHERS_SEE;
+  // The context's first word points to registers that hold the tracepoint's place.
+  const struct registers* regs;
+  __u64 ip;
+  bpf_probe_read_kernel(&regs, sizeof(regs), context);
+  bpf_probe_read_kernel(&ip, sizeof(ip), &regs->words[REG_IP]);
+  handle_sample(context, HOOK_TRACEPOINT, lane, cpu, ip, settings.every);
+  return LET_OTHERS_SEE;
+}
+
+// The index of a lane of this CPU that is now ours, or -1. A preempted task keeps its lane.
+__noinline int claim_lane(__u32 cpu) {
+#pragma nounroll
+  for (__u32 i = 0; i < settings.lanes_per_cpu; ++i) {
+    const __u32 index = cpu * settings.lanes_per_cpu + i;
+    struct lane* lane = element(&lanes, index);
+    if (lane && __sync_val_compare_and_swap(&lane->busy, 0, 1) == 0) return index;
+  }
+  return -1;
+}
+
+SEC("uprobe")
+int on_uprobe(struct registers* context) {
+  const __u32 cpu = bpf_get_smp_processor_id();
+  const __u32 index = claim_lane(cpu);
+  struct lane* lane = element(&lanes, index);
+  if (lane) {
+    handle_sample(context, HOOK_UPROBE, lane, index, context->words[REG_IP], settings.every);
+    FRESH(lane->busy) = 0;
+  } else if ((lane = element(&lanes, cpu * settings.lanes_per_cpu))) {
+    __sync_fetch_and_add(&lane->counts.lost[LOSS_BUSY], 1);
+  }
+  return LET_OTHERS_SEE;
+}
+
+SEC("raw_tp/vm_unmapped_area")
+int on_new_area(void* context) {
+  notice_new_area(bpf_get_current_task_btf());
+  return 0;
+}
+
+// A child takes after its parent. That also clears the bit of a reused process ID.
+SEC("raw_tp/sched_process_fork")
+int on_fork(struct bpf_raw_tracepoint_args* context) {
+  const struct task_struct* child = (const struct task_struct*)context->args[1];
+  const __u32 pid = settings.pid_namespace
+                        ? id_in_namespace((__u64)BPF_CORE_READ(child, group_leader, thread_pid))
+                        : BPF_CORE_READ(child, tgid);
+  set_member(pid, is_member(process_id(bpf_get_current_task_btf())));
+  return 0;
+}
+
+SEC("raw_tp/sched_process_exec")
+int on_exec(void* context) {
+  struct caches* cache = element(&caches, 0);
+  const __u32 pid = process_id(bpf_get_current_task_btf());
+  if (cache && pid == cache->held_command) {
+    cache->held_command = 0;
+    set_member(pid, true);
+  }
+  return 0;
+}

@@ -1,0 +1,252 @@
+// SPDX-License-Identifier: MIT OR GPL-2.0-only
+// Walks the user stack with cached rules, over a window that is copied a page at a time.
+#pragma once
+
+#include "arch.h"
+#include "ring.h"
+#include "spaces.h"
+
+enum {
+  WINDOW_BYTES = 8192,
+  WINDOW_PAGE = 4096,
+  // A return costs as much as a frame where the kernel guards against speculation.
+  FRAMES_PER_CALL = 8,
+};
+
+enum step { STEP_ON, STEP_STOP };
+
+static __always_inline __u64 population(__u64 bits) {
+  bits -= (bits >> 1) & 0x5555555555555555;
+  bits = (bits & 0x3333333333333333) + ((bits >> 2) & 0x3333333333333333);
+  return (((bits + (bits >> 4)) & 0x0f0f0f0f0f0f0f0f) * 0x0101010101010101) >> 56;
+}
+
+// RULE_ASK if it is not cached.
+static __always_inline const struct unwind_rule* cached_rule(const struct caches* cache,
+                                                             __u64 code) {
+  const __u64 block = code / RULE_BLOCK_BYTES;
+  __u64 index = rule_block_index(block);
+  // Picks the other way without a branch.
+  index ^= all_ones_unless_zero(cache->blocks[index].block ^ block) & 1;
+  OPAQUE(index);
+  const struct rule_block* entry = &cache->blocks[index % (1 << RULE_BLOCK_BITS)];
+  __u64 row = population(FRESH(entry->starts) << (~code % RULE_BLOCK_BYTES));
+  OPAQUE(row);
+  __u64 rule = FRESH(entry->rules[row % 32]);
+  // Last, since userspace clears the tag before it rewrites an entry.
+  rule &= ~all_ones_unless_zero(FRESH(entry->block) ^ block);
+  OPAQUE(rule);
+  return &cache->rules[rule % RULE_COUNT];
+}
+
+static __always_inline __u64 window_word(const struct lane* lane, __u64 offset) {
+  OPAQUE(offset);
+  return *(const __u64*)((const char*)&lane->words[FRAME_WORDS] + offset % WINDOW_BYTES);
+}
+
+static __always_inline enum step stop(struct lane* lane, enum walk_end why) {
+  lane->record.walk_end = why;
+  return STEP_STOP;
+}
+
+static __always_inline enum step ask(struct lane* lane) {
+  lane->walk.ask = true;
+  return STEP_STOP;
+}
+
+static __always_inline void push_frame(struct lane* lane, __u64 frame) {
+  __u64 word = lane->walk.next_word;
+  lane->walk.next_word = word + 1;
+  OPAQUE(word);
+  lane->words[word % FRAME_WORDS] = frame;
+  lane->record.hash = hash_add(lane->record.hash, frame);
+}
+
+// Copies from `low` to the end of the page of `high`: a read that crosses into unmapped memory
+// fails whole.
+static __always_inline bool move_window(struct lane* lane, __u64 low, __u64 high) {
+  __u64 end = ((high + 7) | (WINDOW_PAGE - 1)) + 1;
+  if (lane->walk.stack_top < end && lane->walk.stack_top >= high + 8) end = lane->walk.stack_top;
+  __u64 size = end - low;
+  OPAQUE(size);
+  if (size > WINDOW_BYTES) return false;
+  lane->walk.window_start = low;
+  lane->walk.window_size = size - 7;  // Counts the places where a word can start.
+  if (bpf_probe_read_user(&lane->words[FRAME_WORDS], size, (const void*)low) == 0) return true;
+  lane->walk.window_size = 0;
+  return false;
+}
+
+// One frame by any rule, with whatever lookups and copies it takes.
+static __always_inline enum step general_step(struct lane* lane, const struct caches* cache) {
+  struct walk_state* walk = &lane->walk;
+  struct unwind_rule rule = {.cfa_offset = 16, .return_slot = -8, .fp_slot = -16, RULE_GUESS};
+  __u64 frame = walk->pc;
+  if (!walk->blind) {
+    if (!find_mapping(walk, walk->pc)) return ask(lane);
+    frame += walk->mapping_code - walk->mapping_start;
+    const struct unwind_rule* cached = cached_rule(cache, frame);
+    if (cached->kind == RULE_ASK) return ask(lane);
+    rule = *cached;
+  }
+  if (rule.kind == RULE_ROOT || (rule.kind == RULE_GUESS && walk->fp == 0)) {
+    push_frame(lane, frame);
+    return stop(lane, WALK_COMPLETE);
+  }
+
+  const __u64 base = rule.kind == RULE_SP || rule.kind == RULE_SIGNAL ? walk->sp : walk->fp;
+  const bool indirect = rule.kind == RULE_REALIGN || rule.kind == RULE_SIGNAL;
+  const bool in_link = HAS_LINK_REGISTER && rule.return_slot == SLOT_UNSAVED;
+  __u64 cfa = base + rule.cfa_offset;
+  const __u64 origin = indirect ? base : cfa;
+  const __u64 return_at = in_link ? walk->sp : origin + rule.return_slot;
+  const __u64 fp_at = rule.fp_slot == SLOT_UNSAVED ? return_at : origin + rule.fp_slot;
+  const __u64 cfa_at = indirect ? cfa : return_at;
+  __u64 low = return_at < fp_at ? return_at : fp_at;
+  __u64 high = return_at < fp_at ? fp_at : return_at;
+  if (cfa_at < low) low = cfa_at;
+  if (cfa_at > high) high = cfa_at;
+  if (in_link && walk->link == 0) return ask(lane);
+  if ((low - walk->window_start >= walk->window_size ||
+       high - walk->window_start >= walk->window_size) &&
+      !move_window(lane, low, high)) {
+    push_frame(lane, frame);
+    return stop(lane, WALK_UNREADABLE_STACK);
+  }
+
+  if (indirect) cfa = window_word(lane, cfa_at - walk->window_start);
+  // Signal handlers and runtimes without tables may switch stacks. Other callers lie above.
+  if (rule.kind != RULE_SIGNAL && rule.kind != RULE_GUESS && cfa < walk->sp + !in_link) {
+    return ask(lane);
+  }
+  push_frame(lane, frame);
+  __u64 caller = in_link ? walk->link : window_word(lane, return_at - walk->window_start);
+  caller &= RETURN_ADDRESS_MASK;
+  if (caller == 0) return stop(lane, WALK_COMPLETE);
+  if (rule.fp_slot != SLOT_UNSAVED) walk->fp = window_word(lane, fp_at - walk->window_start);
+  walk->pc = caller - (rule.kind != RULE_SIGNAL);
+  walk->sp = cfa;
+  walk->link = 0;
+  return STEP_ON;
+}
+
+// One frame of the usual kind: same file, plain rule, within the window. False for any other.
+static __always_inline bool quick_step(struct lane* lane, const struct caches* cache) {
+  struct walk_state* walk = &lane->walk;
+  const __u64 offset = walk->pc - walk->mapping_start;
+  if (offset >= walk->mapping_size) return false;
+  const __u64 code = walk->mapping_code + offset;
+  const struct unwind_rule* rule = cached_rule(cache, code);
+  __u64 by_fp = rule->kind - RULE_SP;
+  OPAQUE(by_fp);
+  if (by_fp > 1) return false;
+
+  // Selects by masks, since frames of both kinds alternate unpredictably.
+  const __u64 cfa = (walk->sp ^ ((walk->sp ^ walk->fp) & -by_fp)) + rule->cfa_offset;
+  __s64 fp_saved = (__s64)rule->fp_slot - SLOT_UNSAVED;
+  OPAQUE(fp_saved);
+  fp_saved >>= 63;
+  const __u64 return_at = cfa + rule->return_slot - walk->window_start;
+  const __u64 fp_at = (cfa + rule->fp_slot - walk->window_start) & fp_saved;
+  if (return_at >= walk->window_size || fp_at >= walk->window_size || cfa <= walk->sp) return false;
+  const __u64 caller = window_word(lane, return_at) & RETURN_ADDRESS_MASK;
+  if (caller == 0) return false;
+  push_frame(lane, code);
+  walk->fp ^= (walk->fp ^ window_word(lane, fp_at)) & fp_saved;
+  walk->pc = caller - 1;
+  walk->sp = cfa;
+  return true;
+}
+
+struct walk_call {
+  struct lane* lane;
+  const struct caches* cache;
+};
+
+static long walk_frames(__u32 round, struct walk_call* call) {
+  struct lane* lane = call->lane;
+  const struct caches* cache = call->cache;
+  if (lane->walk.next_word + FRAMES_PER_CALL > lane->walk.last_word) {
+    return stop(lane, WALK_TOO_DEEP);
+  }
+#pragma nounroll
+  for (int i = 0; i < FRAMES_PER_CALL; ++i) {
+    if (!quick_step(lane, cache)) return general_step(lane, cache);
+  }
+  return STEP_ON;
+}
+
+static long copy_page(__u32 page, struct walk_call* call) {
+  struct lane* lane = call->lane;
+  const __u64 from = lane->walk.window_start;
+  __u64 end = (from | (WINDOW_PAGE - 1)) + 1;
+  if (end > lane->walk.stack_top) end = lane->walk.stack_top;
+  __u64 size = end - from;
+  __u64 at = lane->record_bytes - sizeof(lane->record);
+  OPAQUE(size);
+  OPAQUE(at);
+  if (size == 0 || size > WINDOW_PAGE || at > sizeof(lane->words) - WINDOW_PAGE) return STEP_STOP;
+  if (bpf_probe_read_user((char*)lane->words + at, size, (const void*)from) != 0) return STEP_STOP;
+  lane->record_bytes += size;
+  lane->walk.window_start = end;
+  return STEP_ON;
+}
+
+// Appends what userspace needs to go on from where the walk stopped.
+static __always_inline void hand_over(struct walk_call* call, __u64 copy_bytes) {
+  struct lane* lane = call->lane;
+  struct walk_state* walk = &lane->walk;
+  __u64 word = walk->next_word;
+  OPAQUE(word);
+  struct walk_start* start = (struct walk_start*)&lane->words[word % FRAME_WORDS];
+  start->pc = walk->pc;
+  start->sp = walk->sp;
+  start->fp = walk->fp;
+  // An epilogue's rules can point below sp. Another page there may be unmapped.
+  const __u64 page = walk->sp & ~(__u64)(WINDOW_PAGE - 1);
+  start->copy_address = walk->sp - RED_ZONE > page ? walk->sp - RED_ZONE : page;
+  bpf_probe_read_kernel(start->registers,
+                        sizeof(struct registers) < sizeof(start->registers)
+                            ? sizeof(struct registers)
+                            : sizeof(start->registers),
+                        user_registers(bpf_get_current_task_btf()));
+  lane->record.flags |= RECORD_UNFINISHED;
+  lane->record_bytes = sizeof(lane->record) + word * 8 + sizeof(*start);
+  walk->window_start = start->copy_address;
+  if (walk->stack_top <= walk->sp) walk->stack_top = ~0ULL;
+  bpf_loop(copy_bytes / WINDOW_PAGE, copy_page, call, 0);
+}
+
+// Goes on from lane->walk's registers. Global, so that the verifier checks it only once.
+__noinline int walk_user_stack(__u32 lane_index) {
+  struct walk_call call = {element(&lanes, lane_index), element(&caches, 0)};
+  if (!call.lane || !call.cache) return 0;
+  struct lane* lane = call.lane;
+  struct walk_state* walk = &lane->walk;
+  const __u32 first_word = walk->next_word;
+  __u32 first_guess = 0;
+  walk->last_word = first_word + MAX_USER_FRAMES;
+  walk->window_size = 0;
+  walk->blind = false;
+  walk->ask = false;
+  bpf_loop(MAX_USER_FRAMES, walk_frames, &call, 0);
+
+  if (walk->ask) {
+    void* ring = ring_of(lane);
+    const __u64 backlog = ring ? ring_backlog(ring) : settings.ring_bytes;
+    if (backlog < settings.ring_bytes / 2) {
+      const __u64 room = (settings.ring_bytes / 2 - backlog) / 4;
+      hand_over(&call, room < MAX_STACK_COPY ? room + WINDOW_PAGE : MAX_STACK_COPY);
+    } else {
+      // No room for stack bytes. A guess is small and can be counted here; userspace checks it.
+      first_guess = walk->next_word;
+      walk->blind = true;
+      walk->mapping_size = 0;
+      lane->record.flags |= RECORD_UNLOCATED;
+      bpf_loop(MAX_USER_FRAMES, walk_frames, &call, 0);
+    }
+  }
+  lane->record.user_frames = walk->next_word - first_word;
+  lane->record.guessed_frames = walk->blind ? walk->next_word - first_guess : 0;
+  return 0;
+}

@@ -1,0 +1,130 @@
+// SPDX-License-Identifier: MIT OR GPL-2.0-only
+// What the kernel hands to userspace: counts in mapped memory, and records in the rings.
+#pragma once
+
+#include "bpfsamp/settings.h"
+#include "bpfsamp/unwind_rule.h"
+
+// Counts never restart, not even when a slot changes its key: the record that announces the new
+// key carries their values at that moment. So userspace can read them at any time, without a lock.
+struct tally {
+  __u64 samples;
+  __u64 total;
+};
+
+struct slot {
+  __u64 hash;
+  struct tally tally;
+  __u32 floor;  // tally.samples - floor is its claim to stay.
+  __u32 begun;  // Ahead of tally.samples while a sample is being added.
+};
+
+// The histogram values of a slot, all of one bucket.
+struct spread {
+  __u64 low_sum;  // The halves are added up apart, so that no carry can be seen half done.
+  __u64 high_sum;
+  __u64 min;  // Since the slot got its key.
+  __u64 max;
+};
+
+struct bucket {
+  struct slot slots[2];
+};
+
+struct spread_bucket {
+  struct spread spreads[2];
+};
+
+enum record_flags {
+  RECORD_UNDECIDED = 1,   // A verdict was not cached: operands stand in place of the key.
+  RECORD_UNFINISHED = 2,  // A single sample, with no slot, whose walk userspace must finish.
+  RECORD_STRANGER = 4,    // Its cgroup may be out of scope, so the key is only the cgroup's ID.
+  RECORD_UNLOCATED = 8,   // Holds run-time addresses of this process, not code addresses.
+};
+
+// Followed by the key area, the kernel frames and the user frames, both innermost first. Then, if
+// unfinished, by a walk_start and the stack's bytes.
+struct record {
+  __u32 event;
+  __u32 lane;
+  __u32 slot;  // Within the lane. It now counts this record's key.
+  __u32 pid;
+  struct tally before;
+  struct spread spread_before;
+  __u64 hash;
+  __u64 time;
+  __u64 stamp;
+  __u64 period;
+  __u64 hist_value;
+  __u64 leaf;  // The sampled instruction's code address.
+  __u64 user_sp;
+  __u16 kernel_frames;
+  __u16 user_frames;
+  __u16 guessed_frames;  // The last user frames came from following frame pointers blindly.
+  __u8 walk_end;
+  __u8 flags;
+};
+
+struct walk_start {
+  __u64 pc;
+  __u64 sp;
+  __u64 fp;
+  __u64 copy_address;
+  __u64 registers[MAX_REGISTERS];  // Only if no user frame precedes.
+};
+
+enum loss {
+  LOSS_RING_FULL,
+  LOSS_BUSY,  // Every lane of the CPU was held by a preempted task.
+  LOSS_COUNT,
+};
+
+struct lane_counts {
+  __u64 periods;  // Of every run of the program, in scope or not.
+  __u64 seen;
+  __u64 filtered;
+  __u64 throttled;
+  __u64 lost[LOSS_COUNT];
+};
+
+struct walk_state {
+  __u64 pc;
+  __u64 sp;
+  __u64 fp;
+  __u64 link;
+  __u64 stack_top;  // Nothing above it is of use; ~0 if unknown.
+  __u64 window_start;
+  __u64 window_size;
+  __u64 mapping_start;
+  __u64 mapping_size;
+  __u64 mapping_code;
+  __u32 next_word;
+  __u32 last_word;
+  __u32 space;
+  __u32 space_version;
+  __u32 blind;
+  __u32 ask;
+};
+
+enum {
+  MAX_KERNEL_FRAMES = 128,
+  MAX_STACK_COPY = 64 << 10,
+  FRAME_WORDS = 2048,  // A power of two above the key area and all frames.
+  LANE_WORDS = FRAME_WORDS + (sizeof(struct walk_start) + MAX_STACK_COPY) / 8,
+};
+
+// The working memory of one running program. A CPU has one for each event, or several where
+// programs can be preempted. Each lane has its own table of slots.
+struct lane {
+  struct lane_counts counts;
+  __u64 unsupplied;  // INPUT_BITs that this CPU's PMU never gives. Set by userspace.
+  __u32 cpu_out_of_scope;  // Likewise.
+  __u32 busy;
+  __u64 skipped;
+  __u64 last_wake;
+  __u64 record_bytes;
+  struct query_frame frame;
+  struct walk_state walk;
+  struct record record;
+  __u64 words[LANE_WORDS];
+} __attribute__((aligned(64)));

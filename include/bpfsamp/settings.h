@@ -1,0 +1,56 @@
+// SPDX-License-Identifier: MIT OR GPL-2.0-only
+// What userspace fixes before loading, so that the verifier removes all that a query does not use.
+#pragma once
+
+#include "bpfsamp/query_frame.h"
+
+// Where userspace splices in a query's code: the immediate of a placeholder instruction.
+enum splice {
+  SPLICE_PLAIN_FILTER = 0x5b11ce00,
+  SPLICE_NAME_FILTER,
+  SPLICE_VECTOR_FILTER,
+  SPLICE_KEY,
+};
+
+enum { MAX_OPERANDS = 256 };
+
+struct settings {
+  __u64 seed;
+  __u64 early_inputs;  // INPUT_BITs that the filters read.
+  __u64 late_inputs;   // The others, loaded only for samples that pass.
+  __u64 wake_gap_ns;   // The least time between two urgent wake-ups.
+  __u64 every;         // Tracepoints and uprobes: take every Nth.
+  __u32 event;
+  __u32 lanes_per_cpu;
+  __u32 bucket_mask;
+  __u32 space_mask;
+  __u32 ring_bytes;
+  __u32 page_size;
+  __u32 pid_namespace;  // Its inode number, or 0 for the initial one.
+  __u32 only_mem_op;    // PERF_MEM_OP_*: IBS samples every op, whatever was asked for.
+
+  __u32 key_words;
+  __u32 key_area;  // Words of a record that hold the key or the operands.
+  // The words of query_frame that userspace needs to decide a sample by itself.
+  __u32 operand_count;
+  __u8 operands[MAX_OPERANDS];
+
+  // Scope, where the counters themselves cannot enforce it.
+  __u8 skip_idle;
+  __u8 skip_user;
+  __u8 skip_kernel;
+  __u8 check_cpu;
+  __u8 check_member;
+  __u8 check_cgroup;
+  __u8 check_selectors;
+
+  __u8 stacks;
+  __u8 kernel_stacks;
+  __u8 may_read_user;
+  __u8 precise;           // The context's registers are the record's, not the interrupt's.
+  __u8 ip_from_data;      // POWER: the context's ip is the interrupt's.
+  __u8 split_weight;      // PERF_SAMPLE_WEIGHT_STRUCT
+  __u8 keys_per_process;  // The key holds a data address that userspace will name.
+  __u8 hist;
+  __u8 watch_throttling;
+};

@@ -1,0 +1,110 @@
+#include "cli/run_command.h"
+
+#include <cstdio>
+
+#include <fmt/core.h>
+
+#include "base/text.h"
+#include "base/time.h"
+#include "cli/target.h"
+#include "output/destinations.h"
+#include "profile/builder.h"
+#include "sampler/sampler.h"
+
+namespace bpfsamp::cli {
+namespace {
+
+using namespace std::chrono_literals;
+
+struct RunOptions {
+  SamplingOptions sampling;
+  TargetOptions target;
+  std::vector<std::string> outputs;
+  std::string format;
+};
+
+// One line on a terminal, redrawn in place. The cursor stays at its start, so that whatever the
+// command prints overwrites it.
+class ProgressLine {
+ public:
+  ProgressLine() = default;
+  ProgressLine(const ProgressLine&) = delete;
+  ProgressLine& operator=(const ProgressLine&) = delete;
+  ~ProgressLine() {
+    if (drawn_) std::fputs("\r\x1b[K", stderr);
+  }
+
+  void draw(const sampler::Sampler::Progress& progress) {
+    if (!on_terminal_ || tcgetpgrp(STDERR_FILENO) != getpgrp()) return;
+    drawn_ = true;
+    const std::string line = fmt::format(
+        "\r\x1b[Kbpfsamp: {:.1f} s, {} samples, {} lost; Ctrl-C ends and reports\r",
+        static_cast<double>(monotonic_ns() - start_ns_) / 1e9, progress.seen, progress.lost);
+    std::fputs(line.c_str(), stderr);
+  }
+
+ private:
+  bool on_terminal_ = isatty(STDERR_FILENO) != 0;
+  bool drawn_ = false;
+  uint64_t start_ns_ = monotonic_ns();
+};
+
+// Takes in between only to bound memory and the files held open.
+profile::Profile sample_until_end(sampler::Sampler& sampler, Target& target, size_t max_keys) {
+  constexpr uint64_t kLongestWindowNs = 30'000'000'000;
+  std::optional<profile::Builder> earlier;
+  ProgressLine line;
+  uint64_t last_take_ns = monotonic_ns();
+  while (!target.wait(250ms)) {
+    const sampler::Sampler::Progress progress = sampler.progress();
+    line.draw(progress);
+    if (!progress.wants_take && monotonic_ns() - last_take_ns < kLongestWindowNs) continue;
+    if (!earlier) earlier.emplace(max_keys);
+    earlier->merge(sampler.take());
+    last_take_ns = monotonic_ns();
+  }
+  sampler.stop();
+  if (!earlier) return sampler.take();
+  earlier->merge(sampler.take());
+  return std::move(*earlier).finish();
+}
+
+Result<int> sample_and_report(const RunOptions& typed) {
+  sampler::Options options = TRY(typed.sampling.parse("comm,stack"));
+  output::Destinations destinations = TRY(output::Destinations::open(typed.outputs, typed.format));
+  options.all_source_lines |= destinations.wants_source_lines();
+  Target target = TRY(Target::prepare(typed.target, typed.sampling, options));
+  std::unique_ptr<sampler::Sampler> sampler = TRY(sampler::Sampler::start(options));
+  TRY(target.start());
+
+  profile::Profile profile = sample_until_end(*sampler, target, options.max_keys);
+  sampler.reset();
+  profile.scope = valid_utf8(target.describe(profile.scope));
+  const int status = target.finish();
+  TRY(destinations.write(profile));
+  return status;
+}
+
+}  // namespace
+
+Command run_command() {
+  auto typed = std::make_shared<RunOptions>();
+  Command command{
+      .name = "run",
+      .summary = "Sample until the command ends, -d passes or Ctrl-C; then report",
+      .options = typed->sampling.describe(),
+      .examples = {"bpfsamp run -- make -j8", "bpfsamp run -p 812 -d 10s -o profile.html",
+                   "bpfsamp run -e mem-loads -a --filter 'latency > 100' --by sym --hist latency"},
+      .run = [typed] { return sample_and_report(*typed); },
+      .options_end_at_positional = true};
+  for (Option& option : typed->target.describe()) command.options.push_back(std::move(option));
+  command.options.push_back({"-o,--output", "FILE",
+                             "Write .json, .folded, .pb.gz, .html or .prom; repeatable", "Output",
+                             &typed->outputs});
+  command.options.push_back({"--format", "FORMAT",
+                             "For stdout: table, json, folded, pprof, html or prom", "Output",
+                             &typed->format});
+  return command;
+}
+
+}  // namespace bpfsamp::cli

@@ -1,0 +1,54 @@
+#pragma once
+
+#include <chrono>
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "cli/held_command.h"
+#include "cli/sampling_options.h"
+
+namespace bpfsamp::cli {
+
+// The options that say how long to sample, as typed.
+struct TargetOptions {
+  std::string duration;
+  std::vector<std::string> command;
+
+  [[nodiscard]] std::vector<Option> describe();
+};
+
+// Decides when sampling ends: with the command, with the processes of -p, after -d, or at a signal.
+class Target {
+ public:
+  // Blocks the ending signals and forks the command, so call it before starting threads.
+  // Unless `sampling` names a scope, the command becomes the scope in `options`.
+  [[nodiscard]] static Result<Target> prepare(const TargetOptions& typed,
+                                              const SamplingOptions& sampling,
+                                              sampler::Options& options);
+
+  // Call it once sampling has begun.
+  [[nodiscard]] Status start();
+  // True once it is time to end. Also returns when `other_fd` is readable.
+  [[nodiscard]] bool wait(std::chrono::milliseconds limit, int other_fd = -1);
+  // Ends a command that still runs, and gives the status to exit with.
+  [[nodiscard]] int finish();
+
+  // The command line if the command is the scope, else `otherwise`.
+  [[nodiscard]] std::string describe(const std::string& otherwise) const;
+
+ private:
+  [[nodiscard]] Status watch(pid_t pid);
+  void read_signal();
+
+  std::optional<HeldCommand> command_;
+  std::string command_line_;
+  std::optional<std::chrono::nanoseconds> duration_;
+  std::optional<std::chrono::steady_clock::time_point> deadline_;
+  Fd signals_;
+  std::vector<Fd> processes_;  // Those still running.
+  bool ends_with_processes_ = false;
+  bool signalled_ = false;
+};
+
+}  // namespace bpfsamp::cli

@@ -1,0 +1,3 @@
+bpfsamp_stage(sampler
+  bpfsamp_containers bpfsamp_events bpfsamp_process bpfsamp_profile bpfsamp_query bpfsamp_skeleton
+  bpfsamp_symbols bpfsamp_unwind)

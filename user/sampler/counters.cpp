@@ -1,0 +1,193 @@
+#include "sampler/counters.h"
+
+#include <sys/ioctl.h>
+
+#include <algorithm>
+
+#include <fmt/core.h>
+
+namespace bpfsamp::sampler {
+namespace {
+
+using events::Hook;
+
+std::string open_fix(const perf_event_attr& attr, int error_number) {
+  const bool breakpoint = attr.type == PERF_TYPE_BREAKPOINT;
+  switch (error_number) {
+    case EACCES:
+    case EPERM:
+      return "run as root, with sudo; bpfsamp doctor has the details";
+    case ENOSPC:
+      return breakpoint ? "the CPU has few breakpoint registers, four on x86: use fewer" : "";
+    case EBUSY:
+      return "another tool holds the PMU for itself: stop that tool";
+    case ENOENT:
+    case ENODEV:
+    case EOPNOTSUPP:
+    case EINVAL:
+      if (breakpoint) return "align the address to the length; x86 watches rw, w or x, but not r";
+      if (attr.precise_ip > 0) return "this machine cannot sample it so precisely: try fewer :p";
+      return "this machine cannot sample it, or not in this group; bpfsamp list shows what it can";
+    default:
+      return {};
+  }
+}
+
+Unexpected open_failure(const std::string& name, const perf_event_attr& attr, int error_number) {
+  Error error = system_failure(fmt::format("cannot open the event '{}'", name), error_number).value();
+  if (std::string fix = open_fix(attr, error_number); !fix.empty()) error.fix = std::move(fix);
+  return Unexpected(std::move(error));
+}
+
+void add_reading(Reading& sum, const Reading& reading) {
+  sum.value += reading.value;
+  sum.enabled_ns += reading.enabled_ns;
+  sum.running_ns += reading.running_ns;
+}
+
+}  // namespace
+
+Counters::Counters(const Job& job, const Reach& reach, std::vector<int> programs)
+    : job_(job), reach_(reach), programs_(std::move(programs)), retired_(programs_.size()) {}
+
+Status Counters::open(std::span<const pid_t> threads) {
+  open_.clear();
+  for (size_t event = 0; event < programs_.size(); ++event) {
+    if (job_.samplings[event].event.hook != Hook::kOverflow) TRY(open_traced(event));
+  }
+  if (!reach_.follows_threads()) {
+    const CpuList online = TRY(online_cpus());
+    for (const int cpu : online) TRY(open_cpu(cpu));
+    return {};
+  }
+  for (const pid_t thread : threads) {
+    const Status opened = open_overflows({.pid = thread});
+    if (!opened && opened.error().error_number != ESRCH) return opened;
+  }
+  return {};
+}
+
+Status Counters::open_cpu(int cpu) {
+  if (!reach_.includes_cpu(cpu)) return {};
+  const int cgroup = reach_.counter_cgroup();
+  return open_overflows({.pid = cgroup, .cpu = cpu, .is_cgroup = cgroup >= 0});
+}
+
+Status Counters::open_overflows(PerfTarget target) {
+  const size_t first = open_.size();
+  for (size_t index = 0; index < programs_.size(); ++index) {
+    const events::Event& event = job_.samplings[index].event;
+    if (event.hook != Hook::kOverflow) continue;
+    for (size_t counter = 0; counter < event.counters.size(); ++counter) {
+      if (target.cpu >= 0 && !counts_on(event.counters[counter], target.cpu)) continue;
+      const auto leader = std::find_if(
+          open_.begin() + static_cast<ptrdiff_t>(first), open_.end(), [&](const Open& earlier) {
+            const events::Event& other = job_.samplings[earlier.event].event;
+            return event.group >= 0 && other.group == event.group &&
+                   other.counters[earlier.counter].cpus == event.counters[counter].cpus;
+          });
+      TRY(open_one(index, counter, target, leader == open_.end() ? -1 : leader->group_fd()));
+    }
+  }
+  return {};
+}
+
+// One counter attaches the program everywhere. A uprobe's counter cannot be inherited, so only
+// for -p can its breakpoint be kept out of other processes.
+Status Counters::open_traced(size_t event) {
+  const std::vector<pid_t>& pids = reach_.scope().pids;
+  if (job_.samplings[event].event.hook == Hook::kUprobe && !pids.empty()) {
+    for (const pid_t pid : pids) TRY(open_one(event, 0, {.pid = pid}, -1));
+    return {};
+  }
+  return open_one(event, 0, {.cpu = TRY(online_cpus()).front()}, -1);
+}
+
+Status Counters::open_one(size_t event, size_t counter, PerfTarget target, int group_fd) {
+  const events::Event& described = job_.samplings[event].event;
+  const events::Counter& wanted = described.counters[counter];
+  Open opened{event, counter, target};
+  opened.leads = group_fd < 0;
+  const bool inherit = described.hook == Hook::kOverflow && reach_.follows_threads();
+  const auto open_in_group = [&](perf_event_attr attr) {
+    attr.inherit = inherit;
+    attr.disabled = group_fd < 0;
+    attr.enable_on_exec = inherit && group_fd < 0 && reach_.from_exec();
+    return perf_open(attr, target, group_fd);
+  };
+
+  if (wanted.leader) {
+    opened.own_leader = open_in_group(*wanted.leader);
+    if (!opened.own_leader.valid()) return open_failure(described.name, *wanted.leader, errno);
+    if (group_fd < 0) group_fd = opened.own_leader.get();
+  }
+  perf_event_attr attr = wanted.attr;
+  if (described.hook == Hook::kUprobe) {
+    attr.config1 = reinterpret_cast<uintptr_t>(described.uprobe_path.c_str());
+  }
+  opened.fd = open_in_group(attr);
+  while (!opened.fd.valid() && wanted.highest_precision && attr.precise_ip > 1) {
+    --attr.precise_ip;
+    opened.fd = open_in_group(attr);
+  }
+  if (!opened.fd.valid()) return open_failure(described.name, attr, errno);
+  if (ioctl(opened.fd.get(), PERF_EVENT_IOC_SET_BPF, programs_[event]) != 0) {
+    return system_failure(fmt::format("cannot attach the BPF program to '{}'", described.name));
+  }
+  open_.push_back(std::move(opened));
+  return {};
+}
+
+void Counters::control(std::span<const Open> counters, unsigned long request) const {
+  for (const Open& counter : counters) {
+    const bool waits_for_exec =
+        reach_.from_exec() && job_.samplings[counter.event].event.hook == Hook::kOverflow;
+    if (counter.leads && !(waits_for_exec && request == PERF_EVENT_IOC_ENABLE)) {
+      ioctl(counter.group_fd(), request, 0);
+    }
+  }
+}
+
+void Counters::enable() { control(open_, PERF_EVENT_IOC_ENABLE); }
+
+template <typename Predicate>
+void Counters::retire(Predicate is_retired) {
+  for (const Open& counter : open_) {
+    if (is_retired(counter)) add_reading(retired_[counter.event], read(counter));
+  }
+  std::erase_if(open_, is_retired);
+}
+
+Status Counters::reopen_cpu(int cpu) {
+  if (reach_.follows_threads()) return {};
+  retire([&](const Open& counter) {
+    return counter.target.cpu == cpu && job_.samplings[counter.event].event.hook == Hook::kOverflow;
+  });
+  const size_t first = open_.size();
+  const Status opened = open_cpu(cpu);
+  control(std::span(open_).subspan(first), PERF_EVENT_IOC_ENABLE);
+  return opened;
+}
+
+void Counters::close() {
+  control(open_, PERF_EVENT_IOC_DISABLE);
+  retire([](const Open& /*counter*/) { return true; });
+}
+
+Reading Counters::read(const Open& counter) const {
+  Reading reading;
+  if (::read(counter.fd.get(), &reading, sizeof reading) != sizeof reading) return {};
+  // A task's counters on a hybrid machine are all enabled, and take turns to run.
+  if (counter.target.cpu < 0 && counter.counter > 0) reading.enabled_ns = 0;
+  return reading;
+}
+
+Reading Counters::read(size_t event) const {
+  Reading sum = retired_[event];
+  for (const Open& counter : open_) {
+    if (counter.event == event) add_reading(sum, read(counter));
+  }
+  return sum;
+}
+
+}  // namespace bpfsamp::sampler

@@ -1,0 +1,63 @@
+#pragma once
+
+#include <optional>
+#include <span>
+
+#include "bpfsamp/records.h"
+#include "sampler/key.h"
+#include "sampler/maps.h"
+#include "sampler/rule_cache.h"
+#include "sampler/space_table.h"
+#include "sampler/verdict_cache.h"
+
+namespace bpfsamp::sampler {
+
+// What became of the samples of a record.
+struct Decoded {
+  enum class Fate : uint8_t { kOutOfScope, kFiltered, kUnknownCgroup, kCounted };
+
+  Fate fate = Fate::kOutOfScope;
+  Key key;
+  std::optional<uint64_t> hist_value;  // Set if all its samples have this one.
+};
+
+// Turns a record into a key. Whatever the kernel could not answer it answers here, and then
+// teaches the kernel, so that the next such sample stays there.
+class Decoder {
+ public:
+  // `tracker` and `cgroups` are null if the job names no addresses, or no cgroups.
+  Decoder(const Job& job, const SharedMaps& maps, process::Tracker* tracker,
+          containers::Directory* cgroups, symbols::Symbolizer& symbolizer);
+
+  // `body` is what follows the record's head. The result is valid until the next call.
+  const Decoded& decode(const record& head, std::span<const __u64> body, size_t key_area,
+                        size_t body_bytes);
+
+  // Brings the kernel's caches in line with the changes in processes, or in cgroups.
+  void follow_processes();
+  void follow_cgroups();
+  void forget_file(uint32_t id) { unwinder_.forget(id); }
+
+ private:
+  [[nodiscard]] bool decide(std::span<const __u64> operands, const process::AddressSpace* space);
+  void locate_columns(const process::AddressSpace* space);
+  void finish_stack(const record& head, std::span<const __u64> frames, size_t rest_bytes,
+                    const process::AddressSpace* space);
+  void place_data(const record& head);
+  uint64_t locate(uint64_t address, const process::AddressSpace* space);
+
+  const Job& job_;
+  const std::vector<uint8_t> operands_;
+  process::Tracker* tracker_;
+  containers::Directory* cgroups_;
+  unwind::Unwinder unwinder_;
+  RuleCache rules_;
+  SpaceTable spaces_;
+  VerdictCache verdicts_;
+
+  Decoded decoded_;
+  std::vector<uint64_t> user_frames_;
+  std::vector<uint64_t> located_;  // The code addresses that this record needed a mapping for.
+};
+
+}  // namespace bpfsamp::sampler

@@ -1,0 +1,82 @@
+#include "sampler/job.h"
+
+#include <algorithm>
+#include <cstddef>
+#include <random>
+
+#include <fmt/core.h>
+
+#include "base/files.h"
+#include "base/perf_open.h"
+#include "base/text.h"
+
+namespace bpfsamp::sampler {
+namespace {
+
+constexpr size_t kMaxEvents = 64;
+
+bool can_sample_cycles() {
+  perf_event_attr attr{.type = PERF_TYPE_HARDWARE, .config = PERF_COUNT_HW_CPU_CYCLES};
+  attr.sample_period = 1'000'000;
+  attr.disabled = attr.exclude_kernel = 1;
+  return perf_open(attr, {.pid = 0}).valid();
+}
+
+}  // namespace
+
+uint64_t kernel_max_rate() {
+  constexpr uint64_t kKernelDefault = 100'000;
+  return parse_number(read_value("/proc/sys/kernel/perf_event_max_sample_rate").value_or(""))
+      .value_or(kKernelDefault);
+}
+
+Result<Job> Job::make(const Options& options) {
+  Job job{.options = options, .max_rate = kernel_max_rate()};
+  const bool falls_back = options.events.empty() && !can_sample_cycles();
+  if (options.events.empty()) job.options.events = {falls_back ? "cpu-clock" : "cycles"};
+  std::vector<events::Event> events = TRY(events::resolve(job.options.events, options.machine));
+  if (events.size() > kMaxEvents) {
+    return mistake(fmt::format("{} events are more than the limit of {}", events.size(), kMaxEvents));
+  }
+  job.plan = TRY(query::compile(options.query));
+  for (events::Event& event : events) {
+    if (std::any_of(job.samplings.begin(), job.samplings.end(),
+                    [&](const Sampling& earlier) { return earlier.event.name == event.name; })) {
+      return mistake(fmt::format("the event '{}' is given twice", event.name), "give it once");
+    }
+    job.samplings.push_back(TRY(plan_sampling(std::move(event), job.plan, options, job.max_rate)));
+  }
+  if (falls_back) {
+    job.samplings.front().notes.emplace_back("this machine cannot sample cycles, so cpu-clock is used");
+  }
+  job.possible_cpus = TRY(bpfsamp::possible_cpus());
+  std::random_device entropy;
+  job.seed = uint64_t{entropy()} << 32 | entropy();
+  return job;
+}
+
+bool Job::names_cgroups() const {
+  return !options.scope.selectors.empty() ||
+         (NeededInputs(plan).all() & INPUT_BIT(INPUT_CGROUP)) != 0;
+}
+
+bool Job::names_addresses() const {
+  return (NeededInputs(plan).all() & INPUT_BIT(INPUT_CODE)) != 0 ||
+         plan.has(query::Column::Kind::kStack) || plan.has(query::Column::Kind::kDataSym);
+}
+
+std::vector<uint8_t> Job::operands() const {
+  if (plan.comm_tests.empty() && plan.cgroup_tests.empty() && plan.code_tests.empty()) return {};
+  std::vector<uint8_t> words{offsetof(query_frame, missing) / 8};
+  const auto add = [&words](size_t offset, uint64_t mask) {
+    for (int bit = 0; bit < 64; ++bit) {
+      if ((mask >> bit & 1) != 0) words.push_back(offset / 8 + bit);
+    }
+  };
+  add(offsetof(query_frame, inputs), NeededInputs(plan).all() & (INPUT_BIT(INPUT_COMM_VERDICT) - 1));
+  add(offsetof(query_frame, registers), plan.registers);
+  for (size_t i = 0; i < plan.vector_words.size(); ++i) add(offsetof(query_frame, vectors) + i * 8, 1);
+  return words;
+}
+
+}  // namespace bpfsamp::sampler

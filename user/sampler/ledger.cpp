@@ -1,0 +1,162 @@
+#include "sampler/ledger.h"
+
+#include <algorithm>
+#include <array>
+
+namespace bpfsamp::sampler {
+namespace {
+
+constexpr std::array<const char*, LOSS_COUNT> kLossNames = {"ring_full", "program_busy"};
+
+uint64_t hash_of(const Key& key) {
+  uint64_t hash = hash_add(key.end, key.words.size() << 8);
+  hash = hash_add(hash, key.precise_leaf);
+  for (const uint64_t word : key.words) hash = hash_add(hash, word);
+  if (key.data) {
+    hash = hash_add(hash, std::hash<std::string>{}(key.data->region));
+    hash = hash_add(hash, key.data->image ? key.data->image->id : 0);
+    hash = hash_add(hash, key.data->image_offset);
+  }
+  return hash;
+}
+
+void add_reason(profile::Reasons& reasons, const char* name, uint64_t count) {
+  if (count != 0) reasons[name] += count;
+}
+
+}  // namespace
+
+lane_counts kernel_counts(const Program& program) {
+  lane_counts sum{};
+  for (const lane& each : program.lanes()) {
+    sum.periods += shared_load(each.counts.periods);
+    sum.seen += shared_load(each.counts.seen);
+    sum.filtered += shared_load(each.counts.filtered);
+    sum.throttled += shared_load(each.counts.throttled);
+    for (int loss = 0; loss < LOSS_COUNT; ++loss) sum.lost[loss] += shared_load(each.counts.lost[loss]);
+  }
+  sum.seen += sum.lost[LOSS_BUSY];  // Those never had a lane to be seen in.
+  return sum;
+}
+
+Ledger::Tenant Ledger::tenant_for(const Decoded& decoded) {
+  Tenant tenant{.hist_value = decoded.hist_value.value_or(0),
+                .has_one_value = decoded.hist_value.has_value(),
+                .fate = decoded.fate};
+  if (decoded.fate != Decoded::Fate::kCounted) return tenant;
+  std::shared_ptr<Account>& account = accounts_[hash_of(decoded.key)];
+  if (!account) {
+    account = std::make_shared<Account>(Account{decoded.key});
+    pending_bytes_ += sizeof(Account) + decoded.key.words.size() * 8;
+  }
+  tenant.account = account;
+  return tenant;
+}
+
+void Ledger::post(const record& head, const Decoded& decoded, size_t bytes) {
+  ++records_;
+  record_bytes_ += bytes;
+  Tenant newcomer = tenant_for(decoded);
+  if ((head.flags & RECORD_UNFINISHED) != 0) {
+    ++unfinished_;
+    credit(newcomer, {.counted = {1, head.period}});
+    return;
+  }
+  const size_t slots_per_lane = program_.slots().size() / program_.lanes().size();
+  Tenant& tenant = tenants_[head.lane * slots_per_lane + head.slot];
+  credit(tenant, {head.before, head.spread_before});
+  newcomer.credited = head.before;
+  newcomer.low_sum = head.spread_before.low_sum;
+  newcomer.high_sum = head.spread_before.high_sum;
+  tenant = std::move(newcomer);
+}
+
+void Ledger::credit(Tenant& tenant, const Mark& mark) {
+  // A mark from before the slot changed hands: the record of that change has settled it.
+  if (mark.counted.samples <= tenant.credited.samples) return;
+  const uint64_t samples = mark.counted.samples - tenant.credited.samples;
+  if (tenant.fate == Decoded::Fate::kFiltered) filtered_ += samples;
+  if (tenant.fate == Decoded::Fate::kUnknownCgroup) unknown_cgroup_ += samples;
+  if (tenant.account) {
+    using Wide = unsigned __int128;
+    Counts& counts = tenant.account->counts;
+    counts.samples += samples;
+    counts.total += mark.counted.total - tenant.credited.total;
+    const bool one = tenant.has_one_value;
+    counts.hist_sum += one ? Wide{tenant.hist_value} * samples
+                           : (Wide{mark.values.high_sum - tenant.high_sum} << 32) +
+                                 (mark.values.low_sum - tenant.low_sum);
+    counts.hist_min = std::min<uint64_t>(counts.hist_min, one ? tenant.hist_value : mark.values.min);
+    counts.hist_max = std::max<uint64_t>(counts.hist_max, one ? tenant.hist_value : mark.values.max);
+  }
+  tenant.credited = mark.counted;
+  tenant.low_sum = mark.values.low_sum;
+  tenant.high_sum = mark.values.high_sum;
+}
+
+void Ledger::observe() {
+  observed_.clear();
+  const std::span<const slot> slots = program_.slots();
+  const std::span<const spread> spreads = program_.spreads();
+  for (size_t index = 0; index < slots.size(); ++index) {
+    const tally& counted = slots[index].tally;
+    Mark mark;
+    mark.counted.samples = shared_load(counted.samples);
+    if (mark.counted.samples == 0) continue;
+    mark.counted.total = shared_load(counted.total);
+    if (!spreads.empty()) {
+      const spread& values = spreads[index];
+      mark.values = {shared_load(values.low_sum), shared_load(values.high_sum),
+                     shared_load(values.min), shared_load(values.max)};
+    }
+    // Skips a slot that a program is changing just now; the next window has its samples.
+    if (shared_load(slots[index].begun) == static_cast<uint32_t>(mark.counted.samples)) observed_.emplace_back(index, mark);
+  }
+}
+
+void Ledger::add_kernel_counts(profile::Accounting& accounting) {
+  const lane_counts now = kernel_counts(program_);
+  accounting.filtered += now.filtered - reported_.filtered;
+  accounting.periods_seen = now.periods - reported_.periods;
+  add_reason(accounting.details, "throttled", now.throttled - reported_.throttled);
+  for (int loss = 0; loss < LOSS_COUNT; ++loss) {
+    add_reason(accounting.lost, kLossNames[loss], now.lost[loss] - reported_.lost[loss]);
+  }
+  reported_ = now;
+}
+
+EventBatch Ledger::close_window(bool last) {
+  for (const auto& [index, mark] : observed_) credit(tenants_[index], mark);
+  observed_ = {};
+
+  EventBatch batch;
+  profile::Accounting& accounting = batch.accounting;
+  for (auto next = accounts_.begin(); next != accounts_.end();) {
+    const auto current = next++;
+    const std::shared_ptr<Account>& account = current->second;
+    const bool has_slot = account.use_count() > 1;
+    if (account->counts.samples != 0) {
+      accounting.counted += account->counts.samples;
+      batch.rows.push_back({{account, &account->key}, std::exchange(account->counts, {})});
+    }
+    if (!has_slot) accounts_.erase(current);
+  }
+  pending_bytes_ = 0;
+
+  accounting.filtered = std::exchange(filtered_, 0);
+  add_kernel_counts(accounting);
+  explained_ += accounting.filtered + accounting.counted + accounting.lost_total();
+  // The kernel counts what it sees apart from all else, so a fault here cannot stay silent.
+  if (last && reported_.seen > explained_) {
+    accounting.lost["unexplained"] = reported_.seen - explained_;
+    explained_ = reported_.seen;
+  }
+  add_reason(accounting.lost, "cgroup_not_yet_known", std::exchange(unknown_cgroup_, 0));
+  accounting.seen = accounting.filtered + accounting.counted + accounting.lost_total();
+  accounting.details["ring_records"] = std::exchange(records_, 0);
+  accounting.details["ring_bytes"] = std::exchange(record_bytes_, 0);
+  accounting.details["unwound_in_userspace"] = std::exchange(unfinished_, 0);
+  return batch;
+}
+
+}  // namespace bpfsamp::sampler

@@ -1,0 +1,73 @@
+#pragma once
+
+#include <memory>
+#include <vector>
+
+#include <absl/container/flat_hash_map.h>
+
+#include "sampler/decoder.h"
+#include "sampler/program.h"
+
+namespace bpfsamp::sampler {
+
+// Credits every sample of one event to a key or a fate, exactly once. It knows which key each
+// slot of the kernel's tables counts, and how much of the slot's count it has already credited.
+class Ledger {
+ public:
+  explicit Ledger(const Program& program) : program_(program) {}
+
+  void post(const record& head, const Decoded& decoded, size_t bytes);
+
+  // Reading the tables takes three steps, so that no count goes to the wrong key: observe(), post
+  // every record sent until then, and close_window().
+  void observe();
+  // `last` means that no program runs any more.
+  [[nodiscard]] EventBatch close_window(bool last);
+
+  [[nodiscard]] size_t pending_bytes() const { return pending_bytes_; }
+
+ private:
+  struct Account {
+    Key key;
+    Counts counts;
+  };
+  // A slot's running figures at one moment.
+  struct Mark {
+    tally counted{};
+    spread values{};
+  };
+  struct Tenant {
+    std::shared_ptr<Account> account;
+    tally credited{};
+    uint64_t low_sum = 0;
+    uint64_t high_sum = 0;
+    uint64_t hist_value = 0;
+    bool has_one_value = false;
+    Decoded::Fate fate = Decoded::Fate::kOutOfScope;
+  };
+
+  [[nodiscard]] Tenant tenant_for(const Decoded& decoded);
+  void credit(Tenant& tenant, const Mark& mark);
+  void add_kernel_counts(profile::Accounting& accounting);
+
+  const Program& program_;
+  absl::flat_hash_map<uint64_t, std::shared_ptr<Account>> accounts_;  // By the key's hash.
+  absl::flat_hash_map<size_t, Tenant> tenants_;                       // By slot.
+  std::vector<std::pair<size_t, Mark>> observed_;
+  size_t pending_bytes_ = 0;
+
+  // Of the open window.
+  uint64_t filtered_ = 0;
+  uint64_t unknown_cgroup_ = 0;
+  uint64_t records_ = 0;
+  uint64_t record_bytes_ = 0;
+  uint64_t unfinished_ = 0;
+
+  lane_counts reported_{};
+  uint64_t explained_ = 0;  // How many of the samples that the kernel saw have been reported.
+};
+
+// The sums over all lanes, since the start.
+[[nodiscard]] lane_counts kernel_counts(const Program& program);
+
+}  // namespace bpfsamp::sampler

@@ -1,0 +1,212 @@
+#include "sampler/program.h"
+
+#include <sys/stat.h>
+
+#include <algorithm>
+#include <cstdio>
+#include <cstdlib>
+
+#include <bpf/bpf.h>
+#include <bpf/libbpf.h>
+#include <fmt/core.h>
+#include <sampler.skel.h>
+
+#include "base/text.h"
+#include "sampler/kernel_guard.h"
+#include "sampler/splice.h"
+
+namespace bpfsamp::sampler {
+namespace {
+
+using events::Hook;
+
+constexpr uint32_t kUprobeLanes = 4;
+
+// The verifier's log level: 1 or 2 for its trace, 4 for its statistics.
+uint32_t debug_level() {
+  const char* level = std::getenv("BPFSAMP_DEBUG");
+  return level == nullptr ? 0 : parse_number(level).value_or(1);
+}
+
+int print_libbpf_message(libbpf_print_level /*level*/, const char* format, va_list arguments) {
+  return debug_level() != 0 ? std::vfprintf(stderr, format, arguments) : 0;
+}
+
+uint32_t nested_pid_namespace() {
+  constexpr ino_t kInitialNamespace = 0xEFFFFFFC;
+  struct stat status{};
+  if (stat("/proc/self/ns/pid", &status) != 0 || status.st_ino == kInitialNamespace) return 0;
+  return status.st_ino;
+}
+
+uint32_t only_mem_op(const events::Counter& counter) {
+  using Only = events::Counter::Only;
+  if (counter.only == Only::kAll) return 0;
+  return counter.only == Only::kLoads ? PERF_MEM_OP_LOAD : PERF_MEM_OP_STORE;
+}
+
+settings choose_settings(const Job& job, size_t event, const Reach& reach, const Sizes& sizes) {
+  const Sampling& sampling = job.samplings[event];
+  const events::Counter& counter = sampling.event.counters.front();
+  const NeededInputs needed(job.plan);
+  const std::vector<uint8_t> operands = job.operands();
+  settings chosen{};
+  chosen.seed = job.seed;
+  chosen.event = event;
+  chosen.every = sampling.period;
+  chosen.wake_gap_ns = job.options.continuous ? 250'000'000 : 2'000'000;
+  chosen.lanes_per_cpu = sampling.event.hook == Hook::kUprobe ? kUprobeLanes : 1;
+  chosen.bucket_mask = std::max<size_t>(sizes.table_slots / 2, 1) - 1;
+  chosen.space_mask = sizes.spaces - 1;
+  chosen.ring_bytes = sizes.ring_bytes;
+  chosen.pid_namespace = nested_pid_namespace();
+
+  chosen.early_inputs = needed.early;
+  chosen.late_inputs = needed.late;
+  chosen.key_words = job.plan.key_words;
+  chosen.key_area = std::max<size_t>(job.plan.key_words, operands.size());
+  chosen.operand_count = operands.size();
+  std::copy(operands.begin(), operands.end(), chosen.operands);
+  chosen.keys_per_process = job.plan.has(query::Column::Kind::kDataSym);
+  chosen.hist = job.plan.hist.has_value();
+
+  // An idle CPU's time is nobody's CPU time.
+  chosen.skip_idle = sampling.is_clock && !reach.follows_threads();
+  chosen.skip_user = sampling.skip_user;
+  chosen.skip_kernel = sampling.skip_kernel;
+  chosen.only_mem_op = only_mem_op(counter);
+  chosen.check_cpu = !reach.scope().cpus.empty();
+  chosen.check_member = reach.checks_members(sampling.event);
+  chosen.check_selectors = !reach.scope().selectors.empty();
+
+  chosen.stacks = job.plan.has(query::Column::Kind::kStack);
+  chosen.kernel_stacks = !sampling.skip_kernel;
+  chosen.may_read_user = !user_reads_can_hang_here();
+  chosen.precise = sampling.precise;
+  if (chosen.precise && chosen.stacks) chosen.late_inputs |= INPUT_BIT(INPUT_CODE);
+  chosen.ip_from_data = counter.driver == events::Counter::Driver::kPower;
+  chosen.split_weight = (counter.attr.sample_type & PERF_SAMPLE_WEIGHT_STRUCT) != 0;
+  chosen.watch_throttling = sampling.watch_throttling;
+  return chosen;
+}
+
+bpf_program* entry_point(const sampler_bpf& object, Hook hook) {
+  if (hook == Hook::kOverflow) return object.progs.on_overflow;
+  return hook == Hook::kTracepoint ? object.progs.on_tracepoint : object.progs.on_uprobe;
+}
+
+// The shared maps need each hook once, so it comes with the first event that calls for it.
+std::vector<bpf_program*> hook_programs(const sampler_bpf& object, const Job& job, size_t event,
+                                        const Reach& reach) {
+  std::vector<bpf_program*> programs;
+  if (event == 0 && job.names_addresses()) programs.push_back(object.progs.on_new_area);
+  const auto first_with_members =
+      std::find_if(job.samplings.begin(), job.samplings.end(),
+                   [&](const Sampling& sampling) { return reach.checks_members(sampling.event); });
+  if (first_with_members == job.samplings.begin() + static_cast<ptrdiff_t>(event)) {
+    programs.push_back(object.progs.on_fork);
+    if (reach.from_exec()) programs.push_back(object.progs.on_exec);
+  }
+  return programs;
+}
+
+Status add_query(bpf_program* program, const query::Plan& plan) {
+  std::vector<bpf_insn> spliced =
+      TRY(splice_query({bpf_program__insns(program), bpf_program__insn_cnt(program)}, plan));
+  if (bpf_program__set_insns(program, spliced.data(), spliced.size()) != 0) {
+    return system_failure("cannot add the query to the BPF program");
+  }
+  return {};
+}
+
+Unexpected load_failure(int error_number) {
+  if (error_number == EPERM || error_number == ENOMEM || error_number == EMFILE) {
+    return bpf_failure("cannot load the BPF program", error_number);
+  }
+  if (access("/sys/kernel/btf/vmlinux", R_OK) != 0) {
+    return failure("this kernel does not describe its types in /sys/kernel/btf/vmlinux",
+                   "mount sysfs, or boot a kernel built with CONFIG_DEBUG_INFO_BTF");
+  }
+  return failure(system_failure("the kernel refused the BPF program", error_number).value().cause,
+                 "bpfsamp needs Linux 6.1 or later, CAP_BPF and CAP_PERFMON, and no confidentiality "
+                 "lockdown; bpfsamp doctor checks these, and BPFSAMP_DEBUG=1 shows the kernel's log");
+}
+
+}  // namespace
+
+void Program::Destroy::operator()(sampler_bpf* object) const { sampler_bpf::destroy(object); }
+
+Status Program::create_tables(const Job& job, const Sampling& sampling, const Reach& reach,
+                              const settings& chosen) {
+  const size_t lane_count = job.cpu_count() * chosen.lanes_per_cpu;
+  const size_t bucket_count = lane_count * (chosen.bucket_mask + 1);
+  lanes_ = TRY(MappedArray::create<lane>("bpfsamp_lanes", lane_count));
+  buckets_ = TRY(MappedArray::create<bucket>("bpfsamp_buckets", bucket_count));
+  if (chosen.hist) {
+    spreads_ = TRY(MappedArray::create<spread_bucket>("bpfsamp_spreads", bucket_count));
+  }
+  for (size_t index = 0; index < lane_count; ++index) {
+    const int cpu = static_cast<int>(index / chosen.lanes_per_cpu);
+    lane& its_lane = lanes_.as<lane>()[index];
+    its_lane.cpu_out_of_scope = !reach.includes_cpu(cpu);
+    for (const events::Counter& counter : sampling.event.counters) {
+      if (counts_on(counter, cpu)) its_lane.unsupplied = unsupplied_inputs(counter);
+    }
+  }
+  return {};
+}
+
+Result<Program> Program::load(const Job& job, size_t event, const Reach& reach,
+                              const SharedMaps& shared) {
+  const Sampling& sampling = job.samplings[event];
+  const int cgroup = TRY(reach.checked_cgroup(sampling.event));
+  settings chosen = choose_settings(job, event, reach, shared.sizes);
+  chosen.check_cgroup = cgroup >= 0;
+
+  Program program;
+  program.key_area_ = chosen.key_area;
+  TRY(program.create_tables(job, sampling, reach, chosen));
+  libbpf_set_print(print_libbpf_message);
+  program.object_.reset(sampler_bpf::open());
+  if (!program.object_) return system_failure("cannot open the BPF object");
+  sampler_bpf& object = *program.object_;
+  object.rodata->settings = chosen;
+  for (const auto& [map, fd] : {std::pair{object.maps.lanes, program.lanes_.fd()},
+                                {object.maps.buckets, program.buckets_.fd()},
+                                {object.maps.spreads, program.spreads_.fd()},
+                                {object.maps.caches, shared.caches.fd()},
+                                {object.maps.spaces, shared.spaces.fd()},
+                                {object.maps.members, shared.members.fd()},
+                                {object.maps.rings, shared.ring_directory.get()}}) {
+    if (fd >= 0 && bpf_map__reuse_fd(map, fd) != 0) return load_failure(errno);
+  }
+
+  bpf_program* entry = entry_point(object, sampling.event.hook);
+  const std::vector<bpf_program*> hooks = hook_programs(object, job, event, reach);
+  bpf_program* each = nullptr;
+  bpf_object__for_each_program(each, object.obj) {
+    bpf_program__set_autoload(each, each == entry || std::count(hooks.begin(), hooks.end(), each) > 0);
+  }
+  TRY(add_query(entry, job.plan));
+  bpf_program__set_log_level(entry, debug_level());
+  if (sampler_bpf::load(&object) != 0) return load_failure(errno);
+  program.fd_ = bpf_program__fd(entry);
+
+  const uint32_t only_key = 0;
+  if (cgroup >= 0 &&
+      bpf_map_update_elem(bpf_map__fd(object.maps.scope_cgroup), &only_key, &cgroup, 0) != 0) {
+    return bpf_failure("cannot limit the BPF program to the cgroup", errno);
+  }
+  for (const bpf_program* hook : hooks) {
+    const std::string section = bpf_program__section_name(hook);
+    const std::string tracepoint = section.substr(section.find('/') + 1);
+    Fd link(bpf_raw_tracepoint_open(tracepoint.c_str(), bpf_program__fd(hook)));
+    if (!link.valid()) return bpf_failure("cannot attach to the tracepoint " + tracepoint, errno);
+    program.hooks_.push_back(std::move(link));
+  }
+  return program;
+}
+
+size_t Program::bytes() const { return lanes_.bytes() + buckets_.bytes() + spreads_.bytes(); }
+
+}  // namespace bpfsamp::sampler

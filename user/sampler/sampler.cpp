@@ -1,0 +1,207 @@
+#include "sampler/sampler.h"
+
+#include <malloc.h>
+#include <sys/resource.h>
+
+#include <algorithm>
+
+#include <fmt/core.h>
+
+#include "base/files.h"
+#include "base/time.h"
+#include "sampler/drain.h"
+#include "sampler/kernel_guard.h"
+#include "sampler/namer.h"
+
+namespace bpfsamp::sampler {
+namespace {
+
+constexpr size_t kTakeAboveBytes = 4 * kMiB;
+constexpr int kAttachAttempts = 5;
+
+// Counters take a descriptor for each event and each CPU or thread.
+void raise_descriptor_limit() {
+  rlimit limit{};
+  if (getrlimit(RLIMIT_NOFILE, &limit) != 0) return;
+  limit.rlim_cur = limit.rlim_max;
+  setrlimit(RLIMIT_NOFILE, &limit);
+}
+
+profile::EventProfile describe(const Sampling& sampling, const query::Plan& plan) {
+  profile::EventProfile event{.name = sampling.event.name,
+                              .frequency = sampling.frequency,
+                              .period = sampling.period,
+                              .notes = sampling.notes};
+  if (sampling.is_clock) event.unit = "nanoseconds";
+  for (const query::Column& column : plan.columns) event.keys.push_back(column.title);
+  if (plan.hist) {
+    event.hist = plan.hist->title;
+    event.hist_is_float = plan.hist->type == query::NumberType::kFloat;
+  }
+  if (plan.has(query::Column::Kind::kStack) && user_reads_can_hang_here()) {
+    event.notes.emplace_back(
+        "user stacks are cut to one frame, because reading them can hang this kernel; "
+        "Linux 6.1.36, 6.3.10 and 6.4 have the fix");
+  }
+  return event;
+}
+
+}  // namespace
+
+// In the order of their making. Each part may refer to those above it.
+struct Sampler::State {
+  Job job;
+  Reach reach;
+  symbols::Symbolizer symbolizer;
+  std::unique_ptr<containers::Directory> cgroups;
+  std::optional<SharedMaps> maps;
+  std::vector<Program> programs;
+  std::unique_ptr<process::Tracker> tracker;
+  std::optional<Counters> counters;
+  std::unique_ptr<Drain> drain;
+
+  uint64_t window_start_ns = 0;
+  std::optional<uint64_t> stop_ns;
+
+  State(Job its_job, Reach its_reach)
+      : job(std::move(its_job)),
+        reach(std::move(its_reach)),
+        symbolizer(job.options.all_source_lines || job.plan.has(query::Column::Kind::kSrcline)
+                       ? symbols::Symbolizer::Detail::kFull
+                       : symbols::Symbolizer::Detail::kCheap) {}
+
+  Status find_cgroups() {
+    if (!job.names_cgroups()) return {};
+    cgroups = TRY(containers::Directory::create(job.options.host_root));
+    return job.options.continuous ? Status{} : cgroups->require_match(reach.scope().selectors);
+  }
+
+  Status load_programs() {
+    const bool with_members =
+        std::any_of(job.samplings.begin(), job.samplings.end(),
+                    [this](const Sampling& each) { return reach.checks_members(each.event); });
+    programs.clear();
+    maps = TRY(SharedMaps::create(job, with_members));
+    if (with_members) {
+      maps->cache().held_command = reach.scope().held_command;
+      for (const pid_t pid : reach.scope().pids) maps->add_member(pid);
+    }
+    std::vector<int> fds;
+    for (size_t event = 0; event < job.samplings.size(); ++event) {
+      programs.push_back(TRY(Program::load(job, event, reach, *maps)));
+      fds.push_back(programs.back().fd());
+    }
+    counters.emplace(job, reach, std::move(fds));
+    malloc_trim(0);  // libbpf has read and dropped the kernel's type information.
+    return {};
+  }
+
+  Status open_events(const std::vector<pid_t>& threads) {
+    if (job.names_addresses()) {
+      tracker = TRY(process::Tracker::create(
+          {.threads = threads,
+           .from_exec = reach.from_exec(),
+           .cgroup_fd = reach.counter_cgroup(),
+           .data_mappings = job.plan.has(query::Column::Kind::kDataSym),
+           .eager = !job.options.continuous && reach.scope().selectors.empty() &&
+                    (reach.follows_threads() || reach.scope().pids.empty()),
+           .on_kernel_symbol = [this](uint64_t address, uint32_t size, std::string name) {
+             symbolizer.add_kernel_symbol(address, size, std::move(name));
+           }}));
+    }
+    return counters->open(threads);
+  }
+
+  // A thread that starts while counters are being opened may or may not have inherited one.
+  // So this tries until none did, and else counts on every CPU and lets BPF choose.
+  Status attach() {
+    for (int attempt = 0; reach.follows_threads() && attempt < kAttachAttempts; ++attempt) {
+      const std::vector<pid_t> before = reach.list_threads();
+      if (before.empty()) return failure("the process ended before sampling could begin");
+      TRY(open_events(before));
+      const std::vector<pid_t> after = reach.list_threads();
+      if (std::includes(before.begin(), before.end(), after.begin(), after.end())) return {};
+    }
+    if (reach.follows_threads()) {
+      reach.use_cpu_counters();
+      TRY(load_programs());
+    }
+    return open_events({});
+  }
+
+  std::vector<std::string> notes_since_start() {
+    std::vector<std::string> notes = drain->take_problems();
+    for (std::string& warning : symbolizer.take_warnings()) notes.push_back(std::move(warning));
+    if (const uint64_t rate = kernel_max_rate(); rate < job.max_rate) {
+      notes.push_back(fmt::format(
+          "the kernel lowered kernel.perf_event_max_sample_rate from {} to {} Hz while sampling",
+          std::exchange(job.max_rate, rate), rate));
+    }
+    return notes;
+  }
+};
+
+Sampler::Sampler(std::unique_ptr<State> state) : state_(std::move(state)) {}
+
+Sampler::~Sampler() = default;
+
+Status Sampler::check(const Options& options) {
+  TRY(Job::make(options));
+  return {};
+}
+
+Result<std::unique_ptr<Sampler>> Sampler::start(const Options& options) {
+  raise_descriptor_limit();
+  Job job = TRY(Job::make(options));
+  Reach reach = TRY(Reach::of(options.scope));
+  auto state = std::make_unique<State>(std::move(job), std::move(reach));
+  TRY(state->find_cgroups());
+  TRY(state->load_programs());
+  TRY(state->attach());
+  state->window_start_ns = monotonic_ns();
+  state->drain = TRY(Drain::start({state->job, *state->maps, state->programs, *state->counters,
+                                   state->tracker.get(), state->cgroups.get(), state->symbolizer}));
+  return std::unique_ptr<Sampler>(new Sampler(std::move(state)));
+}
+
+void Sampler::stop() {
+  if (!state_->stop_ns) state_->stop_ns = monotonic_ns();
+  state_->drain->stop();
+}
+
+profile::Profile Sampler::take() {
+  State& state = *state_;
+  const uint64_t end_ns = state.stop_ns.value_or(monotonic_ns());
+  const uint64_t start_ns = std::exchange(state.window_start_ns, end_ns);
+  std::vector<profile::EventProfile> events;
+  for (const Sampling& sampling : state.job.samplings) {
+    events.push_back(describe(sampling, state.job.plan));
+  }
+  profile::Profile profile =
+      name_batch(state.drain->collect(), std::move(events), state.job, state.symbolizer);
+  for (std::string& note : state.notes_since_start()) {
+    profile.events.front().notes.push_back(std::move(note));
+  }
+  profile.start_unix_ns = unix_ns() - (monotonic_ns() - start_ns);
+  profile.duration_ns = end_ns - start_ns;
+  profile.scope = state.reach.describe();
+  return profile;
+}
+
+Sampler::Progress Sampler::progress() const {
+  Progress progress{.wants_take = state_->drain->pending_bytes() > kTakeAboveBytes};
+  for (const Program& program : state_->programs) {
+    const lane_counts counts = kernel_counts(program);
+    progress.seen += counts.seen;
+    for (const uint64_t lost : counts.lost) progress.lost += lost;
+  }
+  return progress;
+}
+
+uint64_t Sampler::kernel_memory_bytes() const {
+  uint64_t bytes = state_->maps->bytes();
+  for (const Program& program : state_->programs) bytes += program.bytes();
+  return bytes;
+}
+
+}  // namespace bpfsamp::sampler
