@@ -13,9 +13,11 @@ else()
 endif()
 
 set(flags -target bpfel -mcpu=v3 -O2 -g -Wall -Wextra -Wno-unused-parameter
-  $<$<BOOL:${BPFSAMP_WERROR}>:-Werror> -D__TARGET_ARCH_${arch}
+  $<IF:$<BOOL:${BPFSAMP_WERROR}>,-Werror,-Wno-error> -D__TARGET_ARCH_${arch}
   -ffile-prefix-map=${PROJECT_SOURCE_DIR}/= -I${PROJECT_SOURCE_DIR}/include
   -idirafter ${BPFSAMP_ASM_INCLUDE} -idirafter ${BPFSAMP_LIBBPF_INCLUDE})
+list(JOIN flags "\n" flag_lines)
+file(GENERATE OUTPUT flags.txt CONTENT "${flag_lines}\n")  # For clang-tidy.
 set(generated ${PROJECT_BINARY_DIR}/generated)
 file(MAKE_DIRECTORY ${generated})
 

@@ -31,6 +31,10 @@ void bind(CLI::App& app, const Option& option) {
     bound->multi_option_policy(CLI::MultiOptionPolicy::TakeAll);
     if (is_positional(option)) bound->expected(0, -1)->allow_extra_args();
   }
+  if (!is_positional(option) && !option.value_name.empty()) {
+    // An unset shell variable must not turn --cgroup "$GROUP" into the whole machine.
+    bound->check([](const std::string& value) { return trim(value).empty() ? "is empty" : ""; });
+  }
   if (!option.value_name.empty()) {
     bound->type_name("")->option_text(is_positional(option) ? " " : option.value_name);
   }
@@ -55,13 +59,33 @@ Unexpected unexpected_argument(const Command& command, const std::string& argume
                             fmt::format("see bpfsamp {} --help", command.name)));
 }
 
-// Everything after "--" goes untouched to the list of positional arguments.
-std::vector<std::string> cut_tail(std::vector<std::string>& arguments) {
-  const auto dashes = std::find(arguments.begin(), arguments.end(), "--");
-  if (dashes == arguments.end()) return {};
-  std::vector<std::string> tail(dashes + 1, arguments.end());
-  arguments.erase(dashes, arguments.end());
-  return tail;
+bool takes_next_argument(const Command& command, const std::string& argument) {
+  const auto needs_value = [&command](std::string_view name) {
+    return std::any_of(command.options.begin(), command.options.end(), [&](const Option& option) {
+      const std::vector<std::string_view> names = split(option.names, ',');
+      return !option.value_name.empty() && std::count(names.begin(), names.end(), name) > 0;
+    });
+  };
+  if (argument.starts_with("--")) return needs_value(argument);
+  for (size_t i = 1; i < argument.size(); ++i) {  // As in -gF 99, but not -gF99.
+    if (needs_value(std::string{'-', argument[i]})) return i + 1 == argument.size();
+  }
+  return false;
+}
+
+// Cuts off what goes untouched to the list of positional arguments.
+std::vector<std::string> cut_tail(const Command& command, std::vector<std::string>& arguments) {
+  for (auto next = arguments.begin(); next != arguments.end(); ++next) {
+    if (*next == "--" || (command.options_end_at_positional && !next->starts_with('-'))) {
+      std::vector<std::string> tail(*next == "--" ? next + 1 : next, arguments.end());
+      arguments.erase(next, arguments.end());
+      return tail;
+    }
+    if (next->starts_with('-') && takes_next_argument(command, *next) && ++next == arguments.end()) {
+      break;
+    }
+  }
+  return {};
 }
 
 std::vector<std::string>* positional_list(const Command& command) {
@@ -85,14 +109,13 @@ void print_overview(const std::vector<Command>& commands) {
 Result<const Command*> parse_options(const Command& command, std::vector<std::string> arguments) {
   CLI::App app(command.summary, "bpfsamp " + command.name);
   app.allow_extras();
-  app.positionals_at_end(command.options_end_at_positional);
   for (const Option& option : command.options) bind(app, option);
   if (!command.examples.empty()) {
     app.footer(fmt::format("Examples:\n  {}", fmt::join(command.examples, "\n  ")));
   }
   std::vector<std::string>* positionals = positional_list(command);
   std::vector<std::string> tail;
-  if (positionals != nullptr) tail = cut_tail(arguments);
+  if (positionals != nullptr) tail = cut_tail(command, arguments);
   std::reverse(arguments.begin(), arguments.end());
   try {
     app.parse(arguments);

@@ -1,0 +1,170 @@
+// Work with a known truth. The arguments are a list of steps, each a word and a number.
+#define _GNU_SOURCE
+#include <pthread.h>
+#include <stdint.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/mman.h>
+#include <sys/prctl.h>
+#include <sys/syscall.h>
+#include <sys/wait.h>
+#include <time.h>
+#include <unistd.h>
+
+#define KEEP __attribute__((noinline))
+#define REGION ((char*)0x200000000000)
+
+volatile uint64_t sink;
+volatile uint64_t watched;
+
+KEEP void probe(uint64_t a, uint64_t b) { sink = a + b; }
+
+KEEP void touch_pages(long pages) {
+  const long page = sysconf(_SC_PAGESIZE);
+  char* region = mmap(REGION, pages * page, PROT_READ | PROT_WRITE,
+                      MAP_PRIVATE | MAP_ANONYMOUS | MAP_FIXED_NOREPLACE, -1, 0);
+  if (region != REGION) abort();
+  madvise(region, pages * page, MADV_NOHUGEPAGE);
+  for (long i = 0; i < pages; ++i) ((volatile char*)region)[i * page + 8] = 1;
+  munmap(region, pages * page);
+}
+
+KEEP void known_arguments(long rounds) {
+  for (long i = 0; i < rounds; ++i) {
+    probe(0x2a, 0);
+    for (int k = 0; k < 2; ++k) probe(0xfedcba9876543210, 0);
+    for (int k = 0; k < 3; ++k) probe(UINT64_MAX, 0);
+  }
+}
+
+KEEP void ramp(long top) {
+  for (long i = 1; i <= top; ++i) probe(i, i % 2);
+}
+
+// The stack spells the path's 15 bits, lowest first, and the probe gets the path as well.
+void zero(uint64_t path, int bit);
+void one(uint64_t path, int bit);
+#define DESCEND(name, mark)                       \
+  KEEP void name(uint64_t path, int bit) {        \
+    if (bit == 15) {                              \
+      probe(path, 0);                             \
+    } else {                                      \
+      (path >> bit & 1 ? one : zero)(path, bit + 1); \
+    }                                             \
+    sink = mark;                                  \
+  }
+DESCEND(zero, 0)
+DESCEND(one, 1)
+
+KEEP void distinct_stacks(long count) {
+  for (long path = 0; path < count; ++path) zero(path, 0);
+}
+
+// Half of the calls have the argument 7, a quarter 9, and the others each their own.
+KEEP void heavy_and_light(long rounds) {
+  for (long i = 0; i < rounds; ++i) {
+    probe(7, 0);
+    probe(9, 0);
+    probe(7, 0);
+    probe(1000 + i, 0);
+  }
+}
+
+KEEP void recurse(long depth) {
+  if (depth > 1) {
+    recurse(depth - 1);
+  } else {
+    probe(0, 0);
+  }
+  sink = depth;
+}
+
+KEEP void spin(long milliseconds) {
+  struct timespec used;
+  clock_gettime(CLOCK_THREAD_CPUTIME_ID, &used);
+  const long end = used.tv_sec * 1000 + used.tv_nsec / 1000000 + milliseconds;
+  while (used.tv_sec * 1000 + used.tv_nsec / 1000000 < end) {
+    for (int i = 0; i < 200000; ++i) sink = i;
+    clock_gettime(CLOCK_THREAD_CPUTIME_ID, &used);
+  }
+}
+
+KEEP void system_calls(long count) {
+  for (long i = 0; i < count; ++i) syscall(SYS_getppid);
+}
+
+KEEP void writes(long count) {
+  for (long i = 0; i < count; ++i) watched = i;
+}
+
+// Says "ready", then waits for the file that $GO names.
+static void await(long unused) {
+  (void)unused;
+  puts("ready");
+  fflush(stdout);
+  while (access(getenv("GO"), F_OK) != 0) usleep(2000);
+}
+
+static void* worker(void* calls) {
+  prctl(PR_SET_NAME, "worker");
+  ramp((long)calls);
+  return NULL;
+}
+
+static void threads(long calls) {
+  pthread_t started[4];
+  for (int i = 0; i < 4; ++i) pthread_create(&started[i], NULL, worker, (void*)calls);
+  for (int i = 0; i < 4; ++i) pthread_join(started[i], NULL);
+}
+
+static void* early_worker(void* calls) {
+  await(0);
+  return worker(calls);
+}
+
+// One thread that exists before the go, and four that start after it.
+static void old_and_new_threads(long calls) {
+  pthread_t early;
+  pthread_create(&early, NULL, early_worker, (void*)calls);
+  pthread_join(early, NULL);
+  threads(calls);
+}
+
+static void children(long count) {
+  for (long i = 0; i < count; ++i) {
+    if (fork() == 0) {
+      probe(1, 0);
+      _exit(0);
+    }
+    wait(NULL);
+  }
+}
+
+static const struct {
+  const char* name;
+  void (*run)(long);
+} kSteps[] = {{"faults", touch_pages},
+              {"arguments", known_arguments},
+              {"ramp", ramp},
+              {"stacks", distinct_stacks},
+              {"heavy", heavy_and_light},
+              {"recurse", recurse},
+              {"spin", spin},
+              {"syscalls", system_calls},
+              {"writes", writes},
+              {"await", await},
+              {"threads", threads},
+              {"old-and-new-threads", old_and_new_threads},
+              {"children", children}};
+
+int main(int argc, char** argv) {
+  for (int i = 1; i + 1 < argc; i += 2) {
+    size_t step = 0;
+    while (strcmp(kSteps[step].name, argv[i]) != 0) {
+      if (++step == sizeof kSteps / sizeof kSteps[0]) return 2;
+    }
+    kSteps[step].run(atol(argv[i + 1]));
+  }
+  return 0;
+}

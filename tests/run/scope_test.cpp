@@ -1,0 +1,93 @@
+#include <csignal>
+
+#include "run/fixture.h"
+#include "support/cgroup.h"
+
+namespace bpfsamp::test {
+namespace {
+
+using Scope = Sampling;
+
+TEST_F(Scope, CommandIncludesDescendantsAndNobodyElse) {
+  const Child outsider({workload(), "ramp", "100000000000"});
+  const ReportEvent event = sample({"-e", probe_event(), "--by", "sym", "sh", "-c",
+                                    workload() + " threads 100 children 7; :"});
+  EXPECT_EQ(event.by("sym"), (Tally{{"probe", 407}}));
+}
+
+TEST_F(Scope, CommandIsSampledFromItsFirstInstruction) {
+  const ReportEvent event = sample({"-e", "page-faults:u", "--by", "comm,dso", workload()});
+  EXPECT_EQ(event.by("comm"), (Tally{{"workload", event.seen}}));
+  EXPECT_THAT(event.by("dso"), testing::Contains(testing::Key(testing::StartsWith("ld"))));
+}
+
+TEST_F(Scope, ProcessIncludesPresentAndFutureThreadsAndEndsWithIt) {
+  for (const std::string& event : {probe_event(), "uprobe:" + workload() + ":probe"}) {
+    std::remove((folder / "go").c_str());
+    Child target(waiting({"old-and-new-threads", "200"}));
+    await_ready(target);
+    Child sampler(run_to_file({"-e", event, "-p", std::to_string(target.pid())}));
+    await_sampling(sampler);
+    go();
+    ASSERT_EQ(sampler.wait().status, 0);
+    EXPECT_EQ(saved().with_stack("*;worker;ramp;probe"), 1000U) << event;
+  }
+}
+
+TEST_F(Scope, CgroupIncludesDescendantsAndNobodyElse) {
+  const TestCgroup parent("scope");
+  const TestCgroup child("scope/child");
+  const Child outsider({workload(), "ramp", "100000000000"});
+  for (const std::string& event : {probe_event(), "uprobe:" + workload() + ":probe"}) {
+    const ReportEvent result = sample(Arguments{"-e", event, "--cgroup", parent.path(), "--"} +
+                                      child.inside({workload(), "ramp", "250"}));
+    EXPECT_EQ(result.seen, 250U) << event;
+    EXPECT_EQ(result.with_stack("*;main;ramp;probe"), 250U) << event;
+  }
+}
+
+TEST_F(Scope, CpusNarrowAnotherScope) {
+  if (sysconf(_SC_NPROCESSORS_ONLN) < 2) GTEST_SKIP() << "needs two CPUs";
+  const TestCgroup group("cpus");
+  const std::string script = fmt::format("taskset -c 0 {0} ramp 30; taskset -c 1 {0} ramp 50", workload());
+  const ReportEvent event =
+      sample(Arguments{"-e", probe_event(), "--cgroup", group.path(), "-C", "1", "--by", "cpu", "--"} +
+             group.inside({"sh", "-c", script}));
+  EXPECT_EQ(event.by("cpu"), (Tally{{"1", 50}}));
+}
+
+TEST_F(Scope, TaskFieldsAreTheTasks) {
+  Child target(Arguments{"setpriv", "--reuid=4321"} + Arguments{"sh", "-c", "echo ready; while :; do :; done"});
+  await_ready(target);
+  const std::string pid = std::to_string(target.pid());
+  const ReportEvent event = sample({"-e", "cpu-clock", "-p", pid, "-d", "300ms", "--by", "pid,tid,uid,comm"});
+  ASSERT_EQ(event.rows.size(), 1U);
+  EXPECT_EQ(event.rows[0].key, (std::map<std::string, std::string>{
+                                   {"pid", pid}, {"tid", pid}, {"uid", "4321"}, {"comm", "sh"}}));
+}
+
+TEST_F(Scope, SignalsGiveTheFullReport) {
+  for (const int number : {SIGINT, SIGTERM, SIGHUP}) {
+    Child sampler(run_to_file(Arguments{"-e", probe_event()} + waiting({"ramp", "123", "await", "0"})));
+    await_ready(sampler);
+    sampler.signal(number);
+    EXPECT_EQ(sampler.wait().status, 128 + number);
+    EXPECT_EQ(saved().counted, 123U);
+    std::remove((folder / "out.json").c_str());
+  }
+}
+
+TEST_F(Scope, DurationEndsTheCommand) {
+  EXPECT_EQ(Child(run_to_file({"-d", "100ms", "sleep", "1000"})).wait().status, 0);
+}
+
+TEST_F(Scope, CommandKeepsItsStatusArgumentsAndSignals) {
+  const Outcome outcome = run(run_to_file(
+      {"--", "sh", "-c", "echo \"$@\"; grep SigBlk /proc/self/status; exit 7", "sh", "-e", "--", "[a,b]"}));
+  EXPECT_EQ(outcome.status, 7);
+  EXPECT_EQ(outcome.out, "-e -- [a,b]\nSigBlk:\t0000000000000000\n");
+  EXPECT_EQ(run(run_to_file({"echo", "-g", "--", "-a"})).out, "-g -- -a\n");
+}
+
+}  // namespace
+}  // namespace bpfsamp::test
