@@ -36,11 +36,11 @@ TEST_F(Scope, ProcessIncludesPresentAndFutureThreadsAndEndsWithIt) {
 
 TEST_F(Scope, CgroupIncludesDescendantsAndNobodyElse) {
   const TestCgroup parent("scope");
-  const TestCgroup child("scope/child");
+  const std::string child = parent.make("child");
   const Child outsider({workload(), "ramp", "100000000000"});
   for (const std::string& event : {probe_event(), "uprobe:" + workload() + ":probe"}) {
     const ReportEvent result = sample(Arguments{"-e", event, "--cgroup", parent.path(), "--"} +
-                                      child.inside({workload(), "ramp", "250"}));
+                                      in_cgroup(child, {workload(), "ramp", "250"}));
     EXPECT_EQ(result.seen, 250U) << event;
     EXPECT_EQ(result.with_stack("*;main;ramp;probe"), 250U) << event;
   }

@@ -1,0 +1,31 @@
+#pragma once
+
+#include <functional>
+#include <string>
+#include <vector>
+
+#include "support/process.h"
+
+namespace bpfsamp::benchmark {
+
+using test::Arguments;
+
+struct Tool {
+  std::string name;
+  bool frame_pointers = true;                      // Of the spinner that it profiles.
+  std::function<Arguments(const Arguments&)> run;  // The call that profiles a command.
+  Arguments report;                                // A second step, if it needs one.
+};
+
+struct Cost {
+  double interruption_ns = 0;  // The median.
+  double cpu_seconds = 0;      // The tool's own, from start to finished report.
+  double peak_mib = 0;         // Resident memory and BPF maps, each page counted once.
+  double wall_seconds = 0;
+};
+
+[[nodiscard]] Cost measure(const Tool& tool, const Arguments& command);
+[[nodiscard]] Cost measure_spinning(const Tool& tool, int milliseconds);
+[[nodiscard]] double quantile(std::vector<double> values, double fraction);
+
+}  // namespace bpfsamp::benchmark

@@ -1,0 +1,86 @@
+// spinner MILLISECONDS CPU: spins on the time-stamp counter under generated call chains, and prints
+// the median length of its interruptions in nanoseconds, their number, and its own CPU seconds.
+#define _GNU_SOURCE
+#include <sched.h>
+#include <stdint.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <time.h>
+#include <x86intrin.h>
+
+enum { CHAINS = 300, SHORTEST = 12, LONGEST = 44, FUNCTIONS = 64 };  // main and libc add 4 frames.
+enum { GAP_TICKS = 3000, TICKS_PER_CHAIN = 400000, TICKS_PER_BIN = 8, BINS = 1 << 15 };
+
+typedef void Link(const uint8_t* rest);
+static Link* const kLinks[FUNCTIONS + 1];
+static uint32_t histogram[BINS];
+
+__attribute__((noinline)) static void spin(const uint8_t* rest) {
+  (void)rest;
+  uint64_t last = __rdtsc();
+  for (const uint64_t end = last + TICKS_PER_CHAIN; last < end;) {
+    const uint64_t now = __rdtsc();
+    const uint64_t gap = now - last;
+    last = now;
+    if (gap > GAP_TICKS && gap / TICKS_PER_BIN < BINS) {
+      ++histogram[gap / TICKS_PER_BIN];
+      last = __rdtsc();
+    }
+  }
+}
+
+// Frames of 32 to 144 bytes.
+#define LINK(a, b)                                                     \
+  __attribute__((noinline)) static void link_##a##b(const uint8_t* rest) { \
+    volatile uint8_t locals[16 + (b) * 16];                            \
+    locals[0] = (a);                                                   \
+    kLinks[*rest](rest + 1);                                           \
+    locals[1] = locals[0];                                             \
+  }
+#define NAME(a, b) link_##a##b,
+#define ROW(X, a) X(a, 0) X(a, 1) X(a, 2) X(a, 3) X(a, 4) X(a, 5) X(a, 6) X(a, 7)
+#define ALL(X) ROW(X, 0) ROW(X, 1) ROW(X, 2) ROW(X, 3) ROW(X, 4) ROW(X, 5) ROW(X, 6) ROW(X, 7)
+ALL(LINK)
+static Link* const kLinks[FUNCTIONS + 1] = {ALL(NAME) spin};
+
+static double seconds(clockid_t clock) {
+  struct timespec now;
+  clock_gettime(clock, &now);
+  return (double)now.tv_sec + (double)now.tv_nsec / 1e9;
+}
+
+int main(int argc, char** argv) {
+  if (argc != 3) return 2;
+  cpu_set_t cpus;
+  CPU_ZERO(&cpus);
+  CPU_SET(atoi(argv[2]), &cpus);
+  sched_setaffinity(0, sizeof cpus, &cpus);
+
+  static uint8_t chains[CHAINS][LONGEST + 1];
+  srand(1);
+  for (int chain = 0; chain < CHAINS; ++chain) {
+    const int length = SHORTEST + rand() % (LONGEST - SHORTEST + 1);
+    for (int i = 0; i < length; ++i) chains[chain][i] = rand() % FUNCTIONS;
+    chains[chain][length] = FUNCTIONS;
+  }
+
+  const double start = seconds(CLOCK_MONOTONIC);
+  const uint64_t first_tick = __rdtsc();
+  double elapsed = 0;
+  while (elapsed < atof(argv[1]) / 1000) {
+    for (int i = 0; i < 100; ++i) {
+      const uint8_t* chain = chains[rand() % CHAINS];
+      kLinks[*chain](chain + 1);
+    }
+    elapsed = seconds(CLOCK_MONOTONIC) - start;
+  }
+  const double tick_ns = elapsed * 1e9 / (double)(__rdtsc() - first_tick);
+
+  uint64_t count = 0;
+  for (int bin = 0; bin < BINS; ++bin) count += histogram[bin];
+  int median = 0;
+  for (uint64_t below = histogram[0]; below < count / 2; below += histogram[median]) ++median;
+  printf("spinner: %.1f %lu %.6f\n", median * TICKS_PER_BIN * tick_ns, count,
+         seconds(CLOCK_PROCESS_CPUTIME_ID));
+  return 0;
+}
