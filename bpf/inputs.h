@@ -9,14 +9,14 @@
 enum hook { HOOK_OVERFLOW, HOOK_TRACEPOINT, HOOK_UPROBE };
 
 // Userspace replaces the middle instruction with a jump to the query's code and back.
-#define RUN_QUERY(splice, frame)                        \
-  ({                                                    \
-    __u64 result;                                       \
-    asm volatile("r1 = %1; r0 = %2; %0 = r0"            \
-                 : "=r"(result)                         \
-                 : "r"(frame), "i"(splice)              \
+#define RUN_QUERY(splice, frame)                                  \
+  ({                                                              \
+    __u64 result;                                                 \
+    asm volatile("r1 = %1; r0 = %2; %0 = r0"                      \
+                 : "=r"(result)                                   \
+                 : "r"(frame), "i"(splice)                        \
                  : "r0", "r1", "r2", "r3", "r4", "r5", "memory"); \
-    result;                                             \
+    result;                                                       \
   })
 
 enum {

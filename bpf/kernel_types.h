@@ -94,7 +94,8 @@ struct overflow {
 #define OPAQUE(variable) asm volatile("" : "+r"(variable))
 #define FRESH(place) (*(volatile typeof(place)*)&(place))
 
-// For choosing without a branch: the verifier then has one path to follow, and the CPU none to guess.
+// For choosing without a branch: the verifier then has one path to follow, and the CPU none to
+// guess.
 static __always_inline __u64 all_ones_unless_zero(__u64 value) {
   __s64 sign = value | -value;
   OPAQUE(sign);

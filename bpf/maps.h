@@ -10,13 +10,13 @@
 const volatile struct settings settings;
 
 // Userspace sets the sizes.
-#define MAPPED_ARRAY(name, value_type)       \
-  struct {                                   \
-    __uint(type, BPF_MAP_TYPE_ARRAY);        \
-    __uint(map_flags, BPF_F_MMAPABLE);       \
-    __uint(max_entries, 1);                  \
-    __uint(key_size, sizeof(__u32));         \
-    __uint(value_size, sizeof(value_type));  \
+#define MAPPED_ARRAY(name, value_type)      \
+  struct {                                  \
+    __uint(type, BPF_MAP_TYPE_ARRAY);       \
+    __uint(map_flags, BPF_F_MMAPABLE);      \
+    __uint(max_entries, 1);                 \
+    __uint(key_size, sizeof(__u32));        \
+    __uint(value_size, sizeof(value_type)); \
   } name SEC(".maps")
 
 // Each event has its own.

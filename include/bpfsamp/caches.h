@@ -58,7 +58,7 @@ struct space_mapping {
 
 // The code mappings of a process, at index pid & space_mask or at that index ^ 1.
 struct space {
-  __u64 stamp;    // Of the process, its image and the size of its code. 0 while invalid.
+  __u64 stamp;  // Of the process, its image and the size of its code. 0 while invalid.
   __u32 pid;
   __u32 version;  // Changes before every rewrite.
   struct space_mapping mappings[SPACE_MAPPINGS];

@@ -117,7 +117,7 @@ enum {
 // programs can be preempted. Each lane has its own table of slots.
 struct lane {
   struct lane_counts counts;
-  __u64 unsupplied;  // INPUT_BITs that this CPU's PMU never gives. Set by userspace.
+  __u64 unsupplied;        // INPUT_BITs that this CPU's PMU never gives. Set by userspace.
   __u32 cpu_out_of_scope;  // Likewise.
   __u32 busy;
   __u64 skipped;

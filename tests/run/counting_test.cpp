@@ -46,8 +46,9 @@ TEST_F(Counting, BreakpointGivesExactArguments) {
 }
 
 TEST_F(Counting, WatchpointNamesTheVariable) {
-  const ReportEvent event = sample({"-e", "mem:" + address_of("watched") + "/8:w", "--filter",
-                                    "mode == 'user'", "--by", "data_sym,sym", workload(), "writes", "300"});
+  const ReportEvent event =
+      sample({"-e", "mem:" + address_of("watched") + "/8:w", "--filter", "mode == 'user'", "--by",
+              "data_sym,sym", workload(), "writes", "300"});
   EXPECT_EQ(event.by("data_sym")["watched"], 300U);
   EXPECT_EQ(event.by("sym")["writes"], 300U);
 }
@@ -74,7 +75,8 @@ TEST_F(Counting, NamesWorkInFilters) {
 
 TEST_F(Counting, HistogramIsExactWhereItPromisesAndCloseElsewhere) {
   // Plain; with every slot evicted all the time; decided in userspace; unwound in userspace.
-  for (const Arguments& variant : {Arguments{}, {"--table-slots", "2"}, {"--filter", "sym == 'probe'"}, {"-g"}}) {
+  for (const Arguments& variant :
+       {Arguments{}, {"--table-slots", "2"}, {"--filter", "sym == 'probe'"}, {"-g"}}) {
     const ReportEvent event =
         sample(variant + Arguments{"-e", probe_event(), "--by", "sym", "--hist", "arg0", workload(),
                                    "ramp", "10000"});
@@ -92,7 +94,9 @@ TEST_F(Counting, HistogramIsExactWhereItPromisesAndCloseElsewhere) {
 
 TEST_F(Counting, SignedHistogram) {
   const auto hist = sample({"-e", probe_event(), "--by", "comm", "--hist", "signed(arg0 - 101)",
-                            workload(), "ramp", "150"}).rows.at(0).hist;
+                            workload(), "ramp", "150"})
+                        .rows.at(0)
+                        .hist;
   EXPECT_EQ(hist.at("min"), -100);
   EXPECT_EQ(hist.at("max"), 49);
   EXPECT_EQ(hist.at("sum"), -3825);
@@ -114,8 +118,9 @@ TEST_F(Counting, TwentyThousandStacksAreNeitherLostNorMixed) {
 }
 
 TEST_F(Counting, HeavyRowsSurviveTinyTablesAndRings) {
-  const ReportEvent event = sample({"-e", probe_event(), "--by", "arg0", "--table-slots", "8",
-                                    "--ring-kib", "4", "--max-keys", "10", workload(), "heavy", "20000"});
+  const ReportEvent event =
+      sample({"-e", probe_event(), "--by", "arg0", "--table-slots", "8", "--ring-kib", "4",
+              "--max-keys", "10", workload(), "heavy", "20000"});
   EXPECT_EQ(event.seen, 80000U);
   EXPECT_LE(event.rows.size(), 11U);
   Tally counts = event.by("arg0");
@@ -126,7 +131,9 @@ TEST_F(Counting, HeavyRowsSurviveTinyTablesAndRings) {
 
 TEST_F(Counting, DeepStacksAreWholeUpToTheLimit) {
   const auto stack_at = [](const char* depth) {
-    return sample({"-e", probe_event(), "--by", "stack", workload(), "recurse", depth}).rows.at(0).stack;
+    return sample({"-e", probe_event(), "--by", "stack", workload(), "recurse", depth})
+        .rows.at(0)
+        .stack;
   };
   const auto whole = stack_at("1000");
   EXPECT_EQ(whole.front(), "_start");
@@ -140,10 +147,12 @@ TEST_F(Counting, ClockTotalIsTheTimeSpent) {
 }
 
 TEST_F(Counting, KernelFramesSitOnTheirUserStack) {
-  const ReportEvent event = sample({"-e", "cpu-clock", "-F", "4999", workload(), "faults", "100000"});
+  const ReportEvent event =
+      sample({"-e", "cpu-clock", "-F", "4999", workload(), "faults", "100000"});
   const uint64_t in_fault = event.with_stack("*handle_mm_fault_\\[k\\]*");
   EXPECT_GT(in_fault, 20U);
-  EXPECT_GE(event.with_stack("_start;*;main;touch_pages;*handle_mm_fault_\\[k\\]*"), in_fault * 9 / 10);
+  EXPECT_GE(event.with_stack("_start;*;main;touch_pages;*handle_mm_fault_\\[k\\]*"),
+            in_fault * 9 / 10);
 }
 
 TEST_F(Counting, ModifiersChooseTheMode) {
@@ -168,7 +177,8 @@ TEST_F(Counting, GroupsAndListsCountEachEvent) {
 
 TEST_F(Counting, TracepointSeesOnlyTheCommand) {
   const Child outsider({workload(), "syscalls", "100000000000"});
-  const Arguments call{"-e", "syscalls:sys_enter_getppid", "sh", "-c", workload() + " syscalls 3000; :"};
+  const Arguments call{"-e", "syscalls:sys_enter_getppid", "sh", "-c",
+                       workload() + " syscalls 3000; :"};
   const ReportEvent event = sample(call);
   EXPECT_EQ(event.by("comm")["workload"], 3000U);
   EXPECT_EQ(event.with_stack("_start;*;main;system_calls;syscall*"), 3000U);
@@ -176,8 +186,8 @@ TEST_F(Counting, TracepointSeesOnlyTheCommand) {
 }
 
 TEST_F(Counting, UprobeCountsEveryThreadAndChild) {
-  const ReportEvent event = sample({"-e", "uprobe:" + workload() + ":probe", "--by", "comm,arg1", "-g",
-                                    workload(), "threads", "5000", "children", "20"});
+  const ReportEvent event = sample({"-e", "uprobe:" + workload() + ":probe", "--by", "comm,arg1",
+                                    "-g", workload(), "threads", "5000", "children", "20"});
   EXPECT_EQ(event.by("comm"), (Tally{{"worker", 20000}, {"workload", 20}})) << event.text;
   EXPECT_EQ(event.by("arg1")["0x1"], 10000U);
   EXPECT_EQ(event.with_stack("*;worker;ramp;probe"), 20000U);

@@ -46,7 +46,8 @@ TEST_F(Errors, MistakesNameTheirCause) {
 }
 
 TEST_F(Errors, UnwritableOutput) {
-  const Outcome outcome = run_bpfsamp({"run", "-o", "/no/such/x.json", "touch", folder / "started"});
+  const Outcome outcome =
+      run_bpfsamp({"run", "-o", "/no/such/x.json", "touch", folder / "started"});
   EXPECT_NE(outcome.status, 0);
   EXPECT_THAT(outcome.err, HasSubstr("/no/such"));
   EXPECT_THAT(list_directory(folder.path()), testing::IsEmpty());

@@ -36,7 +36,8 @@ TEST_F(Faults, StoppedReaderLosesOnlyNewKeysAndSaysSo) {
 TEST_F(Faults, StoppedReaderNeverMakesUpStacks) {
   const ReportEvent event = with_stopped_reader({"-e", probe_event()}, {"ramp", "30000"});
   EXPECT_EQ(event.counted, 30000U);
-  EXPECT_EQ(event.with_stack("*;main;ramp;probe") + event.with_stack("\\[truncated\\];probe"), 30000U);
+  EXPECT_EQ(event.with_stack("*;main;ramp;probe") + event.with_stack("\\[truncated\\];probe"),
+            30000U);
 }
 
 TEST_F(Faults, HighestRate) {
@@ -58,8 +59,9 @@ TEST_F(Faults, ReusedProcessIdsKeepTheirOwnNames) {
       "cp {0} {1}/a; cp {0} {1}/b; for i in $(seq 20); do for p in a b; do "
       "echo 499 >/proc/sys/kernel/ns_last_pid; {1}/$p ramp 50; done; done",
       workload(), folder.path());
-  const Outcome outcome = run(Arguments{"unshare", "-pf", "--mount-proc"} +
-                              run_to_file({"-e", probe_event(), "--by", "pid,comm,dso", "sh", "-c", script}));
+  const Outcome outcome =
+      run(Arguments{"unshare", "-pf", "--mount-proc"} +
+          run_to_file({"-e", probe_event(), "--by", "pid,comm,dso", "sh", "-c", script}));
   ASSERT_EQ(outcome.status, 0) << outcome.err;
   const ReportEvent event = saved();
   EXPECT_EQ(event.by("pid"), (Tally{{"500", 2000}}));
@@ -67,10 +69,10 @@ TEST_F(Faults, ReusedProcessIdsKeepTheirOwnNames) {
 }
 
 TEST_F(Faults, TwoInstancesEachSeeEverything) {
-  const ReportEvent outer = sample(
-      Arguments{"-e", probe_event(), "--"} +
-      run_to_file({"-e", "uprobe:" + workload() + ":touch_pages", "-e", probe_event(), workload(),
-                   "faults", "1", "ramp", "400"}));
+  const ReportEvent outer =
+      sample(Arguments{"-e", probe_event(), "--"} +
+             run_to_file({"-e", "uprobe:" + workload() + ":touch_pages", "-e", probe_event(),
+                          workload(), "faults", "1", "ramp", "400"}));
   EXPECT_EQ(outer.with_stack("*;main;ramp;probe"), 400U);
   const auto inner = parse_report(must(read_file(folder / "out.json")));
   EXPECT_EQ(inner.at(0).counted, 1U);

@@ -19,8 +19,9 @@ using testing::Le;
 inline std::string workload() { return build_path("tests/run/workload"); }
 
 inline std::string address_of(const std::string& symbol) {
-  return "0x" + std::string(trim(
-                    shell(fmt::format("nm {} | awk '$3 == \"{}\" {{print $1}}'", workload(), symbol)).out));
+  return "0x" + std::string(trim(shell(fmt::format("nm {} | awk '$3 == \"{}\" {{print $1}}'",
+                                                   workload(), symbol))
+                                     .out));
 }
 
 // An event for each call of the workload's probe().

@@ -10,8 +10,8 @@ using Scope = Sampling;
 
 TEST_F(Scope, CommandIncludesDescendantsAndNobodyElse) {
   const Child outsider({workload(), "ramp", "100000000000"});
-  const ReportEvent event = sample({"-e", probe_event(), "--by", "sym", "sh", "-c",
-                                    workload() + " threads 100 children 7; :"});
+  const ReportEvent event = sample(
+      {"-e", probe_event(), "--by", "sym", "sh", "-c", workload() + " threads 100 children 7; :"});
   EXPECT_EQ(event.by("sym"), (Tally{{"probe", 407}}));
 }
 
@@ -49,18 +49,21 @@ TEST_F(Scope, CgroupIncludesDescendantsAndNobodyElse) {
 TEST_F(Scope, CpusNarrowAnotherScope) {
   if (sysconf(_SC_NPROCESSORS_ONLN) < 2) GTEST_SKIP() << "needs two CPUs";
   const TestCgroup group("cpus");
-  const std::string script = fmt::format("taskset -c 0 {0} ramp 30; taskset -c 1 {0} ramp 50", workload());
-  const ReportEvent event =
-      sample(Arguments{"-e", probe_event(), "--cgroup", group.path(), "-C", "1", "--by", "cpu", "--"} +
-             group.inside({"sh", "-c", script}));
+  const std::string script =
+      fmt::format("taskset -c 0 {0} ramp 30; taskset -c 1 {0} ramp 50", workload());
+  const ReportEvent event = sample(
+      Arguments{"-e", probe_event(), "--cgroup", group.path(), "-C", "1", "--by", "cpu", "--"} +
+      group.inside({"sh", "-c", script}));
   EXPECT_EQ(event.by("cpu"), (Tally{{"1", 50}}));
 }
 
 TEST_F(Scope, TaskFieldsAreTheTasks) {
-  Child target(Arguments{"setpriv", "--reuid=4321"} + Arguments{"sh", "-c", "echo ready; while :; do :; done"});
+  Child target(Arguments{"setpriv", "--reuid=4321"} +
+               Arguments{"sh", "-c", "echo ready; while :; do :; done"});
   await_ready(target);
   const std::string pid = std::to_string(target.pid());
-  const ReportEvent event = sample({"-e", "cpu-clock", "-p", pid, "-d", "300ms", "--by", "pid,tid,uid,comm"});
+  const ReportEvent event =
+      sample({"-e", "cpu-clock", "-p", pid, "-d", "300ms", "--by", "pid,tid,uid,comm"});
   ASSERT_EQ(event.rows.size(), 1U);
   EXPECT_EQ(event.rows[0].key, (std::map<std::string, std::string>{
                                    {"pid", pid}, {"tid", pid}, {"uid", "4321"}, {"comm", "sh"}}));
@@ -68,7 +71,8 @@ TEST_F(Scope, TaskFieldsAreTheTasks) {
 
 TEST_F(Scope, SignalsGiveTheFullReport) {
   for (const int number : {SIGINT, SIGTERM, SIGHUP}) {
-    Child sampler(run_to_file(Arguments{"-e", probe_event()} + waiting({"ramp", "123", "await", "0"})));
+    Child sampler(
+        run_to_file(Arguments{"-e", probe_event()} + waiting({"ramp", "123", "await", "0"})));
     await_ready(sampler);
     sampler.signal(number);
     EXPECT_EQ(sampler.wait().status, 128 + number);
@@ -82,8 +86,9 @@ TEST_F(Scope, DurationEndsTheCommand) {
 }
 
 TEST_F(Scope, CommandKeepsItsStatusArgumentsAndSignals) {
-  const Outcome outcome = run(run_to_file(
-      {"--", "sh", "-c", "echo \"$@\"; grep SigBlk /proc/self/status; exit 7", "sh", "-e", "--", "[a,b]"}));
+  const Outcome outcome =
+      run(run_to_file({"--", "sh", "-c", "echo \"$@\"; grep SigBlk /proc/self/status; exit 7", "sh",
+                       "-e", "--", "[a,b]"}));
   EXPECT_EQ(outcome.status, 7);
   EXPECT_EQ(outcome.out, "-e -- [a,b]\nSigBlk:\t0000000000000000\n");
   EXPECT_EQ(run(run_to_file({"echo", "-g", "--", "-a"})).out, "-g -- -a\n");

@@ -57,7 +57,8 @@ std::vector<ReportEvent> parse_report(const std::string& json) {
     event.text = each.dump();
     if (event.seen != event.filtered + event.counted + event.lost || in_rows != event.counted ||
         event.text.find("unexplained") != std::string::npos) {
-      throw std::runtime_error(fmt::format("{} samples in rows do not fit {}", in_rows, event.text));
+      throw std::runtime_error(
+          fmt::format("{} samples in rows do not fit {}", in_rows, event.text));
     }
     events.push_back(std::move(event));
   }

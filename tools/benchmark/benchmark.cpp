@@ -39,7 +39,8 @@ Tool ours(const std::string& name, bool frame_pointers, const Arguments& query =
 }
 
 Tool perf(const std::string& name, const std::string& mode, const std::string& data) {
-  return {name, mode == "fp",
+  return {name,
+          mode == "fp",
           prefixed({"perf", "record", "-q", "-N", "--no-bpf-event", "-e", "cpu-clock", "-F", kHertz,
                     "--call-graph", mode, "-o", data}),
           {"perf", "report", "--stdio", "-i", data}};
@@ -47,9 +48,10 @@ Tool perf(const std::string& name, const std::string& mode, const std::string& d
 
 Tool bpftrace() {
   return {kBpftrace, true, [](const Arguments& command) {
-            return Arguments{"bpftrace", "-e",
-                             "profile:hz:" + kHertz + " /pid == cpid/ { @[comm, kstack, ustack] = count(); }",
-                             "-c", fmt::format("{}", fmt::join(command, " "))};
+            return Arguments{
+                "bpftrace", "-e",
+                "profile:hz:" + kHertz + " /pid == cpid/ { @[comm, kstack, ustack] = count(); }",
+                "-c", fmt::format("{}", fmt::join(command, " "))};
           }};
 }
 
@@ -76,7 +78,8 @@ struct Verdicts {
     const double ratio = std::max(ours, 0.0) / theirs;
     all_met &= ratio * must <= 1;
     const char* verdict = ratio * aim <= 1 ? "aim met" : ratio * must <= 1 ? "met" : "MISSED";
-    lines.push_back(fmt::format("| {} | 1/{} | 1/{} | {:.3f} | {} |", what, must, aim, ratio, verdict));
+    lines.push_back(
+        fmt::format("| {} | 1/{} | 1/{} | {:.3f} | {} |", what, must, aim, ratio, verdict));
   }
 };
 
@@ -93,7 +96,9 @@ std::map<std::string, double> added_per_sample(std::vector<Tool> tools, int roun
   }
   constexpr double kLow = 0.25;
   const double empty = quantile(medians.at(kEmpty), kLow);
-  fmt::print("\nThe empty program's interruption: {:.0f} ns\n\n| Tool | Added per sample |\n|---|---|\n", empty);
+  fmt::print(
+      "\nThe empty program's interruption: {:.0f} ns\n\n| Tool | Added per sample |\n|---|---|\n",
+      empty);
   std::map<std::string, double> added;
   for (const auto& [name, values] : medians) {
     added[name] = quantile(values, kLow) - empty;
@@ -125,7 +130,8 @@ double start_seconds(const Tool& tool, int rounds) {
 }
 
 void judge_samples(const std::map<std::string, double>& added, Verdicts& verdicts) {
-  verdicts.add("Added per sample with frame pointers, against perf -g", added.at(kOurs), added.at(kPerf), 3, 6);
+  verdicts.add("Added per sample with frame pointers, against perf -g", added.at(kOurs),
+               added.at(kPerf), 3, 6);
   verdicts.add("The same without frame pointers", added.at(kOursTables), added.at(kPerf), 3, 6);
   verdicts.add("Added per rejected sample", added.at(kOursRejecting), added.at(kPerf), 15, 40);
 }
@@ -133,8 +139,8 @@ void judge_samples(const std::map<std::string, double>& added, Verdicts& verdict
 void judge_costs(const std::vector<Tool>& tools, const std::map<std::string, double>& added,
                  Verdicts& verdicts) {
   const auto costs = own_costs(tools, {kOursTables, kPerf, kPerfDwarf}, 50'000);
-  verdicts.add("Own CPU for 50,000 samples, against perf with DWARF", costs.at(kOursTables).cpu_seconds,
-               costs.at(kPerfDwarf).cpu_seconds, 10, 30);
+  verdicts.add("Own CPU for 50,000 samples, against perf with DWARF",
+               costs.at(kOursTables).cpu_seconds, costs.at(kPerfDwarf).cpu_seconds, 10, 30);
   verdicts.add("Memory for one program, against 40 MiB", costs.at(kOursTables).peak_mib, 40, 1, 1);
   if (added.empty()) return;
   const auto longer = own_costs(tools, {kOurs, kBpftrace, kBcc}, 100'000);
@@ -143,7 +149,8 @@ void judge_costs(const std::vector<Tool>& tools, const std::map<std::string, dou
   };
   for (const std::string& peer : {kBcc, kBpftrace}) {
     if (!longer.contains(peer)) continue;
-    verdicts.add("Added time plus own CPU for 100,000 samples, against " + peer, whole(kOurs), whole(peer), 2, 4);
+    verdicts.add("Added time plus own CPU for 100,000 samples, against " + peer, whole(kOurs),
+                 whole(peer), 2, 4);
   }
 }
 

@@ -76,7 +76,8 @@ Cost measure(const Tool& tool, const Arguments& command) {
             .wall_seconds = static_cast<double>(monotonic_ns() - start_ns) / 1e9};
   double commands_cpu = 0;
   if (const size_t at = outcome.out.find("spinner:"); at != std::string::npos) {
-    std::sscanf(outcome.out.c_str() + at, "spinner: %lf %*u %lf", &cost.interruption_ns, &commands_cpu);
+    std::sscanf(outcome.out.c_str() + at, "spinner: %lf %*u %lf", &cost.interruption_ns,
+                &commands_cpu);
   }
   cost.cpu_seconds -= commands_cpu;
   if (!tool.report.empty()) {
@@ -89,8 +90,9 @@ Cost measure(const Tool& tool, const Arguments& command) {
 
 Cost measure_spinning(const Tool& tool, int milliseconds) {
   const std::string spinner = tool.frame_pointers ? "spinner-no-omit" : "spinner-omit";
-  return measure(tool, {test::build_path("tools/benchmark/" + spinner), std::to_string(milliseconds),
-                        std::to_string(sysconf(_SC_NPROCESSORS_ONLN) - 1)});
+  return measure(tool,
+                 {test::build_path("tools/benchmark/" + spinner), std::to_string(milliseconds),
+                  std::to_string(sysconf(_SC_NPROCESSORS_ONLN) - 1)});
 }
 
 double quantile(std::vector<double> values, double fraction) {

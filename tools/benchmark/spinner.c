@@ -30,12 +30,12 @@ __attribute__((noinline)) static void spin(const uint8_t* rest) {
 }
 
 // Frames of 32 to 144 bytes.
-#define LINK(a, b)                                                     \
+#define LINK(a, b)                                                         \
   __attribute__((noinline)) static void link_##a##b(const uint8_t* rest) { \
-    volatile uint8_t locals[16 + (b) * 16];                            \
-    locals[0] = (a);                                                   \
-    kLinks[*rest](rest + 1);                                           \
-    locals[1] = locals[0];                                             \
+    volatile uint8_t locals[16 + (b) * 16];                                \
+    locals[0] = (a);                                                       \
+    kLinks[*rest](rest + 1);                                               \
+    locals[1] = locals[0];                                                 \
   }
 #define NAME(a, b) link_##a##b,
 #define ROW(X, a) X(a, 0) X(a, 1) X(a, 2) X(a, 3) X(a, 4) X(a, 5) X(a, 6) X(a, 7)

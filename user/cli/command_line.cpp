@@ -81,7 +81,8 @@ std::vector<std::string> cut_tail(const Command& command, std::vector<std::strin
       arguments.erase(next, arguments.end());
       return tail;
     }
-    if (next->starts_with('-') && takes_next_argument(command, *next) && ++next == arguments.end()) {
+    if (next->starts_with('-') && takes_next_argument(command, *next) &&
+        ++next == arguments.end()) {
       break;
     }
   }

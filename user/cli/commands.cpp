@@ -10,6 +10,7 @@ namespace bpfsamp::cli {
 
 std::vector<Command> all_commands() {
   std::vector<Command> commands;
+  commands.push_back(run_command());
   commands.push_back(list_command());
   commands.push_back(resolve_command());
   commands.push_back(complete_command());

@@ -44,8 +44,9 @@ query::Request parse_query(const SamplingOptions& typed, const std::string& defa
   if (request.by.empty()) request.by = {default_by};
   if (typed.add_stack) request.by.emplace_back("stack");
   request.filter = typed.filters.size() == 1 ? typed.filters.front()
-                   : typed.filters.empty()   ? ""
-                                             : fmt::format("({})", fmt::join(typed.filters, ") && ("));
+                   : typed.filters.empty()
+                       ? ""
+                       : fmt::format("({})", fmt::join(typed.filters, ") && ("));
   return request;
 }
 

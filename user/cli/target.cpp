@@ -17,8 +17,10 @@ constexpr int kCommandGraceMilliseconds = 2000;
 }  // namespace
 
 std::vector<Option> TargetOptions::describe() {
-  return {{"-d,--duration", "TIME", "Stop after this long, such as 10s or 5m", "Duration", &duration},
-          {"command", "COMMAND", "A command to run and sample, with all its descendants", "", &command}};
+  return {
+      {"-d,--duration", "TIME", "Stop after this long, such as 10s or 5m", "Duration", &duration},
+      {"command", "COMMAND", "A command to run and sample, with all its descendants", "",
+       &command}};
 }
 
 Result<Target> Target::prepare(const TargetOptions& typed, const SamplingOptions& sampling,
@@ -84,7 +86,8 @@ bool Target::wait(std::chrono::milliseconds limit, int other_fd) {
   using std::chrono::steady_clock;
   if (signalled_) return true;
   if (deadline_) {
-    const auto left = std::chrono::ceil<std::chrono::milliseconds>(*deadline_ - steady_clock::now());
+    const auto left =
+        std::chrono::ceil<std::chrono::milliseconds>(*deadline_ - steady_clock::now());
     limit = std::clamp(left, {}, limit);
   }
   // All must end, so it is enough to wait for one at a time.

@@ -70,11 +70,13 @@ void choose_rate(Sampling& sampling, const Options& options) {
 }
 
 void limit_rate(Sampling& sampling, uint64_t max_rate) {
-  if (sampling.is_clock) max_rate = std::min(max_rate, kNanosecondsPerSecond / kShortestClockPeriod);
+  if (sampling.is_clock)
+    max_rate = std::min(max_rate, kNanosecondsPerSecond / kShortestClockPeriod);
   if (sampling.frequency > max_rate) {
-    sampling.notes.push_back(fmt::format(
-        "sampled at {} Hz, not {} Hz: that is the kernel's limit (kernel.perf_event_max_sample_rate)",
-        max_rate, sampling.frequency));
+    sampling.notes.push_back(
+        fmt::format("sampled at {} Hz, not {} Hz: that is the kernel's limit "
+                    "(kernel.perf_event_max_sample_rate)",
+                    max_rate, sampling.frequency));
     sampling.frequency = max_rate;
   }
   if (sampling.period == 0) return;
@@ -84,8 +86,9 @@ void limit_rate(Sampling& sampling, uint64_t max_rate) {
     sampling.period = std::max(asked / 16 * 16, kShortestIbsPeriod);
   }
   if (sampling.period != asked) {
-    sampling.notes.push_back(fmt::format(
-        "sampled with period {}, the nearest to {} that this event allows", sampling.period, asked));
+    sampling.notes.push_back(
+        fmt::format("sampled with period {}, the nearest to {} that this event allows",
+                    sampling.period, asked));
   }
 }
 
@@ -128,7 +131,8 @@ void complete_attributes(const Sampling& sampling, Counter& counter, const query
   attr.freq = sampling.frequency != 0 ? 1 : 0;
   attr.sample_period = sampling.frequency != 0 ? sampling.frequency : sampling.period;
   attr.sample_type = sample_type(sampling, counter, plan);
-  if ((attr.sample_type & PERF_SAMPLE_REGS_INTR) != 0) attr.sample_regs_intr = kPebsGeneralRegisters;
+  if ((attr.sample_type & PERF_SAMPLE_REGS_INTR) != 0)
+    attr.sample_regs_intr = kPebsGeneralRegisters;
   // Keeps PEBS at one record per interrupt. The kernel routes batched records past BPF.
   attr.watermark = 0;
   attr.wakeup_events = 1;
@@ -145,7 +149,8 @@ NeededInputs::NeededInputs(const query::Plan& plan)
       late(plan.key.inputs) {
   constexpr uint64_t kComm = INPUT_BIT(INPUT_COMM_LOW) | INPUT_BIT(INPUT_COMM_HIGH);
   if (!plan.comm_tests.empty()) early |= INPUT_BIT(INPUT_COMM_VERDICT) | kComm;
-  if (!plan.cgroup_tests.empty()) early |= INPUT_BIT(INPUT_CGROUP_VERDICT) | INPUT_BIT(INPUT_CGROUP);
+  if (!plan.cgroup_tests.empty())
+    early |= INPUT_BIT(INPUT_CGROUP_VERDICT) | INPUT_BIT(INPUT_CGROUP);
   if (!plan.code_tests.empty()) early |= INPUT_BIT(INPUT_CODE_VERDICT) | INPUT_BIT(INPUT_CODE);
   late &= ~early;
 }

@@ -34,7 +34,8 @@ std::string open_fix(const perf_event_attr& attr, int error_number) {
 }
 
 Unexpected open_failure(const std::string& name, const perf_event_attr& attr, int error_number) {
-  Error error = system_failure(fmt::format("cannot open the event '{}'", name), error_number).value();
+  Error error =
+      system_failure(fmt::format("cannot open the event '{}'", name), error_number).value();
   if (std::string fix = open_fix(attr, error_number); !fix.empty()) error.fix = std::move(fix);
   return Unexpected(std::move(error));
 }

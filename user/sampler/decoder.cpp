@@ -82,7 +82,8 @@ const Decoded& Decoder::decode(const record& head, std::span<const __u64> body, 
 uint64_t Decoder::locate(uint64_t address, const process::AddressSpace* space) {
   if (space == nullptr || code_is_kernel(address) || code_is_in_file(address)) return address;
   const process::CodeMapping* mapping = space->find(address);
-  return mapping == nullptr ? address : located_.emplace_back(mapping->code + address - mapping->start);
+  return mapping == nullptr ? address
+                            : located_.emplace_back(mapping->code + address - mapping->start);
 }
 
 bool Decoder::decide(std::span<const __u64> operands, const process::AddressSpace* space) {
@@ -93,7 +94,8 @@ bool Decoder::decide(std::span<const __u64> operands, const process::AddressSpac
   __u64* inputs = frame.inputs;
   const uint64_t code = inputs[INPUT_CODE] = locate(inputs[INPUT_CODE], space);
   if (!job_.plan.comm_tests.empty()) {
-    inputs[INPUT_COMM_VERDICT] = verdicts_.judge_comm(inputs[INPUT_COMM_LOW], inputs[INPUT_COMM_HIGH]);
+    inputs[INPUT_COMM_VERDICT] =
+        verdicts_.judge_comm(inputs[INPUT_COMM_LOW], inputs[INPUT_COMM_HIGH]);
   }
   if (!job_.plan.cgroup_tests.empty()) {
     follow_cgroups();
@@ -142,8 +144,8 @@ void Decoder::finish_stack(const record& head, std::span<const __u64> frames, si
          .copy = {reinterpret_cast<const std::byte*>(start + 1), rest_bytes - sizeof *start}},
         user_frames_);
   } else if (head.guessed_frames != 0) {
-    key.end =
-        unwinder_.confirm(*space, frames.subspan(known, head.guessed_frames), key.end, user_frames_);
+    key.end = unwinder_.confirm(*space, frames.subspan(known, head.guessed_frames), key.end,
+                                user_frames_);
   } else if (known == 1) {
     user_frames_[0] = locate(user_frames_[0], space);  // The kernel did not walk at all.
   }

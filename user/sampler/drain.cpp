@@ -39,7 +39,8 @@ Result<std::unique_ptr<Drain>> Drain::start(const Parts& parts) {
     return static_cast<Drain*>(self)->handle_record(*static_cast<const record*>(data), bytes);
   };
   for (const Fd& ring : parts.maps.rings) {
-    if (!drain->rings_.emplace_back(ring_buffer__new(ring.get(), on_record, drain.get(), nullptr))) {
+    if (!drain->rings_.emplace_back(
+            ring_buffer__new(ring.get(), on_record, drain.get(), nullptr))) {
       return system_failure("cannot map a ring buffer");
     }
   }

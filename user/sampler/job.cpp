@@ -36,7 +36,8 @@ Result<Job> Job::make(const Options& options) {
   if (options.events.empty()) job.options.events = {falls_back ? "cpu-clock" : "cycles"};
   std::vector<events::Event> events = TRY(events::resolve(job.options.events, options.machine));
   if (events.size() > kMaxEvents) {
-    return mistake(fmt::format("{} events are more than the limit of {}", events.size(), kMaxEvents));
+    return mistake(
+        fmt::format("{} events are more than the limit of {}", events.size(), kMaxEvents));
   }
   job.plan = TRY(query::compile(options.query));
   for (events::Event& event : events) {
@@ -47,7 +48,8 @@ Result<Job> Job::make(const Options& options) {
     job.samplings.push_back(TRY(plan_sampling(std::move(event), job.plan, options, job.max_rate)));
   }
   if (falls_back) {
-    job.samplings.front().notes.emplace_back("this machine cannot sample cycles, so cpu-clock is used");
+    job.samplings.front().notes.emplace_back(
+        "this machine cannot sample cycles, so cpu-clock is used");
   }
   job.possible_cpus = TRY(bpfsamp::possible_cpus());
   std::random_device entropy;
@@ -73,9 +75,11 @@ std::vector<uint8_t> Job::operands() const {
       if ((mask >> bit & 1) != 0) words.push_back(offset / 8 + bit);
     }
   };
-  add(offsetof(query_frame, inputs), NeededInputs(plan).all() & (INPUT_BIT(INPUT_COMM_VERDICT) - 1));
+  add(offsetof(query_frame, inputs),
+      NeededInputs(plan).all() & (INPUT_BIT(INPUT_COMM_VERDICT) - 1));
   add(offsetof(query_frame, registers), plan.registers);
-  for (size_t i = 0; i < plan.vector_words.size(); ++i) add(offsetof(query_frame, vectors) + i * 8, 1);
+  for (size_t i = 0; i < plan.vector_words.size(); ++i)
+    add(offsetof(query_frame, vectors) + i * 8, 1);
   return words;
 }
 

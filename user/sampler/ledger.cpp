@@ -33,7 +33,8 @@ lane_counts kernel_counts(const Program& program) {
     sum.seen += shared_load(each.counts.seen);
     sum.filtered += shared_load(each.counts.filtered);
     sum.throttled += shared_load(each.counts.throttled);
-    for (int loss = 0; loss < LOSS_COUNT; ++loss) sum.lost[loss] += shared_load(each.counts.lost[loss]);
+    for (int loss = 0; loss < LOSS_COUNT; ++loss)
+      sum.lost[loss] += shared_load(each.counts.lost[loss]);
   }
   sum.seen += sum.lost[LOSS_BUSY];  // Those never had a lane to be seen in.
   return sum;
@@ -86,8 +87,10 @@ void Ledger::credit(Tenant& tenant, const Mark& mark) {
     counts.hist_sum += one ? Wide{tenant.hist_value} * samples
                            : (Wide{mark.values.high_sum - tenant.high_sum} << 32) +
                                  (mark.values.low_sum - tenant.low_sum);
-    counts.hist_min = std::min<uint64_t>(counts.hist_min, one ? tenant.hist_value : mark.values.min);
-    counts.hist_max = std::max<uint64_t>(counts.hist_max, one ? tenant.hist_value : mark.values.max);
+    counts.hist_min =
+        std::min<uint64_t>(counts.hist_min, one ? tenant.hist_value : mark.values.min);
+    counts.hist_max =
+        std::max<uint64_t>(counts.hist_max, one ? tenant.hist_value : mark.values.max);
   }
   tenant.credited = mark.counted;
   tenant.low_sum = mark.values.low_sum;
@@ -110,7 +113,8 @@ void Ledger::observe() {
                      shared_load(values.min), shared_load(values.max)};
     }
     // Skips a slot that a program is changing just now; the next window has its samples.
-    if (shared_load(slots[index].begun) == static_cast<uint32_t>(mark.counted.samples)) observed_.emplace_back(index, mark);
+    if (shared_load(slots[index].begun) == static_cast<uint32_t>(mark.counted.samples))
+      observed_.emplace_back(index, mark);
   }
 }
 

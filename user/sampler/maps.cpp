@@ -58,7 +58,8 @@ Result<SharedMaps> SharedMaps::create(const Job& job, bool with_members) {
   SharedMaps maps{Sizes(job.options, job.cpu_count())};
   maps.caches = TRY(MappedArray::create<::caches>("bpfsamp_caches", 1));
   maps.spaces = TRY(MappedArray::create<space>("bpfsamp_spaces", maps.sizes.spaces));
-  maps.members = TRY(MappedArray::create<__u64>("bpfsamp_members", with_members ? MAX_PIDS / 64 : 1));
+  maps.members =
+      TRY(MappedArray::create<__u64>("bpfsamp_members", with_members ? MAX_PIDS / 64 : 1));
   for (size_t cpu = 0; cpu < job.cpu_count(); ++cpu) {
     maps.rings.push_back(
         TRY(create_map(BPF_MAP_TYPE_RINGBUF, "bpfsamp_ring", 0, maps.sizes.ring_bytes)));

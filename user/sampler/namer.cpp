@@ -164,7 +164,8 @@ class Namer {
     long double sum = (min + max) / 2 * counts.samples;
     if (plan_.hist->type != query::NumberType::kFloat) {
       const auto bias = static_cast<__int128>(plan_.hist_number(0));
-      sum = static_cast<long double>(static_cast<__int128>(counts.hist_sum) + bias * counts.samples);
+      sum =
+          static_cast<long double>(static_cast<__int128>(counts.hist_sum) + bias * counts.samples);
     }
     histogram.add({*bucket, counts.samples, min, max}, sum);
   }
@@ -204,7 +205,8 @@ profile::Profile name_batch(Batch batch, std::vector<profile::EventProfile> even
         accounting.truncated[kWalkEndNames[row.key->end]] += row.counts.samples;
       }
     }
-    const bool multiplexed = accounting.running_ns > 0 && accounting.running_ns < accounting.enabled_ns;
+    const bool multiplexed =
+        accounting.running_ns > 0 && accounting.running_ns < accounting.enabled_ns;
     const double scale = multiplexed ? static_cast<double>(accounting.enabled_ns) /
                                            static_cast<double>(accounting.running_ns)
                                      : 1;

@@ -127,9 +127,10 @@ Unexpected load_failure(int error_number) {
     return failure("this kernel does not describe its types in /sys/kernel/btf/vmlinux",
                    "mount sysfs, or boot a kernel built with CONFIG_DEBUG_INFO_BTF");
   }
-  return failure(system_failure("the kernel refused the BPF program", error_number).value().cause,
-                 "bpfsamp needs Linux 6.1 or later, CAP_BPF and CAP_PERFMON, and no confidentiality "
-                 "lockdown; bpfsamp doctor checks these, and BPFSAMP_DEBUG=1 shows the kernel's log");
+  return failure(
+      system_failure("the kernel refused the BPF program", error_number).value().cause,
+      "bpfsamp needs Linux 6.1 or later, CAP_BPF and CAP_PERFMON, and no confidentiality "
+      "lockdown; bpfsamp doctor checks these, and BPFSAMP_DEBUG=1 shows the kernel's log");
 }
 
 }  // namespace
@@ -185,7 +186,8 @@ Result<Program> Program::load(const Job& job, size_t event, const Reach& reach,
   const std::vector<bpf_program*> hooks = hook_programs(object, job, event, reach);
   bpf_program* each = nullptr;
   bpf_object__for_each_program(each, object.obj) {
-    bpf_program__set_autoload(each, each == entry || std::count(hooks.begin(), hooks.end(), each) > 0);
+    bpf_program__set_autoload(each,
+                              each == entry || std::count(hooks.begin(), hooks.end(), each) > 0);
   }
   TRY(add_query(entry, job.plan));
   bpf_program__set_log_level(entry, debug_level());

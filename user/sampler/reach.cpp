@@ -75,8 +75,8 @@ bool Reach::checks_members(const events::Event& event) const {
 Result<int> Reach::checked_cgroup(const events::Event& event) const {
   if (!cgroup_ || (counter_cgroup() >= 0 && event.hook == events::Hook::kOverflow)) return -1;
   if (cgroup_->is_v2) return cgroup_->directory.get();
-  return mistake(fmt::format("'{}' cannot be limited to {}, a cgroup of the v1 hierarchy", event.name,
-                             scope_.cgroup),
+  return mistake(fmt::format("'{}' cannot be limited to {}, a cgroup of the v1 hierarchy",
+                             event.name, scope_.cgroup),
                  "name a cgroup of the v2 hierarchy, or the processes with -p");
 }
 

@@ -103,9 +103,10 @@ struct Sampler::State {
            .from_exec = reach.from_exec(),
            .cgroup_fd = reach.counter_cgroup(),
            .data_mappings = job.plan.has(query::Column::Kind::kDataSym),
-           .on_kernel_symbol = [this](uint64_t address, uint32_t size, std::string name) {
-             symbolizer.add_kernel_symbol(address, size, std::move(name));
-           },
+           .on_kernel_symbol =
+               [this](uint64_t address, uint32_t size, std::string name) {
+                 symbolizer.add_kernel_symbol(address, size, std::move(name));
+               },
            .eager = !job.options.continuous && reach.scope().selectors.empty() &&
                     (reach.follows_threads() || reach.scope().pids.empty())}));
     }

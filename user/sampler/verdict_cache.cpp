@@ -45,8 +45,8 @@ uint32_t VerdictCache::judge_comm(uint64_t low, uint64_t high) {
 }
 
 uint32_t VerdictCache::judge_cgroup(uint64_t id, const containers::Names& names) {
-  const uint32_t verdict = run_tests(job_.plan.cgroup_tests,
-                                     [&names](query::Name which) { return cgroup_name(names, which); });
+  const uint32_t verdict = run_tests(
+      job_.plan.cgroup_tests, [&names](query::Name which) { return cgroup_name(names, which); });
   const bool in_scope = job_.options.scope.selectors.select(names);
   return remember(INPUT_CGROUP_VERDICT, id, 0, verdict | (in_scope ? VERDICT_IN_SCOPE : 0));
 }

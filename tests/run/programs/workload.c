@@ -45,14 +45,14 @@ KEEP void ramp(long top) {
 // The stack spells the path's 15 bits, lowest first, and the probe gets the path as well.
 void zero(uint64_t path, int bit);
 void one(uint64_t path, int bit);
-#define DESCEND(name, mark)                       \
-  KEEP void name(uint64_t path, int bit) {        \
-    if (bit == 15) {                              \
-      probe(path, 0);                             \
-    } else {                                      \
+#define DESCEND(name, mark)                          \
+  KEEP void name(uint64_t path, int bit) {           \
+    if (bit == 15) {                                 \
+      probe(path, 0);                                \
+    } else {                                         \
       (path >> bit & 1 ? one : zero)(path, bit + 1); \
-    }                                             \
-    sink = mark;                                  \
+    }                                                \
+    sink = mark;                                     \
   }
 DESCEND(zero, 0)
 DESCEND(one, 1)
