@@ -5,6 +5,7 @@
 
 #include "stacks.h"
 #include "table.h"
+#include "vectors.h"
 #include "verdicts.h"
 
 enum admission { OUT_OF_SCOPE, IN_SCOPE, STRANGER };
@@ -156,6 +157,7 @@ static __always_inline void commit_sample(struct lane* lane) {
 
 static __always_inline void handle_sample(void* context, enum hook hook, struct lane* lane,
                                           __u32 lane_index, __u64 ip, __u64 period) {
+  if (!vacate_lane(lane, ip)) return;
   lane->frame.missing = lane->unsupplied;
   lane->frame.inputs[INPUT_IP] = ip;
   lane->frame.inputs[INPUT_KERNEL] = is_kernel_address(ip);
@@ -176,7 +178,7 @@ static __always_inline void handle_sample(void* context, enum hook hook, struct 
 
   ++lane->counts.seen;
   if (begin_sample(context, hook, lane, lane_index)) {
-    commit_sample(lane);
+    if (load_vectors(context, hook, lane)) commit_sample(lane);
   } else {
     ++lane->counts.filtered;
   }

@@ -60,6 +60,27 @@ int on_uprobe(struct registers* context) {
   return LET_OTHERS_SEE;
 }
 
+// Ends the sample that waits in a lane, if there is one.
+static __always_inline void finish_capture(__u32 lane_index, const struct fpu* fpu) {
+  struct lane* lane = element(&lanes, lane_index);
+  if (!lane || lane->capture.hold != HOLD_WAITING) return;
+  if (__sync_val_compare_and_swap(&lane->capture.hold, HOLD_WAITING, HOLD_READING) != HOLD_WAITING)
+    return;
+  if (load_saved_vectors(lane, fpu)) commit_sample(lane);
+  FRESH(lane->capture.hold) = HOLD_NONE;
+}
+
+// A context switch fires this right after it has saved the task's vector registers.
+SEC("raw_tp/x86_fpu_regs_deactivated")
+int on_switch_out(struct bpf_raw_tracepoint_args* context) {
+  const __u32 first = bpf_get_smp_processor_id() * settings.lanes_per_cpu;
+#pragma nounroll
+  for (__u32 i = 0; i < settings.lanes_per_cpu; ++i) {
+    finish_capture(first + i, (const struct fpu*)context->args[0]);
+  }
+  return 0;
+}
+
 SEC("raw_tp/vm_unmapped_area")
 int on_new_area(void* context) {
   notice_new_area(bpf_get_current_task_btf());

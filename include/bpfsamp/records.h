@@ -75,7 +75,9 @@ struct walk_start {
 
 enum loss {
   LOSS_RING_FULL,
-  LOSS_BUSY,  // Every lane of the CPU was held by a preempted task.
+  LOSS_BUSY,          // Every lane of the CPU was held by a preempted task.
+  LOSS_NOT_SWITCHED,  // Vector registers: the task was not switched out in time.
+  LOSS_MOVED_ON,      // Vector registers: the task had run on before it was switched out.
   LOSS_COUNT,
 };
 
@@ -127,4 +129,5 @@ struct lane {
   struct walk_state walk;
   struct record record;
   __u64 words[LANE_WORDS];
+  struct capture capture;
 } __attribute__((aligned(64)));

@@ -3,6 +3,7 @@
 #pragma once
 
 #include "bpfsamp/query_frame.h"
+#include "bpfsamp/vectors.h"
 
 // Where userspace splices in a query's code: the immediate of a placeholder instruction.
 enum splice {
@@ -53,4 +54,6 @@ struct settings {
   __u8 keys_per_process;  // The key holds a data address that userspace will name.
   __u8 hist;
   __u8 watch_throttling;
+
+  struct vector_settings vectors;
 };

@@ -11,6 +11,7 @@
 #include "base/text.h"
 #include "cli/event_commands.h"
 #include "events/catalog.h"
+#include "sampler/vector_cpu.h"
 
 namespace bpfsamp::cli {
 namespace {
@@ -19,6 +20,7 @@ struct ListOptions {
   events::Search search;
   events::MachineOptions machine;
   std::string format;
+  bool registers = false;
 };
 
 using Listing = std::vector<events::Listed>;
@@ -77,8 +79,25 @@ std::string listing_as_table(const Listing& listing) {
   return text;
 }
 
+std::string register_listing(const std::string& format) {
+  auto array = nlohmann::ordered_json::array();
+  std::string table = fmt::format("{:9}  {:18}  REGISTERS\n", "AVAILABLE", "NEEDS");
+  std::string names;
+  for (const auto& [fields, feature, available] :
+       sampler::register_groups(sampler::VectorCpu::detect())) {
+    array.push_back({{"fields", fields}, {"needs", feature}, {"available", available}});
+    table += fmt::format("{:9}  {:18}  {}\n", available ? "yes" : "no", feature, fields);
+    if (available) names += fmt::format("{}\n", fmt::join(split(fields, ' '), "\n"));
+  }
+  return format == "json" ? array.dump(2) + '\n' : format == "names" ? names : table;
+}
+
 Result<int> run_list(ListOptions& options) {
   const std::string format = TRY(choose_listing_format(options.format, {"table", "json", "names"}));
+  if (options.registers) {
+    TRY(print_listing(register_listing(format)));
+    return 0;
+  }
   options.search.names_only = format == "names";
   const Listing listing = TRY(events::list_events(options.search, options.machine));
   const std::string text = format == "names"  ? listing_as_names(listing)
@@ -107,7 +126,9 @@ Command list_command() {
                    &options->search.words},
                   {"--format", "FORMAT", "table, json or names", "", &options->format},
                   {"--deprecated", "", "Include deprecated names", "",
-                   &options->search.with_deprecated}},
+                   &options->search.with_deprecated},
+                  {"--registers", "", "Show the registers that a query can read on this machine",
+                   "", &options->registers}},
       .examples = {"bpfsamp list l3 miss", "bpfsamp list 'sched:*'",
                    "bpfsamp list --cpuid GenuineIntel-6-8F-8 latency"},
       .run = [options] { return run_list(*options); }};

@@ -13,6 +13,7 @@ using Driver = Counter::Driver;
 // Primes, so that sampling does not fall in step with the tick or a workload's timers.
 constexpr uint64_t kRunFrequency = 997;
 constexpr uint64_t kContinuousFrequency = 99;
+constexpr uint64_t kSwitchingFrequency = 199;  // Each sample costs two context switches.
 constexpr uint64_t kNanosecondsPerSecond = 1'000'000'000;
 constexpr uint64_t kShortestClockPeriod = 10'000;  // The kernel's timer never fires sooner.
 constexpr uint64_t kShortestIbsPeriod = 144;
@@ -62,6 +63,8 @@ void choose_rate(Sampling& sampling, const Options& options) {
     sampling.period = 1;
   } else if (options.continuous) {
     sampling.frequency = kContinuousFrequency;
+  } else if (sampling.vectors.forces_switch()) {
+    sampling.frequency = kSwitchingFrequency;
   } else if (event.counters.front().default_period != 0) {
     sampling.period = event.counters.front().default_period;
   } else {
@@ -179,6 +182,14 @@ Result<Sampling> plan_sampling(events::Event event, const query::Plan& plan, con
                                   first.driver == Driver::kPower);
   sampling.skip_user = first.attr.exclude_user != 0;
   sampling.skip_kernel = first.attr.exclude_kernel != 0;
+  if (!plan.vector_words.empty()) {
+    sampling.vectors = TRY(choose_vector_source(sampling.event, plan, VectorCpu::detect()));
+  }
+  if (sampling.precise && sampling.vectors.forces_switch()) {
+    sampling.notes.emplace_back(
+        "vector registers are from the interrupt, some instructions later than the precise record "
+        "that supplies ip, the general registers and the memory fields");
+  }
   choose_rate(sampling, options);
   limit_rate(sampling, max_rate);
   // A timer's rate is known, so it is worth a look at every sample only near the limit.

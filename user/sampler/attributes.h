@@ -7,6 +7,7 @@
 #include "events/event.h"
 #include "query/plan.h"
 #include "sampler/options.h"
+#include "sampler/vector_source.h"
 
 namespace bpfsamp::sampler {
 
@@ -20,6 +21,7 @@ struct Sampling {
   bool skip_user = false;
   bool skip_kernel = false;
   bool watch_throttling = false;
+  VectorSampling vectors;
   std::vector<std::string> notes;
 };
 

@@ -110,7 +110,8 @@ Status Counters::open_one(size_t event, size_t counter, PerfTarget target, int g
   Open opened{event, counter, target};
   opened.leads = group_fd < 0;
   const bool inherit = described.hook == Hook::kOverflow && reach_.follows_threads();
-  const auto open_in_group = [&](perf_event_attr attr) {
+  const auto open_in_group = [&](SimdAttr request) {
+    perf_event_attr& attr = request.attr;
     attr.inherit = inherit;
     attr.disabled = group_fd < 0;
     attr.enable_on_exec = inherit && group_fd < 0 && reach_.from_exec();
@@ -118,18 +119,19 @@ Status Counters::open_one(size_t event, size_t counter, PerfTarget target, int g
   };
 
   if (wanted.leader) {
-    opened.own_leader = open_in_group(*wanted.leader);
+    opened.own_leader = open_in_group(VectorSampling().request(*wanted.leader));
     if (!opened.own_leader.valid()) return open_failure(described.name, *wanted.leader, errno);
     if (group_fd < 0) group_fd = opened.own_leader.get();
   }
+  const VectorSampling& vectors = job_.samplings[event].vectors;
   perf_event_attr attr = wanted.attr;
   if (described.hook == Hook::kUprobe) {
     attr.config1 = reinterpret_cast<uintptr_t>(described.uprobe_path.c_str());
   }
-  opened.fd = open_in_group(attr);
+  opened.fd = open_in_group(vectors.request(attr));
   while (!opened.fd.valid() && wanted.highest_precision && attr.precise_ip > 1) {
     --attr.precise_ip;
-    opened.fd = open_in_group(attr);
+    opened.fd = open_in_group(vectors.request(attr));
   }
   if (!opened.fd.valid()) return open_failure(described.name, attr, errno);
   if (ioctl(opened.fd.get(), PERF_EVENT_IOC_SET_BPF, programs_[event]) != 0) {

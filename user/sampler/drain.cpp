@@ -57,6 +57,7 @@ void Drain::stop() {
   {
     const auto lock = lock_first();
     parts_.counters.close();
+    if (parts_.maps.bells) parts_.maps.bells->stop();
     stopped_ = true;
   }
   eventfd_write(stop_signal_.get(), 1);

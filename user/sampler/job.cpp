@@ -67,6 +67,11 @@ bool Job::names_addresses() const {
          plan.has(query::Column::Kind::kStack) || plan.has(query::Column::Kind::kDataSym);
 }
 
+bool Job::forces_switches() const {
+  return std::any_of(samplings.begin(), samplings.end(),
+                     [](const Sampling& each) { return each.vectors.forces_switch(); });
+}
+
 std::vector<uint8_t> Job::operands() const {
   if (plan.comm_tests.empty() && plan.cgroup_tests.empty() && plan.code_tests.empty()) return {};
   std::vector<uint8_t> words{offsetof(query_frame, missing) / 8};

@@ -20,6 +20,7 @@ struct Job {
   [[nodiscard]] size_t cpu_count() const { return possible_cpus.back() + 1; }
   [[nodiscard]] bool names_cgroups() const;
   [[nodiscard]] bool names_addresses() const;
+  [[nodiscard]] bool forces_switches() const;  // To capture vector registers.
   // The words of query_frame, by index, from which userspace can decide a sample.
   [[nodiscard]] std::vector<uint8_t> operands() const;
 };

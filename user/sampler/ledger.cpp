@@ -6,7 +6,8 @@
 namespace bpfsamp::sampler {
 namespace {
 
-constexpr std::array<const char*, LOSS_COUNT> kLossNames = {"ring_full", "program_busy"};
+constexpr std::array<const char*, LOSS_COUNT> kLossNames = {
+    "ring_full", "program_busy", "task_not_switched_out", "task_moved_on"};
 
 uint64_t hash_of(const Key& key) {
   uint64_t hash = hash_add(key.end, key.words.size() << 8);

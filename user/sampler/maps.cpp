@@ -63,16 +63,24 @@ Result<SharedMaps> SharedMaps::create(const Job& job, bool with_members) {
   for (size_t cpu = 0; cpu < job.cpu_count(); ++cpu) {
     maps.rings.push_back(
         TRY(create_map(BPF_MAP_TYPE_RINGBUF, "bpfsamp_ring", 0, maps.sizes.ring_bytes)));
+    if (job.forces_switches()) {
+      maps.bell_rings.push_back(
+          TRY(create_map(BPF_MAP_TYPE_RINGBUF, "bpfsamp_bell", 0, getpagesize())));
+    }
   }
+  if (job.forces_switches()) maps.bells = TRY(Bells::start(maps.bell_rings));
   maps.ring_directory =
-      TRY(create_map(BPF_MAP_TYPE_ARRAY_OF_MAPS, "bpfsamp_rings", sizeof(int), maps.rings.size(),
+      TRY(create_map(BPF_MAP_TYPE_ARRAY_OF_MAPS, "bpfsamp_rings", sizeof(int),
+                     maps.rings.size() + maps.bell_rings.size(),
                      {.inner_map_fd = static_cast<uint32_t>(maps.rings.front().get())}));
   // In one batch, since each update of such a map waits for an RCU grace period.
   std::vector<uint32_t> cpus;
   std::vector<int> ring_fds;
-  for (const Fd& ring : maps.rings) {
-    cpus.push_back(cpus.size());
-    ring_fds.push_back(ring.get());
+  for (const std::vector<Fd>* rings : {&maps.rings, &maps.bell_rings}) {
+    for (const Fd& ring : *rings) {
+      cpus.push_back(cpus.size());
+      ring_fds.push_back(ring.get());
+    }
   }
   uint32_t count = cpus.size();
   if (bpf_map_update_batch(maps.ring_directory.get(), cpus.data(), ring_fds.data(), &count,

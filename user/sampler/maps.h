@@ -9,6 +9,7 @@
 #include "base/mapped_memory.h"
 #include "bpfsamp/caches.h"
 #include "sampler/job.h"
+#include "sampler/vector_bells.h"
 
 namespace bpfsamp::sampler {
 
@@ -56,6 +57,9 @@ struct SharedMaps {
   MappedArray members;
   Fd ring_directory;
   std::vector<Fd> rings;  // By CPU.
+  std::vector<Fd>
+      bell_rings;  // Likewise, if an event forces switches. They follow in the directory.
+  std::unique_ptr<Bells> bells;
 
   [[nodiscard]] static Result<SharedMaps> create(const Job& job, bool with_members);
 

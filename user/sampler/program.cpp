@@ -87,6 +87,8 @@ settings choose_settings(const Job& job, size_t event, const Reach& reach, const
   chosen.ip_from_data = counter.driver == events::Counter::Driver::kPower;
   chosen.split_weight = (counter.attr.sample_type & PERF_SAMPLE_WEIGHT_STRUCT) != 0;
   chosen.watch_throttling = sampling.watch_throttling;
+  chosen.vectors = sampling.vectors.settings;
+  chosen.vectors.first_bell = job.cpu_count();
   return chosen;
 }
 
@@ -100,6 +102,7 @@ std::vector<bpf_program*> hook_programs(const sampler_bpf& object, const Job& jo
                                         const Reach& reach) {
   std::vector<bpf_program*> programs;
   if (event == 0 && job.names_addresses()) programs.push_back(object.progs.on_new_area);
+  if (job.samplings[event].vectors.forces_switch()) programs.push_back(object.progs.on_switch_out);
   const auto first_with_members =
       std::find_if(job.samplings.begin(), job.samplings.end(),
                    [&](const Sampling& sampling) { return reach.checks_members(sampling.event); });
@@ -190,6 +193,13 @@ Result<Program> Program::load(const Job& job, size_t event, const Reach& reach,
                               each == entry || std::count(hooks.begin(), hooks.end(), each) > 0);
   }
   TRY(add_query(entry, job.plan));
+  if (sampling.vectors.forces_switch()) {
+    TRY(add_query(object.progs.on_switch_out, job.plan));
+    const std::span<lane> lanes = program.lanes_.as<lane>();
+    for (size_t i = 0; i < lanes.size(); ++i) {
+      lanes[i].capture.bell_preempts = shared.bells->preempts(i / chosen.lanes_per_cpu);
+    }
+  }
   bpf_program__set_log_level(entry, debug_level());
   if (sampler_bpf::load(&object) != 0) return load_failure(errno);
   program.fd_ = bpf_program__fd(entry);

@@ -33,6 +33,7 @@ profile::EventProfile describe(const Sampling& sampling, const query::Plan& plan
                               .period = sampling.period,
                               .notes = sampling.notes};
   if (sampling.is_clock) event.unit = "nanoseconds";
+  event.vector_source = sampling.vectors.source_name();
   for (const query::Column& column : plan.columns) event.keys.push_back(column.title);
   if (plan.hist) {
     event.hist = plan.hist->title;
@@ -132,6 +133,10 @@ struct Sampler::State {
 
   std::vector<std::string> notes_since_start() {
     std::vector<std::string> notes = drain->take_problems();
+    if (maps->bells && !maps->bells->has_real_time_priority()) {
+      notes.emplace_back(
+          "without real-time priority (CAP_SYS_NICE), more captures of vector registers are lost");
+    }
     for (std::string& warning : symbolizer.take_warnings()) notes.push_back(std::move(warning));
     if (const uint64_t rate = kernel_max_rate(); rate < job.max_rate) {
       notes.push_back(fmt::format(

@@ -1,0 +1,192 @@
+// SPDX-License-Identifier: MIT OR GPL-2.0-only
+// Vector and extended registers. A sample either brings them along, or waits in its lane while a
+// bell wakes another thread: switching the task out makes the kernel save them to memory.
+#pragma once
+
+#include "inputs.h"
+
+struct perf_regs {
+  __u64 abi;
+  void* regs;
+} RELOCATED;
+
+struct perf_sample_data___registers {
+  struct perf_regs regs_intr;
+} RELOCATED;
+
+// Only the first member exists without the SIMD sampling interface.
+struct x86_perf_regs {
+  __u64* xmm_regs;
+  __u64* ymmh_regs;
+  __u64* zmmh_regs;
+  __u64* h16zmm_regs;
+  __u64* opmask_regs;
+  __u64* egpr_regs;
+  __u64* ssp;
+} RELOCATED;
+
+union fpregs_state {
+  __u8 __padding[1];
+};
+
+struct fpstate {
+  union fpregs_state regs;
+} RELOCATED;
+
+struct fpu {
+  struct fpstate* fpstate;
+} RELOCATED;
+
+struct task_struct___scheduled {
+  int prio;
+} RELOCATED;
+
+enum {
+  REGS_ABI_SIMD = 4,
+  PF_EXITING = 4,
+  FIRST_NORMAL_PRIORITY = 100,
+  PLAIN_REGISTERS = 15,  // r15 to di
+  ARITHMETIC_FLAGS = 0xcd5,
+  TRAP_FLAG = 0x100,
+  UPROBE_SLOT_BYTES = 128,
+  LONGEST_PUSH = 2,
+  PROMPT_SWITCH_NS = 200000,
+};
+
+static long copy_vector_word(__u32 index, struct lane** call) {
+  struct lane* lane = *call;
+  index %= MAX_VECTOR_WORDS;
+  const __u32 bank = settings.vectors.places[index].bank;
+  const __u64* words = bank < BANK_COUNT ? (const __u64*)lane->capture.banks[bank] : NULL;
+  __u64* word = &lane->frame.vectors[index];
+  *word = 0;
+  if (words && bpf_probe_read_kernel(word, 8, words + settings.vectors.places[index].word)) {
+    lane->frame.missing |= INPUT_BIT(INPUT_VECTORS);
+  }
+  return 0;
+}
+
+static __always_inline void copy_vectors(struct lane* lane) {
+  bpf_loop(settings.vectors.word_count, copy_vector_word, &lane, 0);
+}
+
+#define SAMPLED_BANK(regs, member) \
+  (bpf_core_field_exists(regs->member) ? (__u64)BPF_CORE_READ(regs, member) : 0)
+
+// False if the sample has none. On other events than those probed, the pointers are garbage.
+static __always_inline bool find_sampled_banks(void* context, __u64* banks) {
+  const struct overflow overflow = overflow_of(context);
+  const struct x86_perf_regs* regs = overflow.regs;
+  if (settings.vectors.source == VECTORS_PEBS) {
+    banks[BANK_XMM] = SAMPLED_BANK(regs, xmm_regs);
+    return banks[BANK_XMM] != 0;
+  }
+  const struct perf_sample_data___registers* data = (const void*)overflow.data;
+  regs = BPF_CORE_READ(data, regs_intr.regs);
+  if (!regs || !(BPF_CORE_READ(data, regs_intr.abi) & REGS_ABI_SIMD)) return false;
+  banks[BANK_XMM] = SAMPLED_BANK(regs, xmm_regs);
+  banks[BANK_YMM_HIGH] = SAMPLED_BANK(regs, ymmh_regs);
+  banks[BANK_ZMM_HIGH] = SAMPLED_BANK(regs, zmmh_regs);
+  banks[BANK_ZMM16] = SAMPLED_BANK(regs, h16zmm_regs);
+  banks[BANK_MASK] = SAMPLED_BANK(regs, opmask_regs);
+  banks[BANK_EXTENDED] = SAMPLED_BANK(regs, egpr_regs);
+  banks[BANK_SSP] = SAMPLED_BANK(regs, ssp);
+  return true;
+}
+
+static __always_inline bool hold_for_switch(struct lane* lane) {
+  struct task_struct* task = bpf_get_current_task_btf();
+  // Kernel code has no vector state of its own. A bell rung by its own listener would never stop.
+  if (lane->frame.inputs[INPUT_KERNEL] || process_id(task) == settings.vectors.own_pid)
+    return false;
+  void* bell = element(&rings, settings.vectors.first_bell + bpf_get_smp_processor_id());
+  if (!bell) return false;
+  struct capture* capture = &lane->capture;
+  capture->task = bpf_get_current_task();
+  capture->time = bpf_ktime_get_ns();
+  bpf_probe_read_kernel(capture->registers, COPIED_REGISTERS * 8, user_registers(task));
+  FRESH(capture->hold) = HOLD_WAITING;
+  bpf_ringbuf_output(bell, &capture->time, sizeof(capture->time), BPF_RB_FORCE_WAKEUP);
+  return true;
+}
+
+// True if the sample is complete now, false if it waits for a switch.
+static __always_inline bool load_vectors(void* context, enum hook hook, struct lane* lane) {
+  if (settings.vectors.source == VECTORS_NONE) return true;
+  if (settings.vectors.source == VECTORS_SWITCH) {
+    if (hold_for_switch(lane)) return false;
+  } else if (hook == HOOK_OVERFLOW && find_sampled_banks(context, lane->capture.banks)) {
+    copy_vectors(lane);
+    return true;
+  }
+  lane->frame.missing |= INPUT_BIT(INPUT_VECTORS);
+  return true;
+}
+
+static __always_inline void count_loss(struct lane* lane, enum loss reason) {
+  __sync_fetch_and_add(&lane->counts.lost[reason], 1);
+}
+
+// Gives up a sample that still waits, since the next one needs the lane. False if this is an NMI
+// in the middle of a capture.
+static __always_inline bool vacate_lane(struct lane* lane, __u64 ip) {
+  if (settings.vectors.source != VECTORS_SWITCH) return true;
+  const __u32 hold = __sync_val_compare_and_swap(&lane->capture.hold, HOLD_WAITING, HOLD_NONE);
+  if (hold == HOLD_WAITING) count_loss(lane, LOSS_NOT_SWITCHED);
+  if (hold != HOLD_READING) return true;
+  if (!(settings.skip_kernel && is_kernel_address(ip))) count_loss(lane, LOSS_BUSY);
+  return false;
+}
+
+// After a uprobe's program the kernel emulates the probed instruction if it is a push or a nop,
+// and else prepares to single-step a copy of it. Neither has touched a vector register yet.
+static __always_inline bool is_at_uprobe(const __u64* now, const __u64* then) {
+  if (now[REG_FLAGS] & TRAP_FLAG) return now[REG_IP] % UPROBE_SLOT_BYTES == 0;
+  return now[REG_IP] - then[REG_IP] <= LONGEST_PUSH;
+}
+
+static __always_inline bool has_stood_still(struct task_struct* task,
+                                            const struct capture* capture) {
+  __u64 now[COPIED_REGISTERS];
+  bpf_probe_read_kernel(now, sizeof(now), user_registers(task));
+  const __u64* then = capture->registers;
+  __u64 changes = (now[REG_FLAGS] ^ then[REG_FLAGS]) & ARITHMETIC_FLAGS;
+#pragma unroll
+  for (int i = 0; i < PLAIN_REGISTERS; ++i) changes |= now[i] ^ then[i];
+  if (changes) return false;
+  if (settings.vectors.after_uprobe) return is_at_uprobe(now, then);
+  return now[REG_IP] == then[REG_IP] && now[REG_SP] == then[REG_SP];
+}
+
+// A loop can come back to the same general registers. So unless the bell is sure to have caused
+// this switch, it must also have come at once.
+static __always_inline bool is_prompt(struct task_struct* task, const struct capture* capture) {
+  const int priority = ((struct task_struct___scheduled*)task)->prio;
+  return (capture->bell_preempts && priority >= FIRST_NORMAL_PRIORITY) ||
+         bpf_ktime_get_ns() - capture->time < PROMPT_SWITCH_NS;
+}
+
+// False if the sample is lost.
+static __always_inline bool load_saved_vectors(struct lane* lane, const struct fpu* fpu) {
+  struct task_struct* task = bpf_get_current_task_btf();
+  struct capture* capture = &lane->capture;
+  // The tracepoint also fires when an exiting task drops its registers without saving them.
+  if (bpf_get_current_task() != capture->task || task->flags & PF_EXITING ||
+      !is_prompt(task, capture)) {
+    count_loss(lane, LOSS_NOT_SWITCHED);
+    return false;
+  }
+  if (!has_stood_still(task, capture)) {
+    count_loss(lane, LOSS_MOVED_ON);
+    return false;
+  }
+  const struct fpstate* state = BPF_CORE_READ(fpu, fpstate);
+  const __u64 area = (__u64)&state->regs;
+  struct xsave_header header = {.in_use = 1 << XSAVE_SSE};
+  if (settings.vectors.has_xsave) {
+    bpf_probe_read_kernel(&header, sizeof(header), (const void*)(area + XSAVE_HEADER_OFFSET));
+  }
+  find_banks(area, header, settings.vectors.components, capture->banks);
+  copy_vectors(lane);
+  return true;
+}
