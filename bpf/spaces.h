@@ -45,7 +45,9 @@ static __always_inline bool find_mapping(struct walk_state* walk, __u64 address)
   for (__u64 step = SPACE_MAPPINGS / 2; step > 0; step /= 2) {
     __s64 at_or_below = (__s64)(space->mappings[index + step].start - address - 1) >> 63;
     OPAQUE(at_or_below);
-    index += at_or_below & step;
+    __u64 advance = at_or_below & step;
+    OPAQUE(advance);  // Else the sum becomes an OR, whose bounds the verifier of 6.1 forgets.
+    index += advance;
   }
   const struct space_mapping* mapping = &space->mappings[index];
   const __u64 start = FRESH(mapping->start);
