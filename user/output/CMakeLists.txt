@@ -1,3 +1,12 @@
 find_package(ZLIB REQUIRED)
 
 bpfsamp_stage(output bpfsamp_profile ZLIB::ZLIB)
+
+# The HTML page is embedded as string literals.
+foreach(part IN ITEMS page.html page.css model.js flame.js tables.js page.js)
+  string(MAKE_C_IDENTIFIER ${part} variable)
+  file(READ page/${part} ${variable})
+  set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS page/${part})
+endforeach()
+configure_file(page/parts.h.in generated/page_parts.h @ONLY)
+target_include_directories(bpfsamp_output PRIVATE ${CMAKE_CURRENT_BINARY_DIR})

@@ -3,6 +3,7 @@
 #include "base/text.h"
 #include "output/comparison_table.h"
 #include "output/folded.h"
+#include "output/html.h"
 #include "output/json.h"
 #include "output/pprof.h"
 #include "output/table.h"
@@ -10,9 +11,9 @@
 namespace bpfsamp::output {
 namespace {
 
-template <void (*kWrite)(const profile::Profile&, Sink&)>
-void in_any_layout(const profile::Profile& profile, const Layout& /*layout*/, Sink& sink) {
-  kWrite(profile, sink);
+template <auto kWrite, typename Content>
+void in_any_layout(const Content& content, const Layout& /*layout*/, Sink& sink) {
+  kWrite(content, sink);
 }
 
 constexpr Format kFormats[] = {
@@ -20,6 +21,7 @@ constexpr Format kFormats[] = {
     {"json", ".json", in_any_layout<write_json>},
     {"folded", ".folded", in_any_layout<write_folded>},
     {"pprof", ".pb.gz", in_any_layout<write_pprof>, nullptr, true, true},
+    {"html", ".html", in_any_layout<write_html>, in_any_layout<write_comparison_html>},
 };
 
 std::string list_formats(std::string_view Format::* field) {

@@ -94,9 +94,8 @@ Grid function_grid(const profile::Profile& profile, const profile::EventProfile&
     std::vector<std::string> cells{percent(function.self, whole), percent(function.total, whole),
                                    grouped(function.self_samples)};
     add_statistic_cells(cells, event, function.self_hist);
-    const std::string_view module = profile.strings[function.module];
     cells.push_back(printable(labels.texts[function.label]));
-    cells.push_back(printable(module.substr(module.rfind('/') + 1)));
+    cells.push_back(printable(module_name(profile, function.module)));
     grid.rows.push_back(std::move(cells));
   }
   return grid;

@@ -1,9 +1,9 @@
 #pragma once
 
 #include <functional>
-#include <iterator>
 #include <string>
 #include <string_view>
+#include <utility>
 
 #include <fmt/core.h>
 
@@ -25,6 +25,7 @@ class Sink {
   }
   Sink& operator<<(char byte) {
     buffer_ += byte;
+    if (buffer_.size() >= kPieceSize) drain();
     return *this;
   }
   template <typename... Arguments>

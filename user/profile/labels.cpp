@@ -41,6 +41,11 @@ std::string frame_label(const Profile& profile, const Frame& frame) {
   return label;
 }
 
+std::string_view module_name(const Profile& profile, StringId module) {
+  const std::string_view path = profile.strings[module];
+  return path.substr(path.rfind('/') + 1);
+}
+
 Labels::Labels(const Profile& profile) {
   HashIndex index;
   for (const Frame& frame : profile.frames) {

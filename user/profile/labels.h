@@ -11,6 +11,9 @@ namespace bpfsamp::profile {
 // The function's name, with "_[k]" after it in the kernel.
 [[nodiscard]] std::string frame_label(const Profile& profile, const Frame& frame);
 
+// Its path without the directories.
+[[nodiscard]] std::string_view module_name(const Profile& profile, StringId module);
+
 // Frames as the formats without source lines see them.
 struct Labels {
   explicit Labels(const Profile& profile);
