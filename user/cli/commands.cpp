@@ -3,6 +3,7 @@
 #include "cli/complete_command.h"
 #include "cli/list_command.h"
 #include "cli/manual_command.h"
+#include "cli/report_command.h"
 #include "cli/resolve_command.h"
 #include "cli/run_command.h"
 
@@ -11,6 +12,7 @@ namespace bpfsamp::cli {
 std::vector<Command> all_commands() {
   std::vector<Command> commands;
   commands.push_back(run_command());
+  commands.push_back(report_command());
   commands.push_back(list_command());
   commands.push_back(resolve_command());
   commands.push_back(complete_command());

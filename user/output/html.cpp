@@ -27,8 +27,8 @@ class PageWriter {
 
   void write(const std::vector<std::string>& titles, const std::vector<Sides>& events) {
     sink_ << "<!DOCTYPE html>\n<html lang=\"en\">\n<meta charset=\"utf-8\">\n<style>\n"
-          << kPageStyle << "</style>\n" << kPageBody
-          << R"(<script id="data" type="application/json">{"titles":)";
+          << kPageStyle << "</style>\n"
+          << kPageBody << R"(<script id="data" type="application/json">{"titles":)";
     write_list(titles, [&](const std::string& text) { write_text(text); });
     sink_ << ",\"events\":";
     write_list(events, [&](const Sides& sides) { write_event(sides); });
