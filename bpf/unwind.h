@@ -11,6 +11,7 @@ enum {
   WINDOW_PAGE = 4096,
   // A return costs as much as a frame where the kernel guards against speculation.
   FRAMES_PER_CALL = 8,
+  RESTART_BYTES = 4096,
 };
 
 enum step { STEP_ON, STEP_STOP };
@@ -62,6 +63,11 @@ static __always_inline void push_frame(struct lane* lane, __u64 frame) {
   lane->record.hash = hash_add(lane->record.hash, frame);
 }
 
+static __always_inline enum step stop_at(struct lane* lane, __u64 frame, enum walk_end why) {
+  push_frame(lane, frame);
+  return stop(lane, why);
+}
+
 // Copies from `low` to the end of the page of `high`: a read that crosses into unmapped memory
 // fails whole.
 static __always_inline bool move_window(struct lane* lane, __u64 low, __u64 high) {
@@ -90,14 +96,25 @@ static __always_inline enum step general_step(struct lane* lane, const struct ca
     rule = *cached;
   }
   if (rule.kind == RULE_ROOT || (rule.kind == RULE_GUESS && walk->fp == 0)) {
-    push_frame(lane, frame);
-    return stop(lane, WALK_COMPLETE);
+    return stop_at(lane, frame, WALK_COMPLETE);
   }
+  if (rule.kind == RULE_STOP) return stop_at(lane, frame, WALK_NO_RULE);
 
-  const __u64 base = rule.kind == RULE_SP || rule.kind == RULE_SIGNAL ? walk->sp : walk->fp;
+  const bool by_sp = rule.kind == RULE_SP || rule.kind == RULE_STORED || rule.kind == RULE_SIGNAL;
+  const __u64 base = by_sp ? walk->sp : walk->fp;
   const bool indirect = rule.kind == RULE_REALIGN || rule.kind == RULE_SIGNAL;
   const bool in_link = HAS_LINK_REGISTER && rule.return_slot == SLOT_UNSAVED;
   __u64 cfa = base + rule.cfa_offset;
+  if (HAS_LINK_REGISTER && by_sp && walk->sp & INEXACT_SP) {
+    if (rule.kind != RULE_SP || rule.return_slot != rule.fp_slot + 8) return ask(lane);
+    cfa = walk->fp - rule.fp_slot;
+  } else if (rule.kind == RULE_STORED) {
+    __u64 stored;
+    if (bpf_probe_read_user(&stored, sizeof(stored), (const void*)cfa) != 0) {
+      return stop_at(lane, frame, WALK_UNREADABLE_STACK);
+    }
+    cfa = stored + rule.addend;
+  }
   const __u64 origin = indirect ? base : cfa;
   const __u64 return_at = in_link ? walk->sp : origin + rule.return_slot;
   const __u64 fp_at = rule.fp_slot == SLOT_UNSAVED ? return_at : origin + rule.fp_slot;
@@ -110,19 +127,18 @@ static __always_inline enum step general_step(struct lane* lane, const struct ca
   if ((low - walk->window_start >= walk->window_size ||
        high - walk->window_start >= walk->window_size) &&
       !move_window(lane, low, high)) {
-    push_frame(lane, frame);
-    return stop(lane, WALK_UNREADABLE_STACK);
+    return stop_at(lane, frame, rule.assumed ? WALK_NO_RULE : WALK_UNREADABLE_STACK);
   }
 
   if (indirect) cfa = window_word(lane, cfa_at - walk->window_start);
-  // Signal handlers and runtimes without tables may switch stacks. Other callers lie above.
+  // Signal handlers and Go may switch stacks. Other callers lie above.
   if (rule.kind != RULE_SIGNAL && rule.kind != RULE_GUESS && cfa < walk->sp + !in_link) {
-    return ask(lane);
+    return rule.assumed ? stop_at(lane, frame, WALK_NO_RULE) : ask(lane);
   }
   push_frame(lane, frame);
   __u64 caller = in_link ? walk->link : window_word(lane, return_at - walk->window_start);
   caller &= RETURN_ADDRESS_MASK;
-  if (caller == 0) return stop(lane, WALK_COMPLETE);
+  if (caller == 0) return stop(lane, rule.assumed ? WALK_NO_RULE : WALK_COMPLETE);
   if (rule.fp_slot != SLOT_UNSAVED) walk->fp = window_word(lane, fp_at - walk->window_start);
   walk->pc = caller - (rule.kind != RULE_SIGNAL);
   walk->sp = cfa;
@@ -137,9 +153,11 @@ static __always_inline bool quick_step(struct lane* lane, const struct caches* c
   if (offset >= walk->mapping_size) return false;
   const __u64 code = walk->mapping_code + offset;
   const struct unwind_rule* rule = cached_rule(cache, code);
-  __u64 by_fp = rule->kind - RULE_SP;
-  OPAQUE(by_fp);
-  if (by_fp > 1) return false;
+  __u64 kind = rule->kind;
+  OPAQUE(kind);
+  if (kind - RULE_SP > RULE_GUESS - RULE_SP) return false;
+  if (HAS_LINK_REGISTER && walk->sp & INEXACT_SP) return false;
+  const __u64 by_fp = kind / RULE_FP;
 
   // Selects by masks, since frames of both kinds alternate unpredictably.
   const __u64 cfa = (walk->sp ^ ((walk->sp ^ walk->fp) & -by_fp)) + rule->cfa_offset;
@@ -155,6 +173,7 @@ static __always_inline bool quick_step(struct lane* lane, const struct caches* c
   walk->fp ^= (walk->fp ^ window_word(lane, fp_at)) & fp_saved;
   walk->pc = caller - 1;
   walk->sp = cfa;
+  if (HAS_LINK_REGISTER) walk->link = 0;
   return true;
 }
 
@@ -224,6 +243,7 @@ __noinline int walk_user_stack(__u32 lane_index) {
   struct lane* lane = call.lane;
   struct walk_state* walk = &lane->walk;
   const __u32 first_word = walk->next_word;
+  const __u64 first_pc = walk->pc, first_sp = walk->sp, first_fp = walk->fp;
   __u32 first_guess = 0;
   walk->last_word = first_word + MAX_USER_FRAMES;
   walk->window_size = 0;
@@ -235,6 +255,14 @@ __noinline int walk_user_stack(__u32 lane_index) {
     void* ring = ring_of(lane);
     const __u64 backlog = ring ? ring_backlog(ring) : settings.ring_bytes;
     if (backlog < settings.ring_bytes / 2) {
+      // Some frames, such as the loader's lazy binding, are found through other registers than sp
+      // and fp. Only a walk from the innermost frame knows those.
+      if (walk->sp - first_sp < RESTART_BYTES) {
+        walk->pc = first_pc;
+        walk->sp = first_sp;
+        walk->fp = first_fp;
+        walk->next_word = first_word;
+      }
       const __u64 room = (settings.ring_bytes / 2 - backlog) / 4;
       hand_over(&call, room < MAX_STACK_COPY ? room + WINDOW_PAGE : MAX_STACK_COPY);
     } else {

@@ -8,10 +8,12 @@ enum rule_kind {
   RULE_ASK,      // Not cached, or too intricate: userspace finishes the walk.
   RULE_SP,       // cfa = sp + cfa_offset
   RULE_FP,       // cfa = fp + cfa_offset
+  RULE_GUESS,    // As RULE_FP, but the caller may be on another stack, and a zero fp ends the walk.
+  RULE_STORED,   // cfa = *(sp + cfa_offset) + addend
   RULE_REALIGN,  // cfa = *(fp + cfa_offset). The slots are relative to fp.
-  RULE_SIGNAL,  // cfa = *(sp + cfa_offset). The slots are relative to sp; the caller's pc is exact.
-  RULE_GUESS,   // No tables here: as RULE_FP, but a zero fp or return address ends the stack.
-  RULE_ROOT,    // The outermost frame.
+  RULE_SIGNAL,   // cfa = *(sp + cfa_offset). The slots are relative to sp. The caller's pc is exact.
+  RULE_ROOT,     // The outermost frame.
+  RULE_STOP,     // Userspace knows no way on either.
 };
 
 enum {
@@ -25,8 +27,13 @@ struct unwind_rule {
   __s16 return_slot;
   __s16 fp_slot;
   __u32 kind;
-  __u32 unused;
+  __s16 addend;
+  __u16 assumed;  // No table says so, and a zero return address does not prove the stack's end.
 };
+
+// On arm64 a frame pointer does not tell where its frame ends. Rules that assume one give an odd
+// cfa, which stands for "at least this": the caller's frame is then found by fp as well.
+enum { INEXACT_SP = 1 };
 
 // Why a walk stopped.
 enum walk_end {

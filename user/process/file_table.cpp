@@ -145,7 +145,7 @@ FileTable::File FileTable::open(const Mapping& mapping, const Mapper& mapper) {
   if (status.st_nlink == 0 && !is_elf(fd)) return nullptr;
   if (open_files_ >= max_open_files_) drop_unused();
   if (open_files_ >= max_open_files_) return unreachable(mapping);
-  File file = add({.path = mapping.name, .fd = std::move(fd), .root = root}, inode, status);
+  File file = add({.path = mapping.name, .fd = std::move(fd), .root = root}, inode);
   by_inode_[inode] = file->id;
   return file;
 }
@@ -169,8 +169,7 @@ FileTable::File FileTable::held(const Inode& inode) {
   const auto found = by_inode_.find(inode);
   if (found == by_inode_.end()) return nullptr;
   Entry& entry = entries_.at(found->second);
-  const struct stat now = status_of(entry.file->fd);
-  if (now.st_size != entry.status.st_size || to_ns(now.st_mtim) != to_ns(entry.status.st_mtim)) {
+  if (symbols::FileStamp::of(entry.file->fd.get()) != entry.file->stamp) {
     by_inode_.erase(found);
     return nullptr;
   }
@@ -178,8 +177,7 @@ FileTable::File FileTable::held(const Inode& inode) {
   return entry.file;
 }
 
-FileTable::File FileTable::add(symbols::CodeFile file, const Inode& inode,
-                               const struct stat& status) {
+FileTable::File FileTable::add(symbols::CodeFile file, const Inode& inode) {
   // IDs come round again after 67 million files, long after their first holders were retired.
   do {
     last_id_ = (last_id_ % ((1U << CODE_FILE_BITS) - 1)) + 1;
@@ -187,7 +185,7 @@ FileTable::File FileTable::add(symbols::CodeFile file, const Inode& inode,
   file.id = last_id_;
   open_files_ += file.fd.valid() ? 1 : 0;
   File shared = std::make_shared<const symbols::CodeFile>(std::move(file));
-  entries_[last_id_] = {shared, inode, status, monotonic_ns()};
+  entries_[last_id_] = {shared, inode, monotonic_ns()};
   return shared;
 }
 

@@ -41,15 +41,13 @@ class FileTable {
   struct Entry {
     File file;
     Inode inode;
-    struct stat status{};
     uint64_t mapped_ns = 0;  // When it was last seen to be mapped.
     bool used = false;
   };
   using Entries = std::map<uint32_t, Entry>;
 
   [[nodiscard]] File held(const Inode& inode);
-  [[nodiscard]] File add(symbols::CodeFile file, const Inode& inode = {},
-                         const struct stat& status = {});
+  [[nodiscard]] File add(symbols::CodeFile file, const Inode& inode = {});
   Entries::iterator erase(Entries::iterator entry);
   [[nodiscard]] File vdso(const Mapping& mapping);
   [[nodiscard]] File unreachable(const Mapping& mapping);

@@ -34,7 +34,8 @@ struct GoHeader {
 struct GoRecord {
   uint32_t start;
   uint32_t name;
-  uint32_t unused[3];
+  uint32_t unused[2];
+  uint32_t sp_table;
   uint32_t file_table;
   uint32_t line_table;
   uint32_t table_count;
@@ -111,6 +112,7 @@ struct GoTable::Function {
   uint64_t start;
   uint64_t end;
   GoRecord record;
+  uint8_t flags;
   FileRange tail;  // The count of its data, then the offsets of its tables and of its data.
 };
 
@@ -177,6 +179,7 @@ std::optional<GoTable::Function> GoTable::function_at(uint64_t address) const {
   if (!record || record->start != row.start) return std::nullopt;
   const uint64_t count_position = sizeof(GoRecord) + (since_1_20_ ? 7 : 3);
   return Function{text_ + row.start, text_ + after->start, *record,
+ records_.get<uint8_t>(row.record + count_position - 2).value_or(0),
                   records_.from(row.record + count_position)};
 }
 
@@ -189,7 +192,7 @@ std::optional<Symbol> GoTable::find(uint64_t address) const {
 }
 
 // A table is pairs of a change of value and the length of code that has it. -1 means none.
-int32_t GoTable::value_at(uint32_t table, uint64_t position) const {
+int32_t GoTable::value_at(uint32_t table, uint64_t position, uint64_t* until) const {
   if (table == 0) return -1;
   GoNumbers numbers(value_tables_.from(table, kMiB / 4));
   uint32_t value = UINT32_MAX;
@@ -199,8 +202,19 @@ int32_t GoTable::value_at(uint32_t table, uint64_t position) const {
     if (change == 0 && (end != 0 || length == 0)) return -1;
     value += (change & 1) != 0 ? ~(change >> 1) : change >> 1;
     end += length;
+    if (until != nullptr) *until = end;
   }
   return static_cast<int32_t>(value);
+}
+
+std::optional<GoTable::Frame> GoTable::frame_at(uint64_t address) const {
+  const std::optional<Function> function = function_at(address);
+  if (!function) return std::nullopt;
+  uint64_t until = 0;
+  const int32_t size = value_at(function->record.sp_table, address - function->start, &until);
+  if (size < 0) return std::nullopt;
+  const uint8_t flags = function->flags;
+  return Frame{size, function->start + until, (flags & 1) != 0, (flags & 2) != 0};
 }
 
 SourceFrame GoTable::place_of(const Function& function, uint64_t position) const {

@@ -16,12 +16,21 @@ namespace bpfsamp::symbols {
 // stripping therefore leaves alone. It stays in the file.
 class GoTable {
  public:
+  // The frame of a function, from the address asked for up to `end`.
+  struct Frame {
+    int32_t size = 0;  // How far sp has moved since the entry.
+    uint64_t end = 0;
+    bool is_outermost = false;
+    bool switches_stack = false;
+  };
+
   // Empty unless this is a 64-bit Go program.
   [[nodiscard]] static std::optional<GoTable> read(const ElfFile& elf);
 
   [[nodiscard]] std::optional<Symbol> find(uint64_t address) const;
   // The function, then what was inlined into it. Empty outside Go code.
   [[nodiscard]] std::vector<SourceFrame> frames(uint64_t address) const;
+  [[nodiscard]] std::optional<Frame> frame_at(uint64_t address) const;
   [[nodiscard]] size_t memory() const { return index_.capacity() * sizeof(IndexRow); }
 
  private:
@@ -34,7 +43,7 @@ class GoTable {
 
   void read_module_data(const ElfFile& elf, uint64_t table_address);
   [[nodiscard]] std::optional<Function> function_at(uint64_t address) const;
-  [[nodiscard]] int32_t value_at(uint32_t table, uint64_t position) const;
+  [[nodiscard]] int32_t value_at(uint32_t table, uint64_t position, uint64_t* until = nullptr) const;
   [[nodiscard]] SourceFrame place_of(const Function& function, uint64_t position) const;
   [[nodiscard]] std::optional<InlinedCall> inlined_at(const Function& function,
                                                       uint64_t position) const;

@@ -83,8 +83,7 @@ BareCode::BareCode(const symbols::ElfFile& elf, bool is_loader, uint64_t gap_sta
   const uint64_t offset = elf.layout().offset_of(start).value_or(0);
   const uint64_t behind = std::min({kLookBehind, start - gap_start + kLookAround, offset});
   bytes_start_ = start - behind;
-  const uint64_t size = std::min(end - bytes_start_ + kLookAround, elf.size() - (offset - behind));
-  bytes_ = elf.read(offset - behind, size, 2 * kLookBehind).value_or("");
+  bytes_ = elf.content().bytes(offset - behind, end - bytes_start_ + kLookAround);
   const size_t prologue = bytes_.find(kSetFp, std::max(gap_start, bytes_start_) - bytes_start_);
   if (prologue != std::string::npos) first_prologue_ = bytes_start_ + prologue;
   if (kHostArch == Arch::kX86) find_destructors(gap_start);

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "base/arch.h"
 #include "base/files.h"
 #include "symbols/debug_file.h"
 
@@ -25,6 +26,17 @@ std::optional<std::string> debug_frame_of(const symbols::ElfFile& elf) {
   return std::string(static_cast<const char*>(data->d_buf), data->d_size);
 }
 
+Recipe go_recipe(const symbols::GoTable::Frame& frame) {
+  if (frame.is_outermost) return {Recipe::Kind::kRoot};
+  if (frame.switches_stack) return frame_pointer_guess(Recipe::Kind::kGoGuess);
+  Recipe recipe = frameless(frame.size);
+  if (frame.size == 0) return recipe;
+  const int64_t return_slot = kHostArch == Arch::kX86 ? -8 : -frame.size;
+  recipe.return_address = stored_at_cfa(return_slot);
+  if (kHostArch != Arch::kPowerPc) recipe.saved.emplace_back(kFp, stored_at_cfa(return_slot - 8));
+  return recipe;
+}
+
 bool is_loader(std::string_view path) {
   path.remove_prefix(path.rfind('/') + 1);
   return path.starts_with("ld-") || path.starts_with("ld64.so");
@@ -39,14 +51,13 @@ FileRecipes::FileRecipes(const symbols::CodeFile& file) {
     return;
   }
   is_go_ = elf->section(".go.buildinfo") != nullptr || elf->section(".gopclntab") != nullptr;
+  if (is_go_) go_table_ = symbols::GoTable::read(*elf);
   open_eh_frame(elf_.emplace(std::move(*elf)));
 }
 
 void FileRecipes::open_eh_frame(const symbols::ElfFile& elf) {
   const auto reader = [&elf](uint64_t address, size_t size) {
-    const uint64_t offset =
-        std::min(elf.layout().offset_of(address).value_or(elf.size()), elf.size());
-    return elf.read(offset, std::min(size, elf.size() - offset), size).value_or("");
+    return elf.content().bytes(elf.layout().offset_of(address).value_or(elf.size()), size);
   };
   if (const GElf_Phdr* header = elf.segment(PT_GNU_EH_FRAME)) {
     eh_frame_ = FrameTable::indexed(reader, header->p_vaddr);
@@ -80,8 +91,12 @@ RecipeSpan FileRecipes::at_address(const symbols::CodeFile& file, const symbols:
   if (bare_code_ && bare_code_->covers(address)) return bare_code_->at(address);
 
   FrameTable::Found found = eh_frame_ ? eh_frame_->find(address) : FrameTable::Found{};
-  // Go's tables leave out the frame pointer, and run past the runtime's switches of stack.
-  if (!found.entry && is_go_) return {frame_pointer_guess(Recipe::Kind::kGoGuess), found.gap_end};
+  if (!found.entry && is_go_) {
+    // Its .debug_frame leaves out fp, and runs past the runtime's switches of stack.
+    const auto frame = go_table_ ? go_table_->frame_at(address) : std::nullopt;
+    if (frame) return {go_recipe(*frame), frame->end};
+    return {frame_pointer_guess(Recipe::Kind::kGoGuess), go_table_ ? address + 1 : found.gap_end};
+  }
   if (!found.entry && !looked_for_debug_frame_) open_debug_frame(file, elf);
   if (!found.entry && debug_frame_) {
     FrameTable::Found other = debug_frame_->find(address);

@@ -6,6 +6,7 @@
 
 #include "symbols/code_file.h"
 #include "symbols/elf_file.h"
+#include "symbols/go_table.h"
 #include "unwind/bare_code.h"
 #include "unwind/frame_table.h"
 #include "unwind/function_frames.h"
@@ -32,6 +33,7 @@ class FileRecipes {
   std::optional<symbols::ElfFile> elf_;
   std::optional<FrameTable> eh_frame_;
   std::optional<FrameTable> debug_frame_;
+  std::optional<symbols::GoTable> go_table_;
   bool looked_for_debug_frame_ = false;
   bool is_go_ = false;
   // Neighbouring addresses are asked for in a row.

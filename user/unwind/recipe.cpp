@@ -3,7 +3,6 @@
 #include <dwarf.h>
 
 #include <algorithm>
-#include <limits>
 
 #include "base/arch.h"
 
@@ -13,23 +12,25 @@ namespace {
 constexpr unsigned kFromCfa = ~0U;
 constexpr unwind_rule kAskUserspace{.kind = RULE_ASK};
 
-// base + offset, or the word stored there.
+// base + offset, or the word stored there plus `addend`.
 struct Term {
   unsigned base = 0;
   int64_t offset = 0;
   bool stored = false;
+  int64_t addend = 0;
 };
 
 std::optional<Term> as_term(const Expression& expression) {
   std::optional<Term> term;
   for (const Operation& op : expression) {
-    if (term && term->stored) return std::nullopt;
+    if (term && term->stored && op.atom != DW_OP_plus_uconst) return std::nullopt;
     if (op.atom == DW_OP_call_frame_cfa) {
       term = Term{kFromCfa};
     } else if (op.atom == DW_OP_bregx) {
       term = Term{static_cast<unsigned>(op.first), static_cast<int64_t>(op.second)};
     } else if (term && op.atom == DW_OP_plus_uconst) {
-      term->offset = static_cast<int64_t>(term->offset + op.first);
+      int64_t& sum = term->stored ? term->addend : term->offset;
+      sum = static_cast<int64_t>(sum + op.first);
     } else if (term && op.atom == DW_OP_deref) {
       term->stored = true;
     } else {
@@ -40,7 +41,7 @@ std::optional<Term> as_term(const Expression& expression) {
 }
 
 std::optional<int16_t> as_slot(const std::optional<Term>& term, unsigned base) {
-  if (!term || !term->stored || term->base != base || term->offset <= -SLOT_UNSAVED ||
+  if (!term || !term->stored || term->addend != 0 || term->base != base || term->offset <= -SLOT_UNSAVED ||
       term->offset >= SLOT_UNSAVED) {
     return std::nullopt;
   }
@@ -55,14 +56,18 @@ const Expression* saved_value(const Recipe& recipe, unsigned number) {
 }
 
 std::optional<rule_kind> kind_of(const Recipe& recipe, const Term& cfa) {
+  if (cfa.offset != static_cast<int32_t>(cfa.offset) ||
+      cfa.addend != static_cast<int16_t>(cfa.addend)) {
+    return std::nullopt;
+  }
   if (recipe.kind == Recipe::Kind::kSignal) {
     // Elsewhere the interrupted frame may need its link register, which the kernel does not fetch.
-    if (kHostArch == Arch::kX86 && cfa.stored && cfa.base == kSp) return RULE_SIGNAL;
+    if (kHostArch == Arch::kX86 && cfa.stored && cfa.addend == 0 && cfa.base == kSp) return RULE_SIGNAL;
     return std::nullopt;
   }
   if (saved_value(recipe, kSp) != nullptr) return std::nullopt;
-  if (cfa.base == kSp && !cfa.stored) return RULE_SP;
-  if (cfa.base != kFp) return std::nullopt;
+  if (cfa.base == kSp) return cfa.stored ? RULE_STORED : RULE_SP;
+  if (cfa.base != kFp || cfa.addend != 0) return std::nullopt;
   if (cfa.stored) return RULE_REALIGN;
   return recipe.kind == Recipe::Kind::kGoGuess ? RULE_GUESS : RULE_FP;
 }
@@ -90,20 +95,24 @@ Recipe frameless(int64_t pushed) {
 }
 
 Recipe frame_pointer_guess(Recipe::Kind kind) {
-  // POWER's ABI demands a chain through sp.
+  // POWER's ABI demands a chain through sp. Go does not keep it.
   if (kHostArch == Arch::kPowerPc) {
-    return {kind, stored_at(kSp, 0), stored_at_cfa(kind == Recipe::Kind::kGoGuess ? 0 : 16)};
+    if (kind == Recipe::Kind::kGoGuess) return {};
+    return {kind, stored_at(kSp, 0), stored_at_cfa(16)};
   }
-  return {kind, register_plus(kFp, 16), stored_at_cfa(-8), {{kFp, stored_at_cfa(-16)}}};
+  constexpr int64_t kCfa = 16 + (kHostArch == Arch::kArm64 ? INEXACT_SP : 0);
+  return {kind, register_plus(kFp, kCfa), stored_at_cfa(8 - kCfa), {{kFp, stored_at_cfa(-kCfa)}}};
 }
 
 unwind_rule simplify(const Recipe& recipe) {
   if (recipe.kind == Recipe::Kind::kRoot) return {.kind = RULE_ROOT};
+  if (recipe.kind == Recipe::Kind::kNone) return {.kind = RULE_STOP};
   const auto cfa = as_term(recipe.cfa);
   const auto kind = cfa ? kind_of(recipe, *cfa) : std::nullopt;
-  if (!cfa || !kind || cfa->offset != static_cast<int32_t>(cfa->offset)) return kAskUserspace;
+  if (!cfa || !kind) return kAskUserspace;
 
-  const unsigned origin = cfa->stored ? cfa->base : kFromCfa;
+  const bool slots_by_base = kind == RULE_REALIGN || kind == RULE_SIGNAL;
+  const unsigned origin = slots_by_base ? cfa->base : kFromCfa;
   const Expression* fp = saved_value(recipe, kFp);
   const auto fp_slot = fp != nullptr ? as_slot(as_term(*fp), origin) : int16_t{SLOT_UNSAVED};
   auto return_slot = as_slot(as_term(recipe.return_address), origin);
@@ -115,13 +124,13 @@ unwind_rule simplify(const Recipe& recipe) {
   if (!fp_slot || !return_slot) return kAskUserspace;
 
   std::vector<int64_t> words;
-  if (cfa->stored) words.push_back(cfa->offset);
+  if (slots_by_base) words.push_back(cfa->offset);
   if (*fp_slot != SLOT_UNSAVED) words.push_back(*fp_slot);
   if (*return_slot != SLOT_UNSAVED) words.push_back(*return_slot);
   if (!words.empty() && std::ranges::max(words) - std::ranges::min(words) > MAX_SLOT_SPREAD) {
     return kAskUserspace;
   }
-  return {static_cast<int32_t>(cfa->offset), *return_slot, *fp_slot, *kind};
+  return {static_cast<int32_t>(cfa->offset), *return_slot, *fp_slot, *kind, static_cast<int16_t>(cfa->addend), recipe.kind == Recipe::Kind::kGuess};
 }
 
 bool keeps_frame_pointer(const unwind_rule& rule) {

@@ -31,8 +31,6 @@ struct Cursor {
   uint64_t pc = 0;
   Registers registers;
   StackCopy stack;
-  // On arm64 a frame pointer does not tell where its frame ends.
-  bool sp_is_exact = true;
 };
 
 walk_end why_missing(const StackCopy& stack) {
@@ -42,7 +40,9 @@ walk_end why_missing(const StackCopy& stack) {
 std::optional<uint64_t> find_cfa(const Interned& interned, Cursor& at) {
   const auto& [recipe, rule] = interned;
   const auto fp = at.registers.get(kFp);
-  if (at.sp_is_exact || rule.kind == RULE_FP || recipe.is_guess()) {
+  const bool sp_is_exact =
+      kHostArch != Arch::kArm64 || (at.registers.get(kSp).value_or(0) & INEXACT_SP) == 0;
+  if (sp_is_exact || rule.kind == RULE_FP || rule.kind == RULE_GUESS) {
     return evaluate(recipe.cfa, at.registers, 0, at.stack);
   }
   return fp && keeps_frame_pointer(rule) ? std::optional(*fp - rule.fp_slot) : std::nullopt;
@@ -69,7 +69,7 @@ std::optional<walk_end> step_out(const Interned& interned, Cursor& at) {
   if (recipe.kind == Recipe::Kind::kRoot) return WALK_COMPLETE;
   const bool is_go = recipe.kind == Recipe::Kind::kGoGuess;
   const bool is_signal = recipe.kind == Recipe::Kind::kSignal;
-  if (is_go && kHostArch != Arch::kPowerPc && at.registers.get(kFp) == 0) return WALK_COMPLETE;
+  if (is_go && at.registers.get(kFp) == 0) return WALK_COMPLETE;
 
   at.stack.missed = 0;
   const auto cfa = find_cfa(interned, at);
@@ -85,7 +85,6 @@ std::optional<walk_end> step_out(const Interned& interned, Cursor& at) {
   if (pc == at.pc && cfa == at.registers.get(kSp)) return WALK_NO_RULE;
   at.registers = restore(recipe, *cfa, at);
   at.pc = pc;
-  at.sp_is_exact = kHostArch != Arch::kArm64 || !recipe.is_guess();
   return std::nullopt;
 }
 
@@ -174,6 +173,7 @@ walk_end Unwinder::confirm(const process::AddressSpace& space, std::span<const _
     if (recipe == nullptr) return WALK_UNMAPPED_CODE;
     last_kind = recipe->second.kind;
     if (last_kind == RULE_ROOT) return WALK_COMPLETE;
+    if (last_kind == RULE_STOP) return WALK_NO_RULE;
     if (!keeps_frame_pointer(recipe->second)) return WALK_COPY_EXHAUSTED;
   }
   return walk == WALK_COMPLETE && last_kind != RULE_GUESS ? WALK_NO_RULE : walk;
