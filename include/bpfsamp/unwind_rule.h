@@ -11,9 +11,9 @@ enum rule_kind {
   RULE_GUESS,    // As RULE_FP, but the caller may be on another stack, and a zero fp ends the walk.
   RULE_STORED,   // cfa = *(sp + cfa_offset) + addend
   RULE_REALIGN,  // cfa = *(fp + cfa_offset). The slots are relative to fp.
-  RULE_SIGNAL,   // cfa = *(sp + cfa_offset). The slots are relative to sp. The caller's pc is exact.
-  RULE_ROOT,     // The outermost frame.
-  RULE_STOP,     // Userspace knows no way on either.
+  RULE_SIGNAL,  // cfa = *(sp + cfa_offset). The slots are relative to sp. The caller's pc is exact.
+  RULE_ROOT,    // The outermost frame.
+  RULE_STOP,    // Userspace knows no way on either.
 };
 
 enum {

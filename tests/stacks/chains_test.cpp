@@ -61,7 +61,8 @@ Chains generate_chains() {
     calls += fmt::format("chain = chain{}; chain->call(chain + 1);\n", i);
   }
   chains.source += fmt::format(
-      "int main() {{ const step* volatile chain; while (clock() < CLOCKS_PER_SEC / 2) {{ {} }} }}\n",
+      "int main() {{ const step* volatile chain; while (clock() < CLOCKS_PER_SEC / 2) {{ {} }} "
+      "}}\n",
       calls);
   return chains;
 }

@@ -13,8 +13,9 @@ namespace {
 void expect_whole_stacks(const std::string& program, const std::string& arguments) {
   SKIP_UNLESS_SAMPLING();
   if (!has_program(program)) GTEST_SKIP() << "needs " << program;
-  const ReportEvent event = sample({"-e", "cpu-clock", "-F", "1999", "--by", "stack", "--", "sh",
-                                    "-c", fmt::format("exec {} {} >/dev/null", program, arguments)});
+  const ReportEvent event =
+      sample({"-e", "cpu-clock", "-F", "1999", "--by", "stack", "--", "sh", "-c",
+              fmt::format("exec {} {} >/dev/null", program, arguments)});
   expect_stacks(event, "*", "[![]*");
   // The mark alone would not show a walk that ended early and claimed to be whole.
   uint64_t user = 0;
@@ -23,7 +24,8 @@ void expect_whole_stacks(const std::string& program, const std::string& argument
   for (const ReportRow& row : event.rows) {
     if (row.stack.empty() || row.stack[0].ends_with("_[k]")) continue;
     user += row.samples;
-    const bool in_loader = row.stack[0].starts_with("ld-") || row.stack[0].find("_start") != std::string::npos;
+    const bool in_loader =
+        row.stack[0].starts_with("ld-") || row.stack[0].find("_start") != std::string::npos;
     if (in_loader || (row.stack.size() > 1 && row.stack[1].starts_with("__libc_start_main"))) {
       from_entry += row.samples;
     } else {

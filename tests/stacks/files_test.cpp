@@ -78,8 +78,8 @@ TEST_F(MappedFiles, OnePathOnSeveralMounts) {
 TEST_F(MappedFiles, InANestedPidNamespace) {
   if (shell("unshare -pf --mount-proc true").status != 0) GTEST_SKIP() << "needs PID namespaces";
   const Outcome outcome = run({"unshare", "-pf", "--mount-proc", build_path("bpfsamp"), "run", "-e",
-                               "cpu-clock:u", "-F", "1999", "--by", "stack", "--format", "json", "--",
-                               "unshare", "-pf", variant('a'), "plain", "300"});
+                               "cpu-clock:u", "-F", "1999", "--by", "stack", "--format", "json",
+                               "--", "unshare", "-pf", variant('a'), "plain", "300"});
   ASSERT_EQ(outcome.status, 0) << outcome.err;
   expect_stacks(parse_report(outcome.out).at(0), "*;spin_?", "_start;*;main;plain;spin_a");
 }
@@ -98,8 +98,10 @@ TEST_F(MappedFiles, TwoTextSegments) {
 
 TEST_F(MappedFiles, DebugFrameInASeparateFile) {
   const std::string program = variant('a', "-g -fno-asynchronous-unwind-tables");
-  must_run(fmt::format("cd {} && objcopy --only-keep-debug a a.debug && strip -g a && "
-                       "objcopy --add-gnu-debuglink=a.debug a", dir_.path()));
+  must_run(
+      fmt::format("cd {} && objcopy --only-keep-debug a a.debug && strip -g a && "
+                  "objcopy --add-gnu-debuglink=a.debug a",
+                  dir_.path()));
   expect_stacks(sample_stacks({"--", program, "plain", "200"}), "*;spin_?",
                 "_start;*;main;plain;spin_a");
 }

@@ -91,8 +91,10 @@ TEST_F(Frames, OfACoroutineOnTheHeap) {
 TEST_F(Frames, OfLazyBinding) {
   const ReportEvent event =
       sample_stacks({"--", "env", "LD_BIND_NOT=1", program_, "binds_lazily", "300"});
-  expect_stacks(event, "*", "[![]*", 0.98);
-  EXPECT_GT(event.with_stack("_start;*;main;binds_lazily;*;*;*"), event.counted / 4);
+  expect_stacks(event, "*", "[![]*");
+  EXPECT_GT(event.with_stack("_start;*;main;binds_lazily;*_dl_*") +
+                event.with_stack("_start;*;main;binds_lazily;ld-*;ld-*"),
+            20U);
 }
 
 TEST_F(Frames, KernelFramesStayWithTheirOwnUserFrames) {

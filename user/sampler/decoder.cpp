@@ -52,7 +52,7 @@ const Decoded& Decoder::decode(const record& head, std::span<const __u64> body, 
 
   const auto pid = static_cast<pid_t>(head.pid);
   const bool needs_space = (head.flags & (RECORD_UNLOCATED | RECORD_UNFINISHED)) != 0 && pid != 0;
-  const process::AddressSpace* space = needs_space ? tracker_->space_at(pid, head.time) : nullptr;
+  const process::AddressSpace* space = needs_space ? space_for(head, body, key_area) : nullptr;
   located_.clear();
   Key& key = decoded_.key;
   key.data.reset();
@@ -77,6 +77,19 @@ const Decoded& Decoder::decode(const record& head, std::span<const __u64> body, 
   }
   if (decoded_.fate == Fate::kCounted) place_data(head);
   return decoded_;
+}
+
+const process::AddressSpace* Decoder::space_for(const record& head, std::span<const __u64> body,
+                                                size_t key_area) {
+  const auto pid = static_cast<pid_t>(head.pid);
+  // Only the innermost address is certain to be code.
+  uint64_t pc = head.leaf;
+  if ((head.flags & RECORD_UNFINISHED) != 0 && head.user_frames == 0) {
+    pc = reinterpret_cast<const walk_start*>(&body[key_area + head.kernel_frames])->pc;
+  }
+  if (pc == 0 || code_is_kernel(pc) || code_is_in_file(pc))
+    return tracker_->space_at(pid, head.time);
+  return tracker_->space_with(pid, head.time, pc);
 }
 
 uint64_t Decoder::locate(uint64_t address, const process::AddressSpace* space) {

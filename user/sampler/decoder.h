@@ -44,6 +44,8 @@ class Decoder {
   void finish_stack(const record& head, std::span<const __u64> frames, size_t rest_bytes,
                     const process::AddressSpace* space);
   void place_data(const record& head);
+  const process::AddressSpace* space_for(const record& head, std::span<const __u64> body,
+                                         size_t key_area);
   uint64_t locate(uint64_t address, const process::AddressSpace* space);
 
   const Job& job_;

@@ -41,7 +41,8 @@ void RuleCache::teach_block(const symbols::CodeFile& file, uint64_t block) {
 }
 
 uint16_t RuleCache::index_of(const unwind_rule& rule) {
-  const std::tuple identity{rule.kind, rule.cfa_offset, rule.return_slot, rule.fp_slot, rule.addend, rule.assumed};
+  const std::tuple identity{rule.kind,    rule.cfa_offset, rule.return_slot,
+                            rule.fp_slot, rule.addend,     rule.assumed};
   if (const auto known = indexes_.find(identity); known != indexes_.end()) return known->second;
   if (rule.kind == RULE_ASK || indexes_.size() + 1 == RULE_COUNT) return 0;
   const auto index = static_cast<uint16_t>(indexes_.size() + 1);

@@ -23,7 +23,8 @@ class RuleCache {
 
   caches& kernel_;
   unwind::Unwinder& unwinder_;
-  absl::flat_hash_map<std::tuple<uint32_t, int32_t, int16_t, int16_t, int16_t, uint16_t>, uint16_t> indexes_;
+  absl::flat_hash_map<std::tuple<uint32_t, int32_t, int16_t, int16_t, int16_t, uint16_t>, uint16_t>
+      indexes_;
   uint32_t evictions_ = 0;
 };
 

@@ -179,7 +179,7 @@ std::optional<GoTable::Function> GoTable::function_at(uint64_t address) const {
   if (!record || record->start != row.start) return std::nullopt;
   const uint64_t count_position = sizeof(GoRecord) + (since_1_20_ ? 7 : 3);
   return Function{text_ + row.start, text_ + after->start, *record,
- records_.get<uint8_t>(row.record + count_position - 2).value_or(0),
+                  records_.get<uint8_t>(row.record + count_position - 2).value_or(0),
                   records_.from(row.record + count_position)};
 }
 

@@ -43,7 +43,8 @@ class GoTable {
 
   void read_module_data(const ElfFile& elf, uint64_t table_address);
   [[nodiscard]] std::optional<Function> function_at(uint64_t address) const;
-  [[nodiscard]] int32_t value_at(uint32_t table, uint64_t position, uint64_t* until = nullptr) const;
+  [[nodiscard]] int32_t value_at(uint32_t table, uint64_t position,
+                                 uint64_t* until = nullptr) const;
   [[nodiscard]] SourceFrame place_of(const Function& function, uint64_t position) const;
   [[nodiscard]] std::optional<InlinedCall> inlined_at(const Function& function,
                                                       uint64_t position) const;

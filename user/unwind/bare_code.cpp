@@ -30,6 +30,8 @@ constexpr auto kPopAndReturn = "\x5d\xc3"sv;
 constexpr uint64_t kLeavesBeforeDestructors = 0x78;
 constexpr uint64_t kDestructorsPush = 9;
 constexpr uint64_t kMaxDestructorsBytes = 96;
+// makecontext() makes up a return address, at the very start of __start_context.
+constexpr auto kStartContext = "\x48\x89\xdc"sv;  // mov %rbx,%rsp
 // syscall; test %rax,%rax; jl ...; then je and ret follow.
 constexpr auto kCloneCall = "\x0f\x05\x48\x85\xc0\x7c"sv;
 constexpr uint64_t kCloneTailBytes = 10;
@@ -77,13 +79,15 @@ Recipe after_clone() {
 
 }  // namespace
 
-BareCode::BareCode(const symbols::ElfFile& elf, bool is_loader, uint64_t gap_start, uint64_t start,
-                   uint64_t end)
-    : start_(start), end_(end) {
+BareCode::BareCode(const symbols::ElfFile& elf, bool is_loader, uint64_t gap_start,
+                   uint64_t gap_end, uint64_t start)
+    : start_(start),
+      end_(std::clamp(gap_end, start + 1, start + RULE_BLOCK_BYTES)),
+      gap_end_(gap_end) {
   const uint64_t offset = elf.layout().offset_of(start).value_or(0);
   const uint64_t behind = std::min({kLookBehind, start - gap_start + kLookAround, offset});
   bytes_start_ = start - behind;
-  bytes_ = elf.content().bytes(offset - behind, end - bytes_start_ + kLookAround);
+  bytes_ = elf.content().bytes(offset - behind, end_ - bytes_start_ + kLookAround);
   const size_t prologue = bytes_.find(kSetFp, std::max(gap_start, bytes_start_) - bytes_start_);
   if (prologue != std::string::npos) first_prologue_ = bytes_start_ + prologue;
   if (kHostArch == Arch::kX86) find_destructors(gap_start);
@@ -143,6 +147,8 @@ BareCode::Shape BareCode::x86_shape(uint64_t address) const {
   if (address <= destructors_pop_ && address + kLeavesBeforeDestructors >= destructors_) {
     return address > destructors_ + kDestructorsPush ? Shape::kPushedFp : Shape::kEntered;
   }
+  const uint64_t next = address + 1 + (has(address + 1, kEndBranch) ? kEndBranch.size() : 0);
+  if (address + 1 == gap_end_ && has(next, kStartContext)) return Shape::kRoot;
   for (uint64_t back = 0; back <= kCloneTailBytes; ++back) {
     if (has(address - back, kCloneCall)) return Shape::kAfterClone;
     if (has(address + 1 - back, kX86SignalReturn)) return Shape::kSignalReturn;

@@ -12,9 +12,9 @@ namespace bpfsamp::unwind {
 // their instructions, and functions that may keep frame pointers.
 class BareCode {
  public:
-  // For addresses from `start` to `end`, which must lie in one segment of the file.
-  BareCode(const symbols::ElfFile& elf, bool is_loader, uint64_t gap_start, uint64_t start,
-           uint64_t end);
+  // Covers a block's worth of addresses from `start`, within the gap between two tables' entries.
+  BareCode(const symbols::ElfFile& elf, bool is_loader, uint64_t gap_start, uint64_t gap_end,
+           uint64_t start);
 
   [[nodiscard]] bool covers(uint64_t address) const { return start_ <= address && address < end_; }
   [[nodiscard]] RecipeSpan at(uint64_t address) const;
@@ -41,6 +41,7 @@ class BareCode {
 
   uint64_t start_;
   uint64_t end_;
+  uint64_t gap_end_;
   uint64_t bytes_start_ = 0;
   std::string bytes_;  // The code here, and a stretch before it.
   uint64_t first_prologue_ = ~uint64_t{0};

@@ -107,9 +107,8 @@ RecipeSpan FileRecipes::at_address(const symbols::CodeFile& file, const symbols:
     function_ = std::make_unique<FunctionFrames>(*found.entry);
     return function_->at(address);
   }
-  // Most gaps are the padding between two functions.
-  const uint64_t end = std::clamp(found.gap_end, address + 1, address + RULE_BLOCK_BYTES);
-  bare_code_ = std::make_unique<BareCode>(elf, is_loader(file.path), found.gap_start, address, end);
+  bare_code_ = std::make_unique<BareCode>(elf, is_loader(file.path), found.gap_start, found.gap_end,
+                                          address);
   return bare_code_->at(address);
 }
 

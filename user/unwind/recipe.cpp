@@ -41,8 +41,8 @@ std::optional<Term> as_term(const Expression& expression) {
 }
 
 std::optional<int16_t> as_slot(const std::optional<Term>& term, unsigned base) {
-  if (!term || !term->stored || term->addend != 0 || term->base != base || term->offset <= -SLOT_UNSAVED ||
-      term->offset >= SLOT_UNSAVED) {
+  if (!term || !term->stored || term->addend != 0 || term->base != base ||
+      term->offset <= -SLOT_UNSAVED || term->offset >= SLOT_UNSAVED) {
     return std::nullopt;
   }
   return static_cast<int16_t>(term->offset);
@@ -62,7 +62,8 @@ std::optional<rule_kind> kind_of(const Recipe& recipe, const Term& cfa) {
   }
   if (recipe.kind == Recipe::Kind::kSignal) {
     // Elsewhere the interrupted frame may need its link register, which the kernel does not fetch.
-    if (kHostArch == Arch::kX86 && cfa.stored && cfa.addend == 0 && cfa.base == kSp) return RULE_SIGNAL;
+    if (kHostArch == Arch::kX86 && cfa.stored && cfa.addend == 0 && cfa.base == kSp)
+      return RULE_SIGNAL;
     return std::nullopt;
   }
   if (saved_value(recipe, kSp) != nullptr) return std::nullopt;
@@ -130,7 +131,12 @@ unwind_rule simplify(const Recipe& recipe) {
   if (!words.empty() && std::ranges::max(words) - std::ranges::min(words) > MAX_SLOT_SPREAD) {
     return kAskUserspace;
   }
-  return {static_cast<int32_t>(cfa->offset), *return_slot, *fp_slot, *kind, static_cast<int16_t>(cfa->addend), recipe.kind == Recipe::Kind::kGuess};
+  return {static_cast<int32_t>(cfa->offset),
+          *return_slot,
+          *fp_slot,
+          *kind,
+          static_cast<int16_t>(cfa->addend),
+          recipe.kind == Recipe::Kind::kGuess};
 }
 
 bool keeps_frame_pointer(const unwind_rule& rule) {
