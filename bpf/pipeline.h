@@ -3,6 +3,7 @@
 // before, and runs only if that one let the sample pass.
 #pragma once
 
+#include "repeats.h"
 #include "stacks.h"
 #include "table.h"
 #include "vectors.h"
@@ -115,18 +116,21 @@ static long copy_operand(__u32 index, struct lane** call) {
   return STEP_ON;
 }
 
-// Counts the record that the lane holds, or sends it if its walk is unfinished.
+// Counts the record that the lane holds, or sends it as a single sample.
 __noinline int submit(__u32 lane_index) {
   struct lane* lane = element(&lanes, lane_index);
   if (!lane) return 0;
   struct record* record = &lane->record;
   bool kept;
-  if (record->flags & RECORD_UNFINISHED) {
+  if (!(record->flags & RECORD_UNFINISHED)) {
+    lane->record_bytes = sizeof(*record) + (__u64)lane->walk.next_word * 8;
+  }
+  if (settings.stacks && record->flags & RECORD_UNFINISHED && !hash_unfinished_stack(lane)) {
+    record->slot = NO_SLOT;
     kept = send_record(lane);
   } else {
-    lane->record_bytes = sizeof(*record) + (__u64)lane->walk.next_word * 8;
     record->hash = hash_add(record->hash, record->flags << 8 | record->walk_end);
-    if (settings.keys_per_process || record->flags & RECORD_UNLOCATED) {
+    if (settings.keys_per_process || record->flags & (RECORD_UNLOCATED | RECORD_UNFINISHED)) {
       record->hash = hash_add(record->hash, address_epoch(record));
     }
     kept = count_sample(lane);

@@ -12,6 +12,8 @@ static __always_inline __u64 ring_backlog(void* ring) {
   return bpf_ringbuf_query(ring, BPF_RB_AVAIL_DATA);
 }
 
+static __always_inline __u64 pile_bytes(void) { return settings.ring_bytes / 32; }
+
 // A wake-up costs more than a sample. It is worth it when records pile up, or when userspace has
 // something to teach that will keep later samples in the kernel.
 static __always_inline bool send_record(struct lane* lane) {
@@ -21,7 +23,7 @@ static __always_inline bool send_record(struct lane* lane) {
   const __u64 now = bpf_ktime_get_ns();
   lane->record.time = now;
   const __u64 backlog = ring_backlog(ring);
-  const __u64 pile = settings.ring_bytes / 32;
+  const __u64 pile = pile_bytes();
   __u64 wake = BPF_RB_NO_WAKEUP;
   if ((backlog < pile && backlog + size + BPF_RINGBUF_HDR_SZ >= pile) ||
       ((lane->record.flags || backlog >= pile) && now - lane->last_wake > settings.wake_gap_ns)) {

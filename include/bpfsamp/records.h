@@ -37,17 +37,19 @@ struct spread_bucket {
 
 enum record_flags {
   RECORD_UNDECIDED = 1,   // A verdict was not cached: operands stand in place of the key.
-  RECORD_UNFINISHED = 2,  // A single sample, with no slot, whose walk userspace must finish.
+  RECORD_UNFINISHED = 2,  // Userspace must finish the walk.
   RECORD_STRANGER = 4,    // Its cgroup may be out of scope, so the key is only the cgroup's ID.
   RECORD_UNLOCATED = 8,   // Holds run-time addresses of this process, not code addresses.
 };
+
+#define NO_SLOT (~0U)
 
 // Followed by the key area, the kernel frames and the user frames, both innermost first. Then, if
 // unfinished, by a walk_start and the stack's bytes.
 struct record {
   __u32 event;
   __u32 lane;
-  __u32 slot;  // Within the lane. It now counts this record's key.
+  __u32 slot;  // Within the lane. It now counts this record's key. NO_SLOT for a single sample.
   __u32 pid;
   struct tally before;
   struct spread spread_before;

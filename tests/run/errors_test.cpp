@@ -40,7 +40,7 @@ TEST_F(Errors, MistakesNameTheirCause) {
            {{"-C", "8000"}, "CPU 8000"},
            {{"--fliter", "1"}, "--filter"},
            {{"--format", "yaml"}, "yaml"},
-           {{"-o", "x.txt"}, ".json"}}) {
+           {{"-o", folder / "x.yaml"}, ".json"}}) {
     expect_refusal(options, 2, words);
   }
 }

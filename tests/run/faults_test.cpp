@@ -33,8 +33,14 @@ TEST_F(Faults, StoppedReaderLosesOnlyNewKeysAndSaysSo) {
   EXPECT_EQ(event.by("arg0")["0x7"], 20000U);
 }
 
-TEST_F(Faults, StoppedReaderNeverMakesUpStacks) {
+TEST_F(Faults, StoppedReaderKeepsRepeatingStacksWhole) {
   const ReportEvent event = with_stopped_reader({"-e", probe_event()}, {"ramp", "30000"});
+  EXPECT_EQ(event.with_stack("_start;*;main;ramp;probe"), 30000U) << event.text;
+}
+
+TEST_F(Faults, StoppedReaderNeverMakesUpStacks) {
+  const ReportEvent event =
+      with_stopped_reader({"-e", probe_event(), "--by", "arg0 % 1000,stack"}, {"ramp", "30000"});
   EXPECT_EQ(event.counted, 30000U);
   EXPECT_EQ(event.with_stack("*;main;ramp;probe") + event.with_stack("\\[truncated\\];probe"),
             30000U);
@@ -97,7 +103,7 @@ TEST_F(Faults, LowSoftDescriptorLimitIsRaisedButNotForTheCommand) {
 
 TEST_F(Faults, EveryLowHardLimitGivesAResultOrAnError) {
   std::vector<std::string> limits;
-  for (int files = 8; files <= 48; files += 4) limits.push_back(fmt::format("--nofile={}", files));
+  for (int files = 8; files <= 88; files += 8) limits.push_back(fmt::format("--nofile={}", files));
 #ifndef __SANITIZE_ADDRESS__
   for (int mib = 40; mib <= 160; mib += 20) limits.push_back(fmt::format("--as={}", mib << 20));
 #endif

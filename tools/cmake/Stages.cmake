@@ -6,6 +6,9 @@ target_include_directories(bpfsamp_settings INTERFACE
 target_compile_options(bpfsamp_settings INTERFACE
   -Wall -Wextra -Wno-missing-field-initializers -ffunction-sections -fdata-sections
   $<$<BOOL:${BPFSAMP_WERROR}>:-Werror>)
+# False alarms of GCC: the first in every unity build, the second on GCC 12's own std::string.
+target_compile_options(bpfsamp_settings INTERFACE
+  "$<$<COMPILE_LANG_AND_ID:CXX,GNU>:-Wno-subobject-linkage;-Wno-restrict>")
 target_link_options(bpfsamp_settings INTERFACE -Wl,--gc-sections -Wl,--as-needed)
 
 function(bpfsamp_add_folders parent)

@@ -59,7 +59,7 @@ const Decoded& Decoder::decode(const record& head, std::span<const __u64> body, 
   decoded_.fate = Fate::kCounted;
   if ((head.flags & RECORD_UNDECIDED) == 0) {
     key.words.assign(body.begin(), body.begin() + job_.plan.key_words);
-    if ((head.flags & RECORD_UNFINISHED) != 0) decoded_.hist_value = head.hist_value;
+    if (head.slot == NO_SLOT) decoded_.hist_value = head.hist_value;
     locate_columns(space);
   } else if (!decide(body.first(operands_.size()), space)) {
     decoded_.fate = Fate::kFiltered;

@@ -59,8 +59,8 @@ void Ledger::post(const record& head, const Decoded& decoded, size_t bytes) {
   ++records_;
   record_bytes_ += bytes;
   Tenant newcomer = tenant_for(decoded);
-  if ((head.flags & RECORD_UNFINISHED) != 0) {
-    ++unfinished_;
+  if ((head.flags & RECORD_UNFINISHED) != 0) ++unfinished_;
+  if (head.slot == NO_SLOT) {
     credit(newcomer, {.counted = {1, head.period}});
     return;
   }

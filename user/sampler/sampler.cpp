@@ -1,6 +1,7 @@
 #include "sampler/sampler.h"
 
 #include <malloc.h>
+#include <sys/eventfd.h>
 #include <sys/resource.h>
 
 #include <algorithm>
@@ -25,6 +26,18 @@ void raise_descriptor_limit() {
   if (getrlimit(RLIMIT_NOFILE, &limit) != 0) return;
   limit.rlim_cur = limit.rlim_max;
   setrlimit(RLIMIT_NOFILE, &limit);
+}
+
+// Without this, sampling would start and then fail to open the files that have the names.
+Status require_spare_descriptors() {
+  constexpr int kSpare = 32;
+  std::vector<Fd> spare;
+  while (spare.size() < kSpare) {
+    if (!spare.emplace_back(eventfd(0, EFD_CLOEXEC)).valid()) {
+      return system_failure("no descriptors are left for the profiled files");
+    }
+  }
+  return {};
 }
 
 profile::EventProfile describe(const Sampling& sampling, const query::Plan& plan) {
@@ -111,7 +124,12 @@ struct Sampler::State {
            .eager = !job.options.continuous && reach.scope().selectors.empty() &&
                     (reach.follows_threads() || reach.scope().pids.empty())}));
     }
-    return counters->open(threads);
+    TRY(counters->open(threads));
+    // Their files are opened now, while they are sure to be alive.
+    for (const pid_t pid : reach.scope().pids) {
+      if (tracker) std::ignore = tracker->space_at(pid, monotonic_ns());
+    }
+    return {};
   }
 
   // A thread that starts while counters are being opened may or may not have inherited one.
@@ -167,6 +185,7 @@ Result<std::unique_ptr<Sampler>> Sampler::start(const Options& options) {
   state->window_start_ns = monotonic_ns();
   state->drain = TRY(Drain::start({state->job, *state->maps, state->programs, *state->counters,
                                    state->tracker.get(), state->cgroups.get(), state->symbolizer}));
+  TRY(require_spare_descriptors());
   return std::unique_ptr<Sampler>(new Sampler(std::move(state)));
 }
 
