@@ -20,7 +20,7 @@ std::vector<Machine> fuzzed_machines() {
 
 }  // namespace
 
-// The first byte picks a machine, and the rest is an -e argument.
+// The first byte picks a machine, or none for fast runs of the parser. The rest is an -e argument.
 extern "C" int LLVMFuzzerTestOneInput(const uint8_t* data, size_t size) {
   static std::vector<Machine> machines = fuzzed_machines();
   if (size == 0) return 0;
@@ -31,10 +31,9 @@ extern "C" int LLVMFuzzerTestOneInput(const uint8_t* data, size_t size) {
   for (const bpfsamp::events::Spec& spec : *specs) {
     const auto again = bpfsamp::events::parse_specs(spec.text);
     if (!again || again->size() != 1 || again->front().head != spec.head) abort();
-    if (spec.head.find('/') != std::string::npos && !spec.head.starts_with("mem:")) {
-      continue;  // A uprobe would open whatever file it names.
-    }
-    const auto events = resolvers[data[0] % resolvers.size()].resolve(spec);
+    // A uprobe would open whatever file it names.
+    if (data[0] >= resolvers.size() || bpfsamp::events::split_prefix(spec.head).prefix == "uprobe") continue;
+    const auto events = resolvers[data[0]].resolve(spec);
     if (events ? events->empty() || events->front().counters.empty()
                : events.error().cause.empty()) {
       abort();
