@@ -77,7 +77,9 @@ TEST(Syntax, Modifiers) {
   const perf_event_attr kernel = counter_of("cpu/event=0x3c/kHI", {kSkylake}).attr;
   EXPECT_TRUE(kernel.exclude_user && !kernel.exclude_kernel);
   EXPECT_TRUE(kernel.exclude_guest && !kernel.exclude_host && kernel.exclude_idle);
-  EXPECT_EQ(uint64_t{counter_of("cpu-clock:P").attr.precise_ip}, 0);
+  for (const char* spec : {"cpu-clock:P", "cpu-clock:pp", "faults:p", "mem:0x1000:w:p"}) {
+    EXPECT_EQ(uint64_t{counter_of(spec).attr.precise_ip}, 0) << spec;
+  }
   EXPECT_THAT(refusal("cs:z"), HasSubstr("unknown modifier 'z'"));
   EXPECT_THAT(refusal("inst_retired.any:z", {kSkylake}), HasSubstr("unknown modifier 'z'"));
   EXPECT_THAT(refusal("cs:pppp"), HasSubstr("highest precision is ppp"));

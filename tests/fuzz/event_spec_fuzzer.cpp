@@ -32,7 +32,8 @@ extern "C" int LLVMFuzzerTestOneInput(const uint8_t* data, size_t size) {
     const auto again = bpfsamp::events::parse_specs(spec.text);
     if (!again || again->size() != 1 || again->front().head != spec.head) abort();
     // A uprobe would open whatever file it names.
-    if (data[0] >= resolvers.size() || bpfsamp::events::split_prefix(spec.head).prefix == "uprobe") continue;
+    if (data[0] >= resolvers.size() || bpfsamp::events::split_prefix(spec.head).prefix == "uprobe")
+      continue;
     const auto events = resolvers[data[0]].resolve(spec);
     if (events ? events->empty() || events->front().counters.empty()
                : events.error().cause.empty()) {

@@ -11,6 +11,7 @@
 #include "base/text.h"
 #include "cli/event_commands.h"
 #include "events/catalog.h"
+#include "events/tracefs.h"
 #include "sampler/vector_cpu.h"
 
 namespace bpfsamp::cli {
@@ -109,6 +110,11 @@ Result<int> run_list(ListOptions& options) {
     log::note(fmt::format("no event matches '{}'", fmt::join(options.search.words, " ")));
   }
   note_missing_pmu(options.machine);
+  if (options.machine.cpuid.empty() && options.machine.sysfs.empty()) {
+    if (const auto tracefs = events::Tracefs::open("/sys"); !tracefs) {
+      log::note(fmt::format("{}; {}", tracefs.error().cause, tracefs.error().fix));
+    }
+  }
   if (options.search.words.empty()) {
     log::note("breakpoints (mem:0xADDRESS), uprobe:PATH:SYMBOL and raw codes are events too");
   }

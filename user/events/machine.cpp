@@ -42,7 +42,8 @@ Status Machine::load() {
     identify_cores();
   }
   // Big cores, which the kernel gives the raw type, come first.
-  std::ranges::sort(pmus_, {}, [](const Pmu& pmu) { return std::pair(pmu.type != PERF_TYPE_RAW, pmu.name); });
+  std::ranges::sort(pmus_, {},
+                    [](const Pmu& pmu) { return std::pair(pmu.type != PERF_TYPE_RAW, pmu.name); });
   loaded_ = true;
   return {};
 }

@@ -185,6 +185,10 @@ Status settle_sample_source(Candidate& candidate, Machine& machine) {
     }
   }
   limit_precision(counter, 0);
+  // The kernel ignores :p on these, except that it then refuses a BPF program that takes stacks.
+  const bool maybe_pebs =
+      candidate.pmu != nullptr && candidate.pmu->is_core() && candidate.pmu->cpu.arch == Arch::kX86;
+  if (!maybe_pebs && !machine.options().encode_only) counter.attr.precise_ip = 0;
   if (is_fault(counter.attr)) counter.supplies.address = true;
   return {};
 }
