@@ -106,12 +106,11 @@ void DwarfFile::index_units() {
   lowest_code_ = lowest;
 
   Dwarf* dwarf = main_->dwarf.get();
-  size_t count = 0;
   size_t header_size = 0;
   for (Dwarf_Off offset = 0, next = 0;
-       count < kMaxUnits &&
+       unit_count_ < kMaxUnits &&
        dwarf_nextcu(dwarf, offset, &next, &header_size, nullptr, nullptr, nullptr) == 0;
-       offset = next, ++count) {
+       offset = next, ++unit_count_) {
     Dwarf_Die unit;
     if (dwarf_offdie(dwarf, offset + header_size, &unit) == nullptr) continue;
     for_each_code_range(unit, lowest_code_, [&](uint64_t start, uint64_t end) {
@@ -124,7 +123,7 @@ void DwarfFile::index_units() {
   std::ranges::stable_sort(unit_ranges_, {}, &UnitRange::start);
   const auto repeats = std::ranges::unique(unit_ranges_, {}, &UnitRange::start);
   unit_ranges_.erase(repeats.begin(), repeats.end());
-  memory_ += (count * kLibdwBytesPerUnit) + (unit_ranges_.capacity() * sizeof(UnitRange));
+  memory_ += (unit_count_ * kLibdwBytesPerUnit) + (unit_ranges_.capacity() * sizeof(UnitRange));
 }
 
 uint64_t DwarfFile::line_table_size(Dwarf_Die& unit) const {
@@ -144,23 +143,40 @@ uint64_t DwarfFile::line_table_size(Dwarf_Die& unit) const {
   return 0;
 }
 
+// Only ending a session makes libdw free the line tables that it has read. The sections stay.
+void DwarfFile::restart_libdw() {
+  Dwarf* fresh = dwarf_begin_elf(main_->elf.get(), DWARF_C_READ, nullptr);
+  if (fresh == nullptr) return;
+  main_->dwarf.reset(fresh);
+  if (supplement_) dwarf_setalt(fresh, supplement_->dwarf.get());
+  line_bytes_in_libdw_ = 0;
+}
+
+DwarfUnit* DwarfFile::unit_at(Dwarf_Off offset, size_t memory_limit) {
+  if (const auto found = units_.find(offset); found != units_.end()) return &found->second;
+  Dwarf_Die entry;
+  if (dwarf_offdie(main_->dwarf.get(), offset, &entry) == nullptr) return nullptr;
+  const uint64_t line_bytes = line_table_size(entry);
+  if (memory_ >= memory_limit || line_bytes > max_line_table_) {
+    hit_limit_ = true;
+    return nullptr;
+  }
+  DwarfUnit& unit = units_.try_emplace(offset, entry, lowest_code_).first->second;
+  memory_ += unit.memory();
+  // A new session reads all unit headers again, so files with many units restart less often.
+  line_bytes_in_libdw_ += line_bytes;
+  if (line_bytes_in_libdw_ > (uint64_t{32} << 10) + (unit_count_ * 64)) restart_libdw();
+  return &unit;
+}
+
 std::vector<SourceFrame> DwarfFile::frames(uint64_t address, size_t memory_limit) {
   const auto after = std::ranges::upper_bound(unit_ranges_, address, {}, &UnitRange::start);
   if (after == unit_ranges_.begin() || address >= after[-1].end) return {};
-  auto found = units_.find(after[-1].unit);
-  if (found == units_.end()) {
-    Dwarf_Die unit;
-    if (dwarf_offdie(main_->dwarf.get(), after[-1].unit, &unit) == nullptr) return {};
-    if (memory_ > memory_limit || line_table_size(unit) > max_line_table_) {
-      hit_limit_ = true;
-      return {};
-    }
-    found = units_.try_emplace(after[-1].unit, unit, lowest_code_).first;
-  } else {
-    memory_ -= found->second.memory();
-  }
-  std::vector<SourceFrame> frames = found->second.frames(address);
-  memory_ += found->second.memory();
+  DwarfUnit* unit = unit_at(after[-1].unit, memory_limit);
+  if (unit == nullptr) return {};
+  const size_t before = unit->memory();
+  std::vector<SourceFrame> frames = unit->frames(main_->dwarf.get(), address);
+  memory_ += unit->memory() - before;
   return frames;
 }
 

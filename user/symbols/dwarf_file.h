@@ -55,6 +55,8 @@ class DwarfFile {
 
   [[nodiscard]] static Result<Source> load(ElfFile elf);
   void index_units();
+  [[nodiscard]] DwarfUnit* unit_at(Dwarf_Off offset, size_t memory_limit);
+  void restart_libdw();
   [[nodiscard]] uint64_t line_table_size(Dwarf_Die& unit) const;
 
   std::optional<Source> supplement_;
@@ -62,6 +64,8 @@ class DwarfFile {
   uint64_t max_line_table_ = 0;
   uint64_t lowest_code_ = 1;
   size_t memory_ = 0;
+  size_t unit_count_ = 0;
+  uint64_t line_bytes_in_libdw_ = 0;
   bool hit_limit_ = false;
   std::vector<UnitRange> unit_ranges_;  // By start.
   std::map<Dwarf_Off, DwarfUnit> units_;

@@ -3,7 +3,6 @@
 #include <dwarf.h>
 
 #include <algorithm>
-#include <climits>
 #include <cstring>
 
 #include "symbols/demangle.h"
@@ -56,12 +55,9 @@ bool may_hold_code(Dwarf_Die& entry, int tag) {
 
 }  // namespace
 
-DwarfUnit::DwarfUnit(const Dwarf_Die& unit, uint64_t lowest_code)
-    : unit_(unit), lowest_code_(lowest_code) {
-  Dwarf_Lines* lines = nullptr;
-  if (dwarf_getsrclines(&unit_, &lines, &line_count_) != 0) line_count_ = 0;
-  if (dwarf_getsrcfiles(&unit_, &files_, nullptr) != 0) files_ = nullptr;
-  index_children(unit_, kNoScope, 0);
+DwarfUnit::DwarfUnit(Dwarf_Die& unit, uint64_t lowest_code)
+    : lines_(unit), lowest_code_(lowest_code) {
+  index_children(unit, kNoScope, 0);
   // Scopes are numbered parents first.
   std::sort(ranges_.begin(), ranges_.end(), [](const Range& a, const Range& b) {
     return a.start != b.start ? a.start < b.start : a.scope < b.scope;
@@ -118,49 +114,33 @@ uint32_t DwarfUnit::innermost_scope(uint64_t address) const {
   return innermost;
 }
 
-std::string DwarfUnit::full_path(const char* source) {
-  if (source == nullptr) return {};
-  std::string path(source, strnlen(source, PATH_MAX));
-  const char* folder = text_attribute(unit_, DW_AT_comp_dir);
-  if (path.starts_with('/') || folder == nullptr || *folder != '/') return path;
-  return std::string(folder, strnlen(folder, PATH_MAX)) + '/' + path;
-}
-
-std::vector<SourceFrame> DwarfUnit::frames(uint64_t address) {
-  std::vector<SourceFrame> frames(1);
-  if (Dwarf_Line* line = dwarf_getsrc_die(&unit_, address)) {
-    int number = 0;
-    dwarf_lineno(line, &number);
-    frames.back().source = full_path(dwarf_linesrc(line, nullptr, nullptr));
-    frames.back().line = number;
-  }
-  for (uint32_t index = innermost_scope(address); index != kNoScope && scopes_[index].depth > 0;
-       index = scopes_[index].parent) {
-    Scope& scope = scopes_[index];
+std::vector<SourceFrame> DwarfUnit::frames(Dwarf* dwarf, uint64_t address) {
+  constexpr size_t kBytesPerName = 80;
+  std::vector<SourceFrame> frames{lines_.find(address)};
+  for (uint32_t scope = innermost_scope(address); scope != kNoScope && scopes_[scope].depth > 0;
+       scope = scopes_[scope].parent) {
     Dwarf_Die entry;
-    if (dwarf_offdie(dwarf_cu_getdwarf(unit_.cu), scope.entry, &entry) == nullptr) return {};
-    if (scope.name.empty()) {
-      scope.name = inlined_name(entry);
-      name_bytes_ += scope.name.size();
+    if (dwarf_offdie(dwarf, scopes_[scope].entry, &entry) == nullptr) return {};
+    const auto [name, is_new] = names_.try_emplace(scope);
+    if (is_new) {
+      name->second = inlined_name(entry);
+      name_bytes_ += kBytesPerName + name->second.size();
     }
-    if (scope.name.empty()) {
+    if (name->second.empty()) {
       frames.pop_back();
     } else {
-      frames.back().function = scope.name;
+      frames.back().function = name->second;
     }
-    const Dwarf_Word file = number_attribute(entry, DW_AT_call_file);
-    frames.push_back({"", full_path(dwarf_filesrc(files_, file, nullptr, nullptr)),
-                      static_cast<uint32_t>(number_attribute(entry, DW_AT_call_line))});
+    frames.push_back(lines_.place(number_attribute(entry, DW_AT_call_file),
+                                  number_attribute(entry, DW_AT_call_line)));
   }
   std::ranges::reverse(frames);
   return frames;
 }
 
 size_t DwarfUnit::memory() const {
-  constexpr size_t kLibdwBytesPerLine = 48;
-  constexpr size_t kLibdwBytesPerUnit = size_t{16} << 10;
-  return kLibdwBytesPerUnit + (line_count_ * kLibdwBytesPerLine) + name_bytes_ +
-         (scopes_.size() * sizeof(Scope)) + (ranges_.size() * sizeof(Range));
+  return sizeof(DwarfUnit) + lines_.memory() + name_bytes_ + (scopes_.size() * sizeof(Scope)) +
+         (ranges_.size() * sizeof(Range));
 }
 
 }  // namespace bpfsamp::symbols

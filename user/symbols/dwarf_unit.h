@@ -4,8 +4,10 @@
 
 #include <cstdint>
 #include <string>
+#include <unordered_map>
 #include <vector>
 
+#include "symbols/line_table.h"
 #include "symbols/source_frame.h"
 
 namespace bpfsamp::symbols {
@@ -23,14 +25,13 @@ void for_each_code_range(Dwarf_Die& entry, uint64_t lowest, Visit visit) {
 }
 
 // The lines and inlined calls of one compilation unit, indexed in one walk: libdw's own search
-// walks the unit anew for every address.
+// walks the unit anew for every address. It keeps no pointer into libdw.
 class DwarfUnit {
  public:
-  DwarfUnit(const Dwarf_Die& unit, uint64_t lowest_code);
+  DwarfUnit(Dwarf_Die& unit, uint64_t lowest_code);
 
   // The function, which is left without a name, then what was inlined into it.
-  [[nodiscard]] std::vector<SourceFrame> frames(uint64_t address);
-  // With what libdw holds for the unit.
+  [[nodiscard]] std::vector<SourceFrame> frames(Dwarf* dwarf, uint64_t address);
   [[nodiscard]] size_t memory() const;
 
  private:
@@ -40,7 +41,6 @@ class DwarfUnit {
     Dwarf_Off entry;
     uint32_t parent;
     uint32_t depth;
-    std::string name;  // Read on first use.
   };
   struct Range {
     uint64_t start;
@@ -51,16 +51,14 @@ class DwarfUnit {
   void index_children(Dwarf_Die& parent, uint32_t scope, int nesting);
   uint32_t add_scope(Dwarf_Die& entry, uint32_t parent);
   [[nodiscard]] uint32_t innermost_scope(uint64_t address) const;
-  [[nodiscard]] std::string full_path(const char* source);
 
-  Dwarf_Die unit_;
+  LineTable lines_;
   uint64_t lowest_code_;
   size_t steps_left_ = 20'000'000;
-  size_t line_count_ = 0;
   size_t name_bytes_ = 0;
-  Dwarf_Files* files_ = nullptr;
   std::vector<Scope> scopes_;
-  std::vector<Range> ranges_;  // By start, then outermost first.
+  std::unordered_map<uint32_t, std::string> names_;  // By scope; read on first use.
+  std::vector<Range> ranges_;                        // By start, then outermost first.
 };
 
 }  // namespace bpfsamp::symbols

@@ -65,6 +65,18 @@ std::vector<bpf_insn> lookup_instructions(int format_map) {
   return code;
 }
 
+// A system call without arguments has one body for both ABIs, and the kernel names it for the
+// 32-bit one.
+std::string native_call_name(std::string name) {
+  constexpr std::string_view kPrefix = "__ia32_sys_";
+  constexpr std::string_view kShared =
+      " fork vfork getpid getppid gettid getuid geteuid getgid getegid getpgrp setsid pause sync "
+      "sched_yield munlockall vhangup inotify_init restart_syscall rt_sigreturn ";
+  if (!name.starts_with(kPrefix)) return name;
+  const std::string call = name.substr(kPrefix.size());
+  return kShared.find(' ' + call + ' ') == std::string_view::npos ? name : "__x64_sys_" + call;
+}
+
 }  // namespace
 
 Result<KernelLookup> KernelLookup::load() {
@@ -89,7 +101,7 @@ std::optional<KernelSymbol> KernelLookup::parse(std::string_view text) {
   // An unknown address comes back as a bare number, which must not become a name.
   if (text.empty() || text.starts_with("0x")) return std::nullopt;
   const size_t plus = text.find("+0x");
-  KernelSymbol symbol{std::string(text.substr(0, plus))};
+  KernelSymbol symbol{native_call_name(std::string(text.substr(0, plus)))};
   if (plus == std::string_view::npos) return symbol;  // A long name filled the buffer.
   text.remove_prefix(plus + 1);
   symbol.offset = parse_number(text.substr(0, text.find('/'))).value_or(0);
