@@ -36,3 +36,18 @@ static __always_inline bool is_kernel_address(__u64 address) { return address >>
 static __always_inline const struct registers* user_registers(struct task_struct* task) {
   return (const struct registers*)bpf_task_pt_regs(task);
 }
+
+// What the thread pointer points to, or 0.
+static __always_inline __u64 thread_control_block(struct task_struct* task) {
+#if defined(__TARGET_ARCH_x86)
+  // It begins with its own address, unlike what Go keeps there.
+  __u64 self;
+  bpf_probe_read_user(&self, sizeof(self), (const void*)task->thread.fsbase);
+  return self == task->thread.fsbase ? self : 0;
+#elif defined(__TARGET_ARCH_arm64)
+  return task->thread.uw.tp_value;
+#else
+  enum { REG_THREAD = 13, THREAD_POINTER_BIAS = 0x7000 };
+  return user_registers(task)->words[REG_THREAD] - THREAD_POINTER_BIAS;
+#endif
+}

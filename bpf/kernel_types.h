@@ -35,6 +35,14 @@ struct mm_struct {
   unsigned long start_stack;
 } RELOCATED;
 
+// Each architecture has one of these fields.
+struct thread_struct {
+  unsigned long fsbase;
+  struct {
+    unsigned long tp_value;
+  } RELOCATED uw;
+} RELOCATED;
+
 struct task_struct {
   int pid;
   int tgid;
@@ -45,6 +53,7 @@ struct task_struct {
   struct mm_struct* mm;
   struct task_struct* group_leader;
   struct pid* thread_pid;
+  struct thread_struct thread;
 } RELOCATED;
 
 enum { PF_KTHREAD = 0x00200000 };

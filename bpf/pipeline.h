@@ -49,6 +49,7 @@ static __always_inline void start_record(struct lane* lane, __u32 lane_index) {
   record->walk_end = WALK_COMPLETE;
   record->flags = 0;
   lane->walk.next_word = settings.key_area;
+  lane->walk.far_bytes = 0;
 }
 
 static __always_inline void locate_leaf(struct lane* lane) {

@@ -33,9 +33,8 @@ static long hash_stack_words(__u32 round, struct lane** call) {
 // False if it is not worth it: outside a burst, stacks seldom repeat before they are cached.
 static __always_inline bool hash_unfinished_stack(struct lane* lane) {
   void* ring = ring_of(lane);
-  if (!ring || ring_backlog(ring) < pile_bytes() || lane->record_bytes > MAX_REPEAT_BYTES) {
-    return false;
-  }
+  if (!ring || ring_backlog(ring) < pile_bytes() || lane->walk.far_bytes) return false;
+  if (lane->record_bytes > MAX_REPEAT_BYTES) return false;
   struct walk_state* walk = &lane->walk;
   __u64 word = walk->next_word;
   OPAQUE(word);

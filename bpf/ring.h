@@ -25,7 +25,7 @@ static __always_inline bool send_record(struct lane* lane) {
   const __u64 backlog = ring_backlog(ring);
   const __u64 pile = pile_bytes();
   __u64 wake = BPF_RB_NO_WAKEUP;
-  if ((backlog < pile && backlog + size + BPF_RINGBUF_HDR_SZ >= pile) ||
+  if ((backlog < pile + lane->walk.far_bytes && backlog + size + BPF_RINGBUF_HDR_SZ >= pile) ||
       ((lane->record.flags || backlog >= pile) && now - lane->last_wake > settings.wake_gap_ns)) {
     lane->last_wake = now;
     wake = BPF_RB_FORCE_WAKEUP;

@@ -5,16 +5,14 @@
 #include "arch.h"
 #include "ring.h"
 #include "spaces.h"
+#include "stack_copy.h"
 
 enum {
   WINDOW_BYTES = 8192,
-  WINDOW_PAGE = 4096,
   // A return costs as much as a frame where the kernel guards against speculation.
   FRAMES_PER_CALL = 8,
   RESTART_BYTES = 4096,
 };
-
-enum step { STEP_ON, STEP_STOP };
 
 static __always_inline __u64 population(__u64 bits) {
   bits -= (bits >> 1) & 0x5555555555555555;
@@ -71,7 +69,7 @@ static __always_inline enum step stop_at(struct lane* lane, __u64 frame, enum wa
 // Copies from `low` to the end of the page of `high`: a read that crosses into unmapped memory
 // fails whole.
 static __always_inline bool move_window(struct lane* lane, __u64 low, __u64 high) {
-  __u64 end = ((high + 7) | (WINDOW_PAGE - 1)) + 1;
+  __u64 end = ((high + 7) | (STACK_PAGE - 1)) + 1;
   if (lane->walk.stack_top < end && lane->walk.stack_top >= high + 8) end = lane->walk.stack_top;
   __u64 size = end - low;
   OPAQUE(size);
@@ -195,47 +193,6 @@ static long walk_frames(__u32 round, struct walk_call* call) {
   return STEP_ON;
 }
 
-static long copy_page(__u32 page, struct walk_call* call) {
-  struct lane* lane = call->lane;
-  const __u64 from = lane->walk.window_start;
-  __u64 end = (from | (WINDOW_PAGE - 1)) + 1;
-  if (end > lane->walk.stack_top) end = lane->walk.stack_top;
-  __u64 size = end - from;
-  __u64 at = lane->record_bytes - sizeof(lane->record);
-  OPAQUE(size);
-  OPAQUE(at);
-  if (size == 0 || size > WINDOW_PAGE || at > sizeof(lane->words) - WINDOW_PAGE) return STEP_STOP;
-  if (bpf_probe_read_user((char*)lane->words + at, size, (const void*)from) != 0) return STEP_STOP;
-  lane->record_bytes += size;
-  lane->walk.window_start = end;
-  return STEP_ON;
-}
-
-// Appends what userspace needs to go on from where the walk stopped.
-static __always_inline void hand_over(struct walk_call* call, __u64 copy_bytes) {
-  struct lane* lane = call->lane;
-  struct walk_state* walk = &lane->walk;
-  __u64 word = walk->next_word;
-  OPAQUE(word);
-  struct walk_start* start = (struct walk_start*)&lane->words[word % FRAME_WORDS];
-  start->pc = walk->pc;
-  start->sp = walk->sp;
-  start->fp = walk->fp;
-  // An epilogue's rules can point below sp. Another page there may be unmapped.
-  const __u64 page = walk->sp & ~(__u64)(WINDOW_PAGE - 1);
-  start->copy_address = walk->sp - RED_ZONE > page ? walk->sp - RED_ZONE : page;
-  bpf_probe_read_kernel(start->registers,
-                        sizeof(struct registers) < sizeof(start->registers)
-                            ? sizeof(struct registers)
-                            : sizeof(start->registers),
-                        user_registers(bpf_get_current_task_btf()));
-  lane->record.flags |= RECORD_UNFINISHED;
-  lane->record_bytes = sizeof(lane->record) + word * 8 + sizeof(*start);
-  walk->window_start = start->copy_address;
-  if (walk->stack_top <= walk->sp) walk->stack_top = ~0ULL;
-  bpf_loop(copy_bytes / WINDOW_PAGE, copy_page, call, 0);
-}
-
 // Goes on from lane->walk's registers. Global, so that the verifier checks it only once.
 __noinline int walk_user_stack(__u32 lane_index) {
   struct walk_call call = {element(&lanes, lane_index), element(&caches, 0)};
@@ -263,8 +220,7 @@ __noinline int walk_user_stack(__u32 lane_index) {
         walk->fp = first_fp;
         walk->next_word = first_word;
       }
-      const __u64 room = (settings.ring_bytes / 2 - backlog) / 4;
-      hand_over(&call, room < MAX_STACK_COPY ? room + WINDOW_PAGE : MAX_STACK_COPY);
+      hand_over(lane_index, (settings.ring_bytes / 2 - backlog) / 2);
     } else {
       // No room for stack bytes. A guess is small and can be counted here; userspace checks it.
       first_guess = walk->next_word;

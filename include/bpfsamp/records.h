@@ -72,7 +72,21 @@ struct walk_start {
   __u64 sp;
   __u64 fp;
   __u64 copy_address;
+  __u64 copy_serial;               // That of its stack_pages.
   __u64 registers[MAX_REGISTERS];  // Only if no user frame precedes.
+};
+
+enum { STACK_PAGE = 4096 };
+#define STACK_PAGE_MARK (~0U)
+
+// A far part of the stack of its lane's next unfinished record.
+struct stack_page {
+  __u32 mark;  // Where a record has its event.
+  __u32 event;
+  __u32 lane;
+  __u32 serial;
+  __u64 address;
+  __u8 bytes[STACK_PAGE];
 };
 
 enum loss {
@@ -106,15 +120,18 @@ struct walk_state {
   __u32 last_word;
   __u32 space;
   __u32 space_version;
+  __u32 copy_serial;
+  __u32 far_bytes;  // Sent ahead of this record.
   __u32 blind;
   __u32 ask;
 };
 
 enum {
   MAX_KERNEL_FRAMES = 128,
-  MAX_STACK_COPY = 64 << 10,
+  NEAR_STACK_COPY = 16 << 10,  // Travels within a record.
+  MAX_STACK_COPY = 256 << 10,
   FRAME_WORDS = 2048,  // A power of two above the key area and all frames.
-  LANE_WORDS = FRAME_WORDS + (sizeof(struct walk_start) + MAX_STACK_COPY) / 8,
+  LANE_WORDS = FRAME_WORDS + (sizeof(struct walk_start) + NEAR_STACK_COPY) / 8,
 };
 
 // The working memory of one running program. A CPU has one for each event, or several where

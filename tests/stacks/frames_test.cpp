@@ -61,8 +61,7 @@ TEST_F(Frames, Vdso) {
 TEST_F(Frames, NineHundredDeep) {
   std::string chain;
   for (int i = 0; i < 900; ++i) chain += "recurse;";
-  expect_stacks(sample_scenario("deep", {"900"}), "*;spin", "_start;*;main;deep;" + chain + "spin",
-                kShareBeyondTheCopy);
+  expect_stacks(sample_scenario("deep", {"900"}), "*;spin", "_start;*;main;deep;" + chain + "spin");
 }
 
 TEST_F(Frames, PastTheDepthLimitTheInnermostStay) {
@@ -74,6 +73,10 @@ TEST_F(Frames, PastTheDepthLimitTheInnermostStay) {
 TEST_F(Frames, OfAMegabyteEach) {
   expect_stacks(sample_scenario("huge"), "*;spin",
                 "_start;*;main;huge;huge_frame;huge_frame;huge_frame;spin", kShareBeyondTheCopy);
+}
+
+TEST_F(Frames, BeyondUntouchedPagesFromTheFirstSample) {
+  expect_stacks(sample_scenario("sparse"), "*;spin", "_start;*;main;sparse;spin", 1);
 }
 
 TEST_F(Frames, Realigned) {

@@ -193,7 +193,7 @@ TEST(Expressions, ComputeBranchAndFailSafely) {
   Registers registers;
   registers.set(3, 0x100);
   const auto value = [&](const Expression& expression) {
-    StackCopy stack{0x100, std::as_bytes(std::span(memory))};
+    StackCopy stack{{0x100, std::as_bytes(std::span(memory))}};
     return evaluate(expression, registers, 0x108, stack);
   };
   EXPECT_EQ(value({{DW_OP_bregx, 3, 0}, {DW_OP_deref}, {DW_OP_lit7}, {DW_OP_swap}, {DW_OP_minus}}),

@@ -154,7 +154,8 @@ void Decoder::finish_stack(const record& head, std::span<const __u64> frames, si
          .fp = start->fp,
          .registers = std::span(start->registers, known == 0 ? MAX_REGISTERS : 0),
          .copy_address = start->copy_address,
-         .copy = {reinterpret_cast<const std::byte*>(start + 1), rest_bytes - sizeof *start}},
+         .copy = {reinterpret_cast<const std::byte*>(start + 1), rest_bytes - sizeof *start},
+         .far_copies = stack_pages_.take(head, start->copy_serial)},
         user_frames_);
   } else if (head.guessed_frames != 0) {
     key.end = unwinder_.confirm(*space, frames.subspan(known, head.guessed_frames), key.end,

@@ -8,6 +8,7 @@
 #include "sampler/maps.h"
 #include "sampler/rule_cache.h"
 #include "sampler/space_table.h"
+#include "sampler/stack_pages.h"
 #include "sampler/verdict_cache.h"
 
 namespace bpfsamp::sampler {
@@ -33,6 +34,8 @@ class Decoder {
   const Decoded& decode(const record& head, std::span<const __u64> body, size_t key_area,
                         size_t body_bytes);
 
+  void add_stack_page(const stack_page& page) { stack_pages_.add(page); }
+
   // Brings the kernel's caches in line with the changes in processes, or in cgroups.
   void follow_processes();
   void follow_cgroups();
@@ -55,6 +58,7 @@ class Decoder {
   unwind::Unwinder unwinder_;
   RuleCache rules_;
   SpaceTable spaces_;
+  StackPages stack_pages_;
   VerdictCache verdicts_;
 
   Decoded decoded_;

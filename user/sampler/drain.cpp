@@ -104,6 +104,12 @@ void Drain::drain_rings() {
 }
 
 int Drain::handle_record(const record& head, size_t bytes) {
+  if (head.event == STACK_PAGE_MARK) {
+    const auto& page = reinterpret_cast<const stack_page&>(head);
+    decoder_.add_stack_page(page);
+    ledgers_[page.event].add_ring_bytes(bytes);
+    return 0;
+  }
   const size_t body_bytes = bytes - sizeof head;
   const std::span body(reinterpret_cast<const __u64*>(&head + 1), body_bytes / 8);
   const size_t key_area = parts_.programs[head.event].key_area();

@@ -17,6 +17,7 @@ class Ledger {
   explicit Ledger(const Program& program) : program_(program) {}
 
   void post(const record& head, const Decoded& decoded, size_t bytes);
+  void add_ring_bytes(size_t bytes) { record_bytes_ += bytes; }
 
   // Reading the tables takes three steps, so that no count goes to the wrong key: observe(), post
   // every record sent until then, and close_window().

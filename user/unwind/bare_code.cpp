@@ -79,6 +79,10 @@ Recipe after_clone() {
 
 }  // namespace
 
+bool is_program(const symbols::ElfFile& elf) {
+  return elf.header().e_type == ET_EXEC || elf.segment(PT_INTERP) != nullptr;
+}
+
 BareCode::BareCode(const symbols::ElfFile& elf, bool is_loader, uint64_t gap_start,
                    uint64_t gap_end, uint64_t start)
     : start_(start),
@@ -92,10 +96,9 @@ BareCode::BareCode(const symbols::ElfFile& elf, bool is_loader, uint64_t gap_sta
   if (prologue != std::string::npos) first_prologue_ = bytes_start_ + prologue;
   if (kHostArch == Arch::kX86) find_destructors(gap_start);
 
-  // A library's entry point is never run. The loader's goes on to call the constructors.
-  const bool is_program = elf.header().e_type == ET_EXEC || elf.segment(PT_INTERP) != nullptr;
+  // The loader's entry goes on to call the constructors.
   entry_ = elf.header().e_entry;
-  if (entry_ >= gap_start) entry_size_ = is_loader ? 128 : is_program ? 32 : 0;
+  if (entry_ >= gap_start) entry_size_ = is_loader ? 128 : is_program(elf) ? 32 : 0;
   for (const symbols::Section& section : elf.sections()) {
     if (is_plt(section) || section.name == ".init" || section.name == ".fini") {
       stub_sections_.push_back(section);

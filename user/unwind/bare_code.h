@@ -8,6 +8,9 @@
 
 namespace bpfsamp::unwind {
 
+// A library's entry point is never run.
+[[nodiscard]] bool is_program(const symbols::ElfFile& elf);
+
 // Code that no table describes: the stubs that linkers and C libraries add, which are known by
 // their instructions, and functions that may keep frame pointers.
 class BareCode {

@@ -126,12 +126,21 @@ class Machine {
 }  // namespace
 
 std::optional<uint64_t> StackCopy::read(uint64_t at, size_t size) {
-  uint64_t value = 0;
-  if (size > sizeof value || bytes.size() < size || at - address > bytes.size() - size) {
-    missed = at;
-    return std::nullopt;
+  const auto holds = [&](const StackPiece& piece) {
+    return size <= std::min(sizeof at, piece.bytes.size()) &&
+           at - piece.address <= piece.bytes.size() - size;
+  };
+  const StackPiece* piece = &near;
+  if (!holds(near)) {
+    const auto found = std::ranges::find_if(far, holds);
+    if (found == far.end()) {
+      missed = at;
+      return std::nullopt;
+    }
+    piece = &*found;
   }
-  memcpy(&value, bytes.data() + (at - address), size);
+  uint64_t value = 0;
+  memcpy(&value, piece->bytes.data() + (at - piece->address), size);
   return value;
 }
 

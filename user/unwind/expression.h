@@ -25,10 +25,15 @@ struct Operation {
 };
 using Expression = std::vector<Operation>;
 
-// The part of a stack that came with a sample.
-struct StackCopy {
+struct StackPiece {
   uint64_t address = 0;
   std::span<const std::byte> bytes;
+};
+
+// The parts of a stack that came with a sample.
+struct StackCopy {
+  StackPiece near;
+  std::span<const StackPiece> far;
   uint64_t missed = 0;  // The last address asked for in vain.
 
   [[nodiscard]] std::optional<uint64_t> read(uint64_t at, size_t size = sizeof(uint64_t));

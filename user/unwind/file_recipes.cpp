@@ -87,13 +87,21 @@ void FileRecipes::open_debug_frame(const symbols::CodeFile& file, const symbols:
 
 RecipeSpan FileRecipes::at_address(const symbols::CodeFile& file, const symbols::ElfFile& elf,
                                    uint64_t address) {
+  // The table of _start marks it as outermost only after its first instruction.
+  if (address == elf.header().e_entry && is_program(elf))
+    return {{Recipe::Kind::kRoot}, address + 1};
   if (function_ && function_->covers(address)) return function_->at(address);
   if (bare_code_ && bare_code_->covers(address)) return bare_code_->at(address);
 
   FrameTable::Found found = eh_frame_ ? eh_frame_->find(address) : FrameTable::Found{};
   if (!found.entry && is_go_) {
     // Its .debug_frame leaves out fp, and runs past the runtime's switches of stack.
-    const auto frame = go_table_ ? go_table_->frame_at(address) : std::nullopt;
+    auto frame = go_table_ ? go_table_->frame_at(address) : std::nullopt;
+    if (frame && frame->switches_stack) {
+      // It leaves its goroutine for good, which may be running elsewhere by now.
+      frame->is_outermost |=
+          go_table_->find(address).value_or(symbols::Symbol{}).name == "runtime.mcall";
+    }
     if (frame) return {go_recipe(*frame), frame->end};
     return {frame_pointer_guess(Recipe::Kind::kGoGuess), go_table_ ? address + 1 : found.gap_end};
   }

@@ -153,7 +153,8 @@ Unwinder::~Unwinder() = default;
 
 walk_end Unwinder::finish(const process::AddressSpace& space, const Start& start,
                           std::vector<uint64_t>& frames) {
-  Cursor at{start.pc, Registers(start.registers), {start.copy_address, start.copy}};
+  Cursor at{
+      start.pc, Registers(start.registers), {{start.copy_address, start.copy}, start.far_copies}};
   at.registers.set(kSp, start.sp);
   at.registers.set(kFp, start.fp);
   while (frames.size() < MAX_USER_FRAMES) {

@@ -8,6 +8,7 @@
 #include "bpfsamp/query_frame.h"
 #include "bpfsamp/unwind_rule.h"
 #include "process/address_space.h"
+#include "unwind/expression.h"
 
 namespace bpfsamp::unwind {
 
@@ -20,6 +21,7 @@ struct Start {
   std::span<const __u64> registers;
   uint64_t copy_address = 0;  // Where `copy` was in the process. May be below sp.
   std::span<const std::byte> copy;
+  std::span<const StackPiece> far_copies;
 };
 
 // The rule from `offset` within a block up to the next row.

@@ -107,6 +107,12 @@ APART void huge_frame(int depth) {
 }
 APART void huge(void) { huge_frame(3); }
 
+APART void sparse(void) {
+  char frame[200000];
+  use(frame);
+  SPIN(budget_ms);
+}
+
 APART void realigned(void) {
   _Alignas(256) char aligned[256];
   use(aligned);

@@ -1,0 +1,130 @@
+// SPDX-License-Identifier: MIT OR GPL-2.0-only
+// Hands a walk over to userspace. The nearest bytes of the stack travel in the sample's record;
+// farther pages go straight into the ring ahead of it.
+#pragma once
+
+#include "arch.h"
+#include "ring.h"
+#include "spaces.h"
+
+enum step { STEP_ON, STEP_STOP };
+
+enum {
+  UNBOUNDED_COPY = 32 << 10,  // Of a stack whose end is not known.
+  OTHER_STACK_PAGES = 3,
+  MAX_CHAIN_LINKS = 48,
+};
+
+struct copy_call {
+  struct lane* lane;
+  __u64 next;
+  __u64 end;
+  __u64 fp;
+};
+
+static long copy_near_page(__u32 round, struct copy_call* call) {
+  struct lane* lane = call->lane;
+  const __u64 from = call->next;
+  __u64 end = (from | (STACK_PAGE - 1)) + 1;
+  if (end > call->end) end = call->end;
+  __u64 size = end - from;
+  __u64 at = lane->record_bytes - sizeof(lane->record);
+  OPAQUE(size);
+  OPAQUE(at);
+  if (size == 0 || size > STACK_PAGE || at > sizeof(lane->words) - STACK_PAGE) return STEP_STOP;
+  if (bpf_probe_read_user((char*)lane->words + at, size, (const void*)from) != 0) return STEP_STOP;
+  lane->record_bytes += size;
+  call->next = end;
+  return STEP_ON;
+}
+
+// Goes on past a page that cannot be read: a large buffer leaves some untouched.
+static long send_far_page(__u32 round, struct copy_call* call) {
+  struct lane* lane = call->lane;
+  const __u64 address = call->next;
+  void* ring = ring_of(lane);
+  if (!ring || address >= call->end) return STEP_STOP;
+  call->next = address + STACK_PAGE;
+  __u64 word;
+  if (bpf_probe_read_user(&word, sizeof(word), (const void*)address) != 0) return STEP_ON;
+  struct stack_page* page = bpf_ringbuf_reserve(ring, sizeof(*page), 0);
+  if (!page) return STEP_STOP;
+  page->mark = STACK_PAGE_MARK;
+  page->event = settings.event;
+  page->lane = lane->record.lane;
+  page->serial = lane->walk.copy_serial;
+  page->address = address;
+  if (bpf_probe_read_user(page->bytes, STACK_PAGE, (const void*)address) != 0) {
+    bpf_ringbuf_discard(page, BPF_RB_NO_WAKEUP);
+    return STEP_ON;
+  }
+  bpf_ringbuf_submit(page, BPF_RB_NO_WAKEUP);
+  lane->walk.far_bytes += sizeof(*page) + BPF_RINGBUF_HDR_SZ;
+  return STEP_ON;
+}
+
+// Stops where the chain of frame pointers leaves [next, end), or with fp 0 if it is no chain.
+static long follow_chain(__u32 round, struct copy_call* call) {
+  if (call->fp - call->next >= call->end - call->next) {
+    if (round == 0) call->fp = 0;
+    return STEP_STOP;
+  }
+  __u64 link[2];
+  bpf_probe_read_user(link, sizeof(link), (const void*)call->fp);
+  const bool returns_to_code = find_mapping(&call->lane->walk, link[1] & RETURN_ADDRESS_MASK);
+  call->fp = returns_to_code && round < MAX_CHAIN_LINKS - 1 ? link[0] : 0;
+  return STEP_ON;
+}
+
+// 0 if unknown. C libraries keep a thread's control block at the end of its stack.
+static __always_inline __u64 end_of_stack(const struct walk_state* walk, struct task_struct* task) {
+  if (walk->stack_top - walk->sp <= MAX_STACK_COPY) return walk->stack_top;
+  const __u64 block = thread_control_block(task);
+  return block - walk->sp <= MAX_STACK_COPY ? block : 0;
+}
+
+// Appends what userspace needs to go on from lane->walk's registers, in about `room` bytes.
+__noinline int hand_over(__u32 lane_index, __u64 room) {
+  struct lane* lane = element(&lanes, lane_index);
+  if (!lane) return 0;
+  struct task_struct* task = bpf_get_current_task_btf();
+  struct walk_state* walk = &lane->walk;
+  __u64 word = walk->next_word;
+  OPAQUE(word);
+  struct walk_start* start = (struct walk_start*)&lane->words[word % FRAME_WORDS];
+  start->pc = walk->pc;
+  start->sp = walk->sp;
+  start->fp = walk->fp;
+  start->copy_serial = ++walk->copy_serial;
+  // An epilogue's rules can point below sp. Another page there may be unmapped.
+  const __u64 page = walk->sp & ~(__u64)(STACK_PAGE - 1);
+  const __u64 first = walk->sp - RED_ZONE > page ? walk->sp - RED_ZONE : page;
+  start->copy_address = first & ~7ULL;
+  bpf_probe_read_kernel(start->registers,
+                        sizeof(struct registers) < sizeof(start->registers)
+                            ? sizeof(struct registers)
+                            : sizeof(start->registers),
+                        user_registers(task));
+  lane->record.flags |= RECORD_UNFINISHED;
+  lane->record_bytes = sizeof(lane->record) + word * 8 + sizeof(*start);
+
+  const __u64 known_end = end_of_stack(walk, task);
+  struct copy_call call = {lane, start->copy_address, known_end ?: page + UNBOUNDED_COPY, walk->fp};
+  const __u64 affordable = page + STACK_PAGE + (room & ~(__u64)(STACK_PAGE - 1));
+  if (call.end > affordable) call.end = affordable;
+  bpf_loop(NEAR_STACK_COPY / STACK_PAGE, copy_near_page, &call, 0);
+  if (call.next < call.end) {
+    call.next &= ~(__u64)(STACK_PAGE - 1);
+    bpf_loop(MAX_STACK_COPY / STACK_PAGE, send_far_page, &call, 0);
+  }
+
+  // Go's runtime works for a goroutine on another stack, and only frame pointers lead back.
+  if (room < UNBOUNDED_COPY) return 0;
+  call.next = page;
+  bpf_loop(MAX_CHAIN_LINKS, follow_chain, &call, 0);
+  if (call.fp == 0) return 0;
+  call.next = call.fp & ~(__u64)(STACK_PAGE - 1);
+  call.end = call.next + OTHER_STACK_PAGES * STACK_PAGE;
+  bpf_loop(OTHER_STACK_PAGES, send_far_page, &call, 0);
+  return 0;
+}
