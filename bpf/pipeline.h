@@ -145,7 +145,8 @@ __noinline int submit(__u32 lane_index) {
 
 // Needs only the lane, so it can run later than begin_sample.
 static __always_inline void commit_sample(struct lane* lane) {
-  if (lane->record.flags & RECORD_UNDECIDED) {
+  // Linux 6.12 drops the callback of a loop that it knows to be empty, and then misses it.
+  if (settings.operand_count && lane->record.flags & RECORD_UNDECIDED) {
     bpf_loop(settings.operand_count, copy_operand, &lane, 0);
   } else {
     if (!RUN_QUERY(SPLICE_VECTOR_FILTER, &lane->frame)) {
