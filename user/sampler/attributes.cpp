@@ -4,6 +4,8 @@
 
 #include <fmt/core.h>
 
+#include "sampler/kernel_guard.h"
+
 namespace bpfsamp::sampler {
 namespace {
 
@@ -34,12 +36,25 @@ bool is_hardware(const events::Event& event) {
          type != PERF_TYPE_BREAKPOINT;
 }
 
+// Before 6.3 BPF gets only what the driver itself writes, and Intel's leaves var3_w as garbage.
+uint64_t inputs_of_newer_kernels(const Counter& counter) {
+  return INPUT_BIT(INPUT_PAGE_SIZE) |
+         (counter.driver == Driver::kIbs ? 0 : INPUT_BIT(INPUT_PHYS_ADDR)) |
+         (counter.driver == Driver::kIntel ? INPUT_BIT(INPUT_RETIRE_LATENCY) : 0);
+}
+
 Status check_fields(const events::Event& event, const query::Plan& plan) {
   uint64_t lacking = ~uint64_t{0};
   for (const Counter& counter : event.counters) lacking &= unsupplied_inputs(counter);
   for (const query::FieldUse& field : plan.fields) {
     const uint64_t missing = field.inputs & lacking;
-    if (missing == 0) continue;
+    if (missing == 0) {
+      const bool is_newer = (field.inputs & inputs_of_newer_kernels(event.counters.front())) != 0;
+      if (!is_newer || kernel_prepares_samples()) continue;
+      return mistake(fmt::format("this kernel does not give BPF the '{}' of the event '{}'",
+                                 field.name, event.name),
+                     "that needs Linux 6.3 or later");
+    }
     return mistake(fmt::format("the event '{}' does not supply '{}'", event.name, field.name),
                    (missing & kAddressInputs) != 0
                        ? "use an event with data addresses: -e mem-loads, or -e page-faults"
@@ -189,6 +204,10 @@ Result<Sampling> plan_sampling(events::Event event, const query::Plan& plan, con
     sampling.notes.emplace_back(
         "vector registers are from the interrupt, some instructions later than the precise record "
         "that supplies ip, the general registers and the memory fields");
+  }
+  if (sampling.precise && first.driver != Driver::kIntel && plan.registers != 0) {
+    sampling.notes.emplace_back(
+        "general registers are from the interrupt, some instructions later than the sampled one");
   }
   choose_rate(sampling, options);
   limit_rate(sampling, max_rate);

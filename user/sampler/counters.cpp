@@ -143,8 +143,8 @@ Status Counters::open_one(size_t event, size_t counter, PerfTarget target, int g
 
 void Counters::control(std::span<const Open> counters, unsigned long request) const {
   for (const Open& counter : counters) {
-    const bool waits_for_exec =
-        reach_.from_exec() && job_.samplings[counter.event].event.hook == Hook::kOverflow;
+    const bool waits_for_exec = reach_.follows_threads() && reach_.from_exec() &&
+                                job_.samplings[counter.event].event.hook == Hook::kOverflow;
     if (counter.leads && !(waits_for_exec && request == PERF_EVENT_IOC_ENABLE)) {
       ioctl(counter.group_fd(), request, 0);
     }

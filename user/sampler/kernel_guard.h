@@ -2,7 +2,15 @@
 
 #include <string_view>
 
+#include "base/result.h"
+
 namespace bpfsamp::sampler {
+
+// BTF, from which the programs learn where the kernel's fields are.
+[[nodiscard]] Status require_kernel_types();
+
+// Whether the kernel completes a sample before BPF sees it, as it does from 6.3. Reads its BTF.
+[[nodiscard]] bool kernel_prepares_samples();
 
 // On some kernels bpf_probe_read_user in an interrupt can wait for a lock that the interrupted code
 // holds, and hang the machine. That cannot be probed for, so this goes by the version.

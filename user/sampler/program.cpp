@@ -126,10 +126,7 @@ Unexpected load_failure(int error_number) {
   if (error_number == EPERM || error_number == ENOMEM || error_number == EMFILE) {
     return bpf_failure("cannot load the BPF program", error_number);
   }
-  if (access("/sys/kernel/btf/vmlinux", R_OK) != 0) {
-    return failure("this kernel does not describe its types in /sys/kernel/btf/vmlinux",
-                   "mount sysfs, or boot a kernel built with CONFIG_DEBUG_INFO_BTF");
-  }
+  if (const Status types = require_kernel_types(); !types) return Unexpected(types.error());
   return failure(
       system_failure("the kernel refused the BPF program", error_number).value().cause,
       "bpfsamp needs Linux 6.1 or later, CAP_BPF and CAP_PERFMON, and no confidentiality "

@@ -25,9 +25,28 @@ Status check_process(pid_t pid) {
   return mistake(fmt::format("there is no process {}", pid), "find its ID with ps or pgrep");
 }
 
+// Before Linux 6.2, IBS counts only on whole CPUs.
+bool refuses_tasks(const events::Counter& counter) {
+  if (counter.driver != events::Counter::Driver::kIbs) return false;
+  perf_event_attr attr = counter.attr;
+  attr.disabled = 1;
+  return !perf_open(attr, {.pid = 0}).valid() && errno == EINVAL;
+}
+
+// A task's counter that exists on only one type of core would report the task's time on the others
+// as multiplexing.
+bool needs_cpu_counters(const events::Event& event, const CpuList& online) {
+  const auto is_counted = [&event](int cpu) {
+    return std::ranges::any_of(event.counters,
+                               [cpu](const auto& counter) { return counts_on(counter, cpu); });
+  };
+  return !std::ranges::all_of(online, is_counted) ||
+         std::ranges::any_of(event.counters, refuses_tasks);
+}
+
 }  // namespace
 
-Result<Reach> Reach::of(const Scope& scope) {
+Result<Reach> Reach::of(const Scope& scope, std::span<const Sampling> samplings) {
   Reach reach;
   reach.scope_ = scope;
   for (const pid_t pid : scope.pids) TRY(check_process(pid));
@@ -39,6 +58,12 @@ Result<Reach> Reach::of(const Scope& scope) {
                      "choose among " + read_value("/sys/devices/system/cpu/online").value_or(""));
     }
   }
+  if (std::ranges::any_of(samplings, [&online](const Sampling& sampling) {
+        return needs_cpu_counters(sampling.event, online);
+      })) {
+    return reach;
+  }
+  reach.follows_cgroup_ = reach.cgroup_ && reach.cgroup_->has_perf_event;
   reach.follows_threads_ =
       reach.from_exec() ||
       (!scope.pids.empty() && reach.list_threads().size() * online.size() <= kMaxThreadDescriptors);
@@ -59,7 +84,7 @@ std::vector<pid_t> Reach::list_threads() const {
 }
 
 int Reach::counter_cgroup() const {
-  return cgroup_ && cgroup_->has_perf_event && !follows_threads_ ? cgroup_->directory.get() : -1;
+  return follows_cgroup_ && !follows_threads_ ? cgroup_->directory.get() : -1;
 }
 
 bool Reach::includes_cpu(int cpu) const {

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <optional>
+#include <span>
 #include <string>
 #include <vector>
 
@@ -14,7 +15,7 @@ namespace bpfsamp::sampler {
 class Reach {
  public:
   // Checks that the processes, the cgroup and the CPUs exist.
-  [[nodiscard]] static Result<Reach> of(const Scope& scope);
+  [[nodiscard]] static Result<Reach> of(const Scope& scope, std::span<const Sampling> samplings);
 
   [[nodiscard]] bool follows_threads() const { return follows_threads_; }
   // For processes that have too many threads, or start them too fast, to attach to each.
@@ -36,6 +37,7 @@ class Reach {
   Scope scope_;
   std::optional<containers::OpenCgroup> cgroup_;
   bool follows_threads_ = false;
+  bool follows_cgroup_ = false;
 };
 
 }  // namespace bpfsamp::sampler

@@ -146,7 +146,7 @@ struct Sampler::State {
       reach.use_cpu_counters();
       TRY(load_programs());
     }
-    return open_events({});
+    return open_events(reach.from_exec() ? reach.list_threads() : std::vector<pid_t>{});
   }
 
   std::vector<std::string> notes_since_start() {
@@ -177,7 +177,7 @@ Status Sampler::check(const Options& options) {
 Result<std::unique_ptr<Sampler>> Sampler::start(const Options& options) {
   raise_descriptor_limit();
   Job job = TRY(Job::make(options));
-  Reach reach = TRY(Reach::of(options.scope));
+  Reach reach = TRY(Reach::of(options.scope, job.samplings));
   auto state = std::make_unique<State>(std::move(job), std::move(reach));
   TRY(state->find_cgroups());
   TRY(state->load_programs());
