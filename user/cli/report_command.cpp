@@ -2,7 +2,7 @@
 
 #include <memory>
 
-#include "output/destinations.h"
+#include "cli/output_options.h"
 #include "output/saved_result.h"
 #include "profile/comparison.h"
 
@@ -12,15 +12,14 @@ namespace {
 struct ReportOptions {
   std::string file;
   std::string base;
-  std::vector<std::string> outputs;
-  std::string format;
+  OutputOptions output;
 };
 
 Result<int> report(const ReportOptions& options) {
   if (options.file.empty()) {
     return mistake("no file to report", "name a .json or .pb.gz file that `run -o` saved");
   }
-  auto destinations = TRY(output::Destinations::open(options.outputs, options.format));
+  auto destinations = TRY(options.output.open());
   if (options.base.empty()) {
     const profile::Profile saved = TRY(output::load_saved_result(options.file));
     TRY(destinations.write(saved));

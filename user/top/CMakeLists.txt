@@ -1,0 +1,1 @@
+bpfsamp_stage(top bpfsamp_output)
