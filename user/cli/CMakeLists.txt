@@ -10,4 +10,5 @@ target_link_libraries(bpfsamp PRIVATE
   bpfsamp_events
   bpfsamp_output
   bpfsamp_sampler
+  bpfsamp_top
 )

@@ -6,18 +6,19 @@
 #include "cli/report_command.h"
 #include "cli/resolve_command.h"
 #include "cli/run_command.h"
+#include "cli/top_command.h"
 
 namespace bpfsamp::cli {
 
 std::vector<Command> all_commands() {
   std::vector<Command> commands;
   commands.push_back(run_command());
+  commands.push_back(top_command());
   commands.push_back(report_command());
   commands.push_back(list_command());
   commands.push_back(resolve_command());
   commands.push_back(complete_command());
   commands.push_back(manual_command());
-  commands.push_back(run_command());
   return commands;
 }
 

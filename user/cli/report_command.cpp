@@ -37,19 +37,18 @@ Result<int> report(const ReportOptions& options) {
 
 Command report_command() {
   auto options = std::make_shared<ReportOptions>();
-  return {
-      "report",
-      "Render or compare saved results, without privileges",
-      {{"file", "FILE", "A saved .json or .pb.gz result; - is stdin", "Input", &options->file},
-       {"--base", "FILE", "Compare with this earlier result, as a table or as .html", "Input",
-        &options->base},
-       {"-o,--output", "FILE", "Write .txt, .json, .folded, .pb.gz, .html or .prom; repeatable",
-        "Output", &options->outputs},
-       {"--format", "NAME", "For stdout: table (the default), json, folded, pprof, html or prom",
-        "Output", &options->format}},
-      {"bpfsamp report saved.json", "bpfsamp report saved.pb.gz -o flame.html",
-       "bpfsamp report new.json --base old.json"},
-      [options] { return report(*options); }};
+  Command command{
+      .name = "report",
+      .summary = "Render or compare saved results, without privileges",
+      .options = {{"file", "FILE", "A saved .json or .pb.gz result; - is stdin", "",
+                   &options->file},
+                  {"--base", "FILE", "Compare with this earlier result, as a table or as .html",
+                   "Comparison", &options->base}},
+      .examples = {"bpfsamp report saved.json", "bpfsamp report saved.pb.gz -o flame.html",
+                   "bpfsamp report new.json --base old.json"},
+      .run = [options] { return report(*options); }};
+  for (Option& option : options->output.describe()) command.options.push_back(std::move(option));
+  return command;
 }
 
 }  // namespace bpfsamp::cli

@@ -6,8 +6,8 @@
 
 #include "base/text.h"
 #include "base/time.h"
+#include "cli/output_options.h"
 #include "cli/target.h"
-#include "output/destinations.h"
 #include "profile/builder.h"
 #include "sampler/sampler.h"
 
@@ -19,8 +19,7 @@ using namespace std::chrono_literals;
 struct RunOptions {
   SamplingOptions sampling;
   TargetOptions target;
-  std::vector<std::string> outputs;
-  std::string format;
+  OutputOptions output;
 };
 
 // One line on a terminal, redrawn in place. The cursor stays at its start, so that whatever the
@@ -71,7 +70,7 @@ profile::Profile sample_until_end(sampler::Sampler& sampler, Target& target, siz
 
 Result<int> sample_and_report(const RunOptions& typed) {
   sampler::Options options = TRY(typed.sampling.parse("comm,stack"));
-  output::Destinations destinations = TRY(output::Destinations::open(typed.outputs, typed.format));
+  output::Destinations destinations = TRY(typed.output.open());
   options.all_source_lines |= destinations.wants_source_lines();
   Target target = TRY(Target::prepare(typed.target, typed.sampling, options));
   std::unique_ptr<sampler::Sampler> sampler = TRY(sampler::Sampler::start(options));
@@ -98,12 +97,7 @@ Command run_command() {
       .run = [typed] { return sample_and_report(*typed); },
       .options_end_at_positional = true};
   for (Option& option : typed->target.describe()) command.options.push_back(std::move(option));
-  command.options.push_back({"-o,--output", "FILE",
-                             "Write .json, .folded, .pb.gz, .html or .prom; repeatable", "Output",
-                             &typed->outputs});
-  command.options.push_back({"--format", "FORMAT",
-                             "For stdout: table, json, folded, pprof, html or prom", "Output",
-                             &typed->format});
+  for (Option& option : typed->output.describe()) command.options.push_back(std::move(option));
   return command;
 }
 

@@ -36,7 +36,8 @@ struct LiveSession {
     constexpr auto kLongestWait = 200ms;
     top::View view(history);
     terminal.show(view.draw(terminal.size()));
-    for (auto next_take = Clock::now() + 300ms; !target.wait(kLongestWait, command_output.input_fd());) {
+    for (auto next_take = Clock::now() + 300ms;
+         !target.wait(kLongestWait, command_output.input_fd());) {
       command_output.collect();
       bool changed = false;
       while (const std::optional<top::Key> key = terminal.read_key()) {
@@ -86,12 +87,13 @@ Result<int> sample_live(const TopOptions& typed) {
 
 Command top_command() {
   auto typed = std::make_shared<TopOptions>();
-  Command command{.name = "top",
-                  .summary = "Show the same query live in the terminal",
-                  .options = typed->sampling.describe(),
-                  .examples = {"bpfsamp top -p 812", "bpfsamp top -e page-faults --by container,sym"},
-                  .run = [typed] { return sample_live(*typed); },
-                  .options_end_at_positional = true};
+  Command command{
+      .name = "top",
+      .summary = "Show the same query live in the terminal",
+      .options = typed->sampling.describe(),
+      .examples = {"bpfsamp top -p 812", "bpfsamp top -e page-faults --by container,sym"},
+      .run = [typed] { return sample_live(*typed); },
+      .options_end_at_positional = true};
   for (Option& option : typed->target.describe()) command.options.push_back(std::move(option));
   for (Option& option : typed->output.describe()) command.options.push_back(std::move(option));
   return command;

@@ -61,7 +61,8 @@ void CommandOutput::collect() {
 void CommandOutput::replay() {
   collect();
   if (dropped_ > 0) {
-    log::note("the first " + output::counted(dropped_, "byte") + " of the command's output are not shown");
+    log::note("the first " + output::counted(dropped_, "byte") +
+              " of the command's output are not shown");
   }
   if (!tail_.empty() && !tail_.ends_with('\n')) tail_ += '\n';
   (void)write_all(STDOUT_FILENO, tail_, "stdout");

@@ -37,7 +37,8 @@ void Listing::list_functions(const profile::EventProfile& rows) {
   functions_ = chain.empty() ? weigh_functions(profile_, rows, labels_, profile::Modules::kApart)
                              : weigh_callers(profile_, rows, labels_, chain);
   if (order_ == Order::kName) {
-    std::ranges::stable_sort(functions_, {}, [&](auto& f) -> auto& { return labels_.texts[f.label]; });
+    std::ranges::stable_sort(functions_, {},
+                             [&](auto& f) -> auto& { return labels_.texts[f.label]; });
   } else {
     std::ranges::stable_sort(functions_, std::greater(), [&](const profile::FunctionWeight& f) {
       return order_ == Order::kWeight ? f.self : f.total;
@@ -104,7 +105,8 @@ std::vector<std::string> Listing::lines(size_t first, size_t count, size_t width
     return output::function_grid(profile_, event_, labels_, shown).lines(width);
   }
   if (place_.kind == Place::Kind::kKeys) {
-    return output::key_grid(profile_, event_, std::span(groups_).subspan(first, count)).lines(width);
+    return output::key_grid(profile_, event_, std::span(groups_).subspan(first, count))
+        .lines(width);
   }
   std::vector<std::string> all = output::histogram_lines(histogram_, event_.hist_is_float, width);
   all.erase(all.begin() + 1, all.begin() + 1 + static_cast<ptrdiff_t>(first));

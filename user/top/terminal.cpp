@@ -91,8 +91,9 @@ Result<std::unique_ptr<Terminal>> Terminal::open() {
   if (known) LIBRARY_FUNCTION(library, endwin)();
   if (!known || LIBRARY_FUNCTION(library, tigetstr)("cup") == nullptr) {
     const char* type = std::getenv("TERM");
-    return failure(fmt::format("cannot draw on a terminal of type '{}'", type != nullptr ? type : ""),
-                   "set TERM, for example to xterm-256color");
+    return failure(
+        fmt::format("cannot draw on a terminal of type '{}'", type != nullptr ? type : ""),
+        "set TERM, for example to xterm-256color");
   }
   WINDOW* window = *LIBRARY_FUNCTION(library, stdscr);
   return std::unique_ptr<Terminal>(new Terminal(std::make_unique<Curses>(Curses{library, window})));

@@ -112,9 +112,9 @@ void View::press(Key key) {
 }
 
 Screen View::header(size_t width) const {
-  const std::string span = fmt::format(" · {} {}{}", since_start_ ? "all" : "last",
-                                       output::amount(shown_.duration_ns, "nanoseconds"),
-                                       paused_ ? " · PAUSED" : "");
+  const std::string span =
+      fmt::format(" · {} {}{}", since_start_ ? "all" : "last",
+                  output::amount(shown_.duration_ns, "nanoseconds"), paused_ ? " · PAUSED" : "");
   const size_t room = width - std::min(width, output::width_of(span));
   Screen screen{{output::shorten(printable("bpfsamp top · " + shown_.scope), room) + span,
                  Line::Style::kStrong}};
@@ -139,15 +139,18 @@ Screen View::draw(Size size) {
     screen.resize(std::min(screen.size(), size.height / 2));
     screen.emplace_back();
     constexpr size_t kOtherLines = 3;  // The caption, the titles and the help.
-    page_rows_ = std::max(size.height, screen.size() + kOtherLines + 1) - screen.size() - kOtherLines;
+    page_rows_ =
+        std::max(size.height, screen.size() + kOtherLines + 1) - screen.size() - kOtherLines;
 
     Visit& visit = trail_.back();
     const size_t rows = listing_->size();
     const size_t count = std::min(page_rows_, rows);
     const size_t lowest_first = visit.cursor + 1 - std::min(visit.cursor + 1, page_rows_);
-    visit.first_shown = std::clamp(visit.first_shown, lowest_first, std::min(visit.cursor, rows - count));
-    const std::string range =
-        count == rows ? "" : fmt::format(" · {}-{} of {}", visit.first_shown + 1, visit.first_shown + count, rows);
+    visit.first_shown =
+        std::clamp(visit.first_shown, lowest_first, std::min(visit.cursor, rows - count));
+    const std::string range = count == rows ? ""
+                                            : fmt::format(" · {}-{} of {}", visit.first_shown + 1,
+                                                          visit.first_shown + count, rows);
     screen.push_back({listing_->caption() + range});
     const std::vector<std::string> lines = listing_->lines(visit.first_shown, count, size.width);
     screen.push_back({lines[0], Line::Style::kStrong});
