@@ -19,6 +19,8 @@ const std::string kEmpty = "empty BPF program";
 const std::string kOurs = "bpfsamp, frame pointers";
 const std::string kOursTables = "bpfsamp, no frame pointers";
 const std::string kOursRejecting = "bpfsamp, filter rejects";
+const std::string kOursVectors = "bpfsamp, vector register captured";
+const std::string kOursVectorsRejecting = "bpfsamp, vector query, scalar part rejects";
 const std::string kPerf = "perf record -g";
 const std::string kPerfDwarf = "perf record --call-graph dwarf";
 const std::string kBpftrace = "bpftrace";
@@ -61,6 +63,8 @@ std::vector<Tool> all_tools(const test::TempDir& folder) {
       ours(kOurs, true),
       ours(kOursTables, false),
       ours(kOursRejecting, false, {"--filter", "tid == 1"}),
+      ours(kOursVectors, false, {"--by", "sym,xmm0.u64[0]"}),
+      ours(kOursVectorsRejecting, false, {"--filter", "nan(xmm0.f32) && tid == 1"}),
       perf(kPerf, "fp", folder / "perf.data"),
       perf(kPerfDwarf, "dwarf", folder / "perf.data"),
       bpftrace()};
@@ -134,6 +138,10 @@ void judge_samples(const std::map<std::string, double>& added, Verdicts& verdict
                added.at(kPerf), 3, 6);
   verdicts.add("The same without frame pointers", added.at(kOursTables), added.at(kPerf), 3, 6);
   verdicts.add("Added per rejected sample", added.at(kOursRejecting), added.at(kPerf), 15, 40);
+  verdicts.add("The same with vector fields", added.at(kOursVectorsRejecting), added.at(kPerf), 15,
+               40);
+  verdicts.add("Slowdown added by vector captures at their default 149 Hz",
+               added.at(kOursVectors) * 149, 1e9, 100, 200);
 }
 
 void judge_costs(const std::vector<Tool>& tools, const std::map<std::string, double>& added,

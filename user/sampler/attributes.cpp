@@ -15,7 +15,7 @@ using Driver = Counter::Driver;
 // Primes, so that sampling does not fall in step with the tick or a workload's timers.
 constexpr uint64_t kRunFrequency = 997;
 constexpr uint64_t kContinuousFrequency = 99;
-constexpr uint64_t kSwitchingFrequency = 199;  // Each sample costs two context switches.
+constexpr uint64_t kSwitchingFrequency = 149;  // Each sample costs two context switches.
 constexpr uint64_t kNanosecondsPerSecond = 1'000'000'000;
 constexpr uint64_t kShortestClockPeriod = 10'000;  // The kernel's timer never fires sooner.
 constexpr uint64_t kShortestIbsPeriod = 144;
