@@ -1,6 +1,7 @@
 find_package(ZLIB REQUIRED)
+find_library(PROMETHEUS_CORE prometheus-cpp-core REQUIRED)
 
-bpfsamp_stage(output bpfsamp_profile ZLIB::ZLIB)
+bpfsamp_stage(output bpfsamp_profile ZLIB::ZLIB ${PROMETHEUS_CORE})
 
 # The HTML page is embedded as string literals.
 foreach(part IN ITEMS page.html page.css model.js flame.js tables.js page.js)

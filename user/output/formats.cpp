@@ -6,6 +6,7 @@
 #include "output/html.h"
 #include "output/json.h"
 #include "output/pprof.h"
+#include "output/prometheus.h"
 #include "output/table.h"
 
 namespace bpfsamp::output {
@@ -22,6 +23,7 @@ constexpr Format kFormats[] = {
     {"folded", ".folded", in_any_layout<write_folded>},
     {"pprof", ".pb.gz", in_any_layout<write_pprof>, nullptr, true, true},
     {"html", ".html", in_any_layout<write_html>, in_any_layout<write_comparison_html>},
+    {"prometheus", ".prom", in_any_layout<write_prometheus>},
 };
 
 std::string list_formats(std::string_view Format::* field) {
