@@ -1,7 +1,6 @@
 #include "containers/runtime_files.h"
 
-#include <fcntl.h>
-#include <sys/stat.h>
+#include <unistd.h>
 
 #include <array>
 
@@ -9,7 +8,7 @@
 #include <fmt/core.h>
 #include <nlohmann/json.hpp>
 
-#include "base/fd.h"
+#include "base/confined_open.h"
 #include "base/files.h"
 #include "base/text.h"
 
@@ -27,10 +26,9 @@ constexpr std::array kContainerdTasks = {"/run/containerd/io.containerd.runtime.
 // Not an object unless the file is one. A rootless runtime's files are any user's to replace, so
 // they may be pipes or devices, which must not even be opened.
 Json read_json(const std::string& path) {
-  const Fd place(open(path.c_str(), O_PATH | O_CLOEXEC));
-  struct stat status{};
-  if (!place.valid() || fstat(place.get(), &status) != 0 || !S_ISREG(status.st_mode)) return {};
-  const auto text = read_file(fmt::format("/proc/self/fd/{}", place.get()), kMaxRuntimeFile);
+  const Result<Fd> file = open_regular(path);
+  if (!file) return {};
+  const Result<std::string> text = read_all(file->get(), path, kMaxRuntimeFile);
   return Json::parse(text.value_or(""), nullptr, false);
 }
 

@@ -1,0 +1,1 @@
+bpfsamp_test(containers bpfsamp_containers)
