@@ -2,6 +2,9 @@
 set_source_files_properties(command_line.cpp PROPERTIES SKIP_UNITY_BUILD_INCLUSION ON
   COMPILE_OPTIONS -O1 COMPILE_DEFINITIONS BPFSAMP_VERSION="${PROJECT_VERSION}")
 
+set_source_files_properties(config_file.cpp PROPERTIES SKIP_UNITY_BUILD_INCLUSION ON
+  COMPILE_OPTIONS -O1)
+
 add_executable(bpfsamp)
 bpfsamp_use_folder_sources(bpfsamp)
 set_target_properties(bpfsamp PROPERTIES RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR})
@@ -11,4 +14,5 @@ target_link_libraries(bpfsamp PRIVATE
   bpfsamp_output
   bpfsamp_sampler
   bpfsamp_top
+  bpfsamp_serve
 )

@@ -7,6 +7,7 @@
 #include "cli/resolve_command.h"
 #include "cli/run_command.h"
 #include "cli/top_command.h"
+#include "cli/serve_command.h"
 
 namespace bpfsamp::cli {
 
@@ -14,6 +15,7 @@ std::vector<Command> all_commands() {
   std::vector<Command> commands;
   commands.push_back(run_command());
   commands.push_back(top_command());
+  commands.push_back(serve_command());
   commands.push_back(report_command());
   commands.push_back(list_command());
   commands.push_back(resolve_command());

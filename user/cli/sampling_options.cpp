@@ -10,15 +10,6 @@
 namespace bpfsamp::cli {
 namespace {
 
-// `unset` if the option was not given.
-Result<uint64_t> count_option(std::string_view name, std::string_view text, uint64_t most,
-                              uint64_t unset = 0) {
-  if (text.empty()) return unset;
-  const std::optional<uint64_t> value = parse_number(text);
-  if (value && *value >= 1 && *value <= most) return *value;
-  return mistake(fmt::format("{} {} is not a whole number from 1 to {}", name, text, most));
-}
-
 Result<sampler::Scope> parse_scope(const SamplingOptions& typed) {
   sampler::Scope scope{.cgroup = std::string(trim(typed.cgroup)), .selectors = typed.selectors};
   for (std::string list : typed.pids) {
@@ -51,6 +42,14 @@ query::Request parse_query(const SamplingOptions& typed, const std::string& defa
 }
 
 }  // namespace
+
+Result<uint64_t> count_option(std::string_view name, std::string_view text, uint64_t most,
+                              uint64_t unset) {
+  if (text.empty()) return unset;
+  const std::optional<uint64_t> value = parse_number(text);
+  if (value && *value >= 1 && *value <= most) return *value;
+  return mistake(fmt::format("{} {} is not a whole number from 1 to {}", name, text, most));
+}
 
 std::vector<Option> SamplingOptions::describe() {
   const std::string what = "Events";

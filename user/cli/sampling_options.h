@@ -35,4 +35,8 @@ struct SamplingOptions {
   [[nodiscard]] bool names_a_scope() const;
 };
 
+// `unset` if the option was not given.
+[[nodiscard]] Result<uint64_t> count_option(std::string_view name, std::string_view text,
+                                            uint64_t most, uint64_t unset = 0);
+
 }  // namespace bpfsamp::cli

@@ -1,0 +1,120 @@
+#include <algorithm>
+
+#include <fmt/format.h>
+
+#include "base/text.h"
+#include "base/time.h"
+#include "output/html.h"
+#include "serve/access.h"
+#include "serve/own_cost.h"
+#include "serve/service.h"
+
+namespace bpfsamp::serve {
+namespace {
+
+constexpr std::chrono::seconds kDefaultProfileTime{30};  // As in Go's own servers.
+
+// With the second header, `go tool pprof` shows the text.
+Response refusal(unsigned status, const std::string& text) {
+  return {.status = status, .body = printable(text) + '\n', .headers = {{"X-Go-Pprof", "1"}}};
+}
+
+}  // namespace
+
+std::optional<Response> Service::handle(const Request& request) {
+  if (request.path == "/healthz") return Response{.body = "ok\n"};
+  if (std::optional<Response> refused = refuse_access(request, settings_)) return refused;
+  if (request.path == "/metrics") return metrics();
+  if (request.path != "/" && request.path != "/debug/pprof/profile") {
+    return refusal(404, "there are /, /metrics, /debug/pprof/profile and /healthz");
+  }
+  Result<std::optional<Response>> response =
+      request.path == "/" ? flame_graph(request) : begin_pull(request);
+  if (response) return std::move(*response);
+  const Error& error = response.error();
+  return refusal(400, error.fix.empty() ? error.cause : error.cause + "; " + error.fix);
+}
+
+// The first that fits: two queries may have sampled the same work, so they are never added up.
+Result<Service::Feed*> Service::feed_for(const Selection& selection) {
+  std::vector<std::string> offered;
+  for (Feed& feed : feeds_) {
+    const std::string& name = feed.query->settings().name;
+    for (const std::string& event : feed.query->events()) {
+      if ((selection.query.empty() || selection.query == name) &&
+          (selection.event.empty() || selection.event == event)) {
+        return &feed;
+      }
+      offered.push_back(name.empty() ? "event=" + event : fmt::format("query={}&event={}", name, event));
+    }
+  }
+  return mistake("that query or event is not being sampled",
+                 fmt::format("there is {}", fmt::join(offered, ", ")));
+}
+
+Result<std::optional<Response>> Service::begin_pull(const Request& request) {
+  Selection selection = TRY(Selection::parse(request.parameters));
+  if (selection.duration.count() == 0) {
+    selection.duration =
+        std::min<std::chrono::nanoseconds>(kDefaultProfileTime, settings_.max_profile_time);
+  }
+  if (selection.duration > settings_.max_profile_time) {
+    return mistake(fmt::format("seconds is above the limit of {}", settings_.max_profile_time.count() / 1e9),
+                   "ask for less, or raise --max-seconds");
+  }
+  Feed& feed = *TRY(feed_for(selection));
+  if (pulls_.size() >= settings_.max_profiles) {
+    std::erase_if(pulls_, [this](const Pull& pull) {
+      if (!http_->client_left(pull.request)) return false;
+      http_->answer(pull.request, refusal(503, "another request took this one's place"));
+      return true;
+    });
+  }
+  if (pulls_.size() >= settings_.max_profiles) {
+    Response busy = refusal(429, fmt::format("{} profiles are being taken already; try again later, "
+                                             "or raise --max-profiles", pulls_.size()));
+    busy.headers.emplace_back("Retry-After", "5");
+    return busy;
+  }
+  take(feed);
+  const uint64_t end_ns = feed.query->last_take_ns() + selection.duration.count();
+  pulls_.push_back({request.id, feed.query.get(), std::move(selection), end_ns,
+                    profile::Builder(feed.query->settings().options.max_keys)});
+  return std::nullopt;
+}
+
+Result<std::optional<Response>> Service::flame_graph(const Request& request) {
+  const Selection selection = TRY(Selection::parse(request.parameters));
+  Feed& feed = *TRY(feed_for(selection));
+  refresh(feed);
+  const profile::Profile recent = feed.query->history().recent(selection.duration.count());
+  return Response{.body = output::to_html(selection.apply(recent)),
+                  .type = "text/html; charset=utf-8",
+                  .headers = {{"X-Frame-Options", "DENY"}}};
+}
+
+Response Service::metrics() {
+  constexpr auto kGauge = prometheus::MetricType::Gauge;
+  output::MetricsPage page;
+  uint64_t kernel_bytes = 0;
+  size_t series = 0;
+  for (Feed& feed : feeds_) {
+    LiveQuery& query = *feed.query;
+    refresh(feed);
+    // Only here, so that a scrape shows a series as gone before it can start again from zero.
+    const uint64_t now = query.last_take_ns();
+    query.series().drop_idle_since(now - std::min<uint64_t>(now, settings_.series_idle.count()));
+    query.series().write(page);
+    series += query.series().size();
+    kernel_bytes += query.sampler().kernel_memory_bytes();
+  }
+  page.add({"bpfsamp_series", "Label sets that count towards --max-series.", kGauge}, {}, series);
+  page.add({"bpfsamp_kernel_memory_bytes", "The size of the BPF maps.", kGauge}, {}, kernel_bytes);
+  page.add({"bpfsamp_config_last_reload_successful", "0 while an older configuration runs.", kGauge},
+           {}, config_is_current_ ? 1 : 0);
+  if (push_queue_) push_queue_->write(page);
+  write_process_metrics(page, start_unix_ns_);
+  return {.body = page.text(), .type = "text/plain; version=0.0.4; charset=utf-8"};
+}
+
+}  // namespace bpfsamp::serve

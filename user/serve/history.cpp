@@ -1,0 +1,31 @@
+#include "serve/history.h"
+
+#include <utility>
+
+namespace bpfsamp::serve {
+
+void History::add(const profile::Profile& window) {
+  // A little short, so that four scrapes at 15 s always end one.
+  constexpr uint64_t kMinuteNs = 59'000'000'000;
+  constexpr size_t kMinutesKept = 5;
+  current_.merge(window);
+  current_ns_ += window.duration_ns;
+  if (current_ns_ < kMinuteNs) return;
+  current_ns_ = 0;
+  if (minutes_.size() == kMinutesKept) minutes_.pop_back();
+  minutes_.push_front(std::exchange(current_, profile::Builder(rows_per_minute_)).finish());
+}
+
+profile::Profile History::recent(uint64_t duration_ns) const {
+  profile::Builder sum;
+  sum.merge(current_.snapshot());
+  uint64_t covered_ns = current_ns_;
+  for (const profile::Profile& minute : minutes_) {
+    if (duration_ns != 0 && covered_ns >= duration_ns) break;
+    sum.merge(minute);
+    covered_ns += minute.duration_ns;
+  }
+  return std::move(sum).finish();
+}
+
+}  // namespace bpfsamp::serve

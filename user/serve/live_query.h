@@ -1,0 +1,58 @@
+#pragma once
+
+#include <array>
+#include <memory>
+#include <optional>
+#include <set>
+#include <string>
+#include <vector>
+
+#include "output/prometheus.h"
+#include "sampler/sampler.h"
+#include "serve/history.h"
+#include "serve/settings.h"
+
+namespace bpfsamp::serve {
+
+inline constexpr std::array<std::string_view, 4> kContainerKeys = {"container", "pod", "namespace",
+                                                                   "unit"};
+
+// One query's sampler, and what is kept of its results. It samples by the operator's keys and by
+// those that profiles need; metrics get the first kind only.
+class LiveQuery {
+ public:
+  [[nodiscard]] static Status check(const QuerySettings& settings);
+  [[nodiscard]] static Result<std::unique_ptr<LiveQuery>> start(const QuerySettings& settings);
+
+  // Carries on the counters and the history of the stopped query that this one replaces.
+  void succeed(LiveQuery& earlier);
+  // The window since the last call, after adding it to the series and the history.
+  profile::Profile take();
+
+  [[nodiscard]] const QuerySettings& settings() const { return settings_; }
+  [[nodiscard]] const std::vector<std::string>& events() const { return events_; }
+  [[nodiscard]] bool names_containers() const { return names_containers_; }
+  [[nodiscard]] uint64_t last_take_ns() const { return last_take_ns_; }
+  [[nodiscard]] const History& history() const { return history_; }
+  [[nodiscard]] sampler::Sampler& sampler() { return *sampler_; }
+  [[nodiscard]] output::SeriesTable& series() { return series_; }
+
+ private:
+  LiveQuery(QuerySettings settings, std::vector<std::string> keys);
+  void log_new_notes(const profile::Profile& window);
+
+  QuerySettings settings_;
+  std::vector<std::string> keys_;
+  std::vector<std::string> events_;
+  bool names_containers_ = false;
+  std::unique_ptr<sampler::Sampler> sampler_;
+  output::SeriesTable series_;
+  History history_;
+  uint64_t last_take_ns_ = 0;
+  std::set<std::string> logged_notes_;
+};
+
+// Fails where BPF cannot tell the running containers apart.
+[[nodiscard]] Status check_cgroup_layout();
+
+}  // namespace bpfsamp::serve
