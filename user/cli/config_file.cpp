@@ -106,8 +106,9 @@ class ConfigReader {
 
   [[nodiscard]] Unexpected mistake_at(const toml::key& key, std::string_view problem,
                                       std::string fix = {}) const {
-    return mistake(fmt::format("{}:{}: '{}' {}", path_, key.source().begin.line, key.str(), problem),
-                   std::move(fix));
+    return mistake(
+        fmt::format("{}:{}: '{}' {}", path_, key.source().begin.line, key.str(), problem),
+        std::move(fix));
   }
 
   const std::string& path_;

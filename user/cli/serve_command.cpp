@@ -52,13 +52,16 @@ struct ServiceOptions {
         {"--tls-key", "FILE", "The certificate's key", http, &tls_key},
         {"--token-file", "FILE", "Answer only requests with this bearer token", http, &token_file},
         {"--insecure", "", "Allow plain text and no token beyond loopback", http, &insecure},
-        {"--max-series", "N", "Label sets per query before [other] (default: 5000)", http, &max_series},
-        {"--series-idle", "TIME", "Drop a series without samples (default: 10m)", http, &series_idle},
+        {"--max-series", "N", "Label sets per query before [other] (default: 5000)", http,
+         &max_series},
+        {"--series-idle", "TIME", "Drop a series without samples (default: 10m)", http,
+         &series_idle},
         {"--max-seconds", "TIME", "The longest profile to give (default: 300)", http, &max_seconds},
         {"--max-profiles", "N", "Profiles to take at one time (default: 8)", http, &max_profiles},
         {"--push", "URL", "Send profiles to this server", store, &push},
         {"--push-interval", "TIME", "How often (default: 15s)", store, &push_interval},
-        {"--push-timeout", "TIME", "How long a request may take (default: 10s)", store, &push_timeout},
+        {"--push-timeout", "TIME", "How long a request may take (default: 10s)", store,
+         &push_timeout},
         {"--push-token-file", "FILE", "Send this bearer token", store, &push_token_file},
         {"--push-user", "NAME", "Send the token as this user's password", store, &push_user},
         {"--push-tenant", "NAME", "The value of X-Scope-OrgID", store, &push_tenant},
@@ -83,7 +86,8 @@ struct ServeOptions {
 Status set_time(std::chrono::nanoseconds& time, std::string_view name, const std::string& text) {
   if (text.empty()) return {};
   const Result<std::chrono::nanoseconds> parsed = parse_duration(text);
-  if (!parsed) return mistake(fmt::format("{}: {}", name, parsed.error().cause), parsed.error().fix);
+  if (!parsed)
+    return mistake(fmt::format("{}: {}", name, parsed.error().cause), parsed.error().fix);
   time = *parsed;
   return {};
 }
@@ -96,8 +100,9 @@ Result<serve::PushSettings> parse_push(const ServiceOptions& typed) {
   }
   TRY(set_time(push.interval, "--push-interval", typed.push_interval));
   TRY(set_time(push.timeout, "--push-timeout", typed.push_timeout));
-  push.queue_bytes =
-      TRY(count_option("--push-queue-kib", typed.push_queue_kib, 1 << 20, push.queue_bytes / 1024)) * 1024;
+  push.queue_bytes = TRY(count_option("--push-queue-kib", typed.push_queue_kib, 1 << 20,
+                                      push.queue_bytes / 1024)) *
+                     1024;
   for (const std::string_view label : typed.push_labels) {
     const size_t equals = label.find('=');
     const std::string name(trim(label.substr(0, equals)));
@@ -125,15 +130,18 @@ Result<serve::Settings> parse_service(const ServiceOptions& typed) {
     if (settings.listen.certificate.empty()) return mistake(typed.tls_cert + " is empty");
   }
   if (!typed.token_file.empty()) settings.token = TRY(serve::read_token(typed.token_file));
-  settings.max_series = TRY(count_option("--max-series", typed.max_series, INT_MAX, settings.max_series));
-  settings.max_profiles = TRY(count_option("--max-profiles", typed.max_profiles, 256, settings.max_profiles));
+  settings.max_series =
+      TRY(count_option("--max-series", typed.max_series, INT_MAX, settings.max_series));
+  settings.max_profiles =
+      TRY(count_option("--max-profiles", typed.max_profiles, 256, settings.max_profiles));
   TRY(set_time(settings.series_idle, "--series-idle", typed.series_idle));
   TRY(set_time(settings.max_profile_time, "--max-seconds", typed.max_seconds));
   return settings;
 }
 
 // Later layers win. A rate replaces the one below it, whether that is a frequency or a period.
-Result<serve::QuerySettings> parse_layers(const std::string& name, std::vector<SamplingOptions> layers) {
+Result<serve::QuerySettings> parse_layers(const std::string& name,
+                                          std::vector<SamplingOptions> layers) {
   SamplingOptions sum;
   for (SamplingOptions& layer : layers) {
     if (!layer.frequency.empty() || !layer.period.empty()) sum.frequency = sum.period = {};
@@ -162,7 +170,8 @@ Result<serve::Settings> load_settings(ServeOptions& command_line, const std::str
   overlay_options(file.service.describe(), command_line.service.describe());
   serve::Settings settings = TRY(parse_service(file.service));
   for (const auto& [name, table] : queries) {
-    settings.queries.push_back(TRY(parse_layers(name, {file.sampling, table, command_line.sampling})));
+    settings.queries.push_back(
+        TRY(parse_layers(name, {file.sampling, table, command_line.sampling})));
   }
   return settings;
 }
@@ -190,7 +199,8 @@ Command serve_command() {
   const auto call = std::make_shared<ServeCall>();
   std::vector<Option> options = call->options.describe();
   const std::string group = "Configuration";
-  options.push_back({"--config", "FILE", "Read options and named queries from a TOML file", group, &call->config});
+  options.push_back({"--config", "FILE", "Read options and named queries from a TOML file", group,
+                     &call->config});
   options.push_back({"--check", "", "Check the configuration and exit", group, &call->check});
   return {.name = "serve",
           .summary = "Sample for ever; export to Prometheus and to profile stores",

@@ -17,8 +17,8 @@ namespace {
 using Family = MetricsPage::Family;
 
 constexpr Family kSamplesFamily{"bpfsamp_samples_total", "Samples that passed the filter."};
-constexpr Family kEventsFamily{
-    "bpfsamp_events_total", "Events that those samples stand for; nanoseconds for the clocks."};
+constexpr Family kEventsFamily{"bpfsamp_events_total",
+                               "Events that those samples stand for; nanoseconds for the clocks."};
 constexpr Family kHistFamily{"bpfsamp_hist", "The --hist expression's value in each sample.",
                              prometheus::MetricType::Histogram};
 constexpr Family kSeenFamily{"bpfsamp_seen_samples_total",
@@ -77,7 +77,8 @@ void write_accounting(MetricsPage& page, const MetricLabels& labels, profile::Ac
 
 prometheus::ClientMetric& MetricsPage::add(const Family& family, MetricLabels labels) {
   auto known = std::ranges::find(families_, family.name, &prometheus::MetricFamily::name);
-  if (known == families_.end()) known = families_.insert(known, {family.name, family.help, family.type});
+  if (known == families_.end())
+    known = families_.insert(known, {family.name, family.help, family.type});
   return known->metric.emplace_back(prometheus::ClientMetric{std::move(labels)});
 }
 

@@ -49,10 +49,10 @@ std::optional<Response> refuse_access(const Request& request, const Settings& se
     return Response{403, "ask for localhost or an IP address; other names need --token-file\n"};
   }
   if (equals_secret(offered_token(request.authorization), settings.token)) return std::nullopt;
-  return Response{.status = 401,
-                  .body = "send the token as a bearer token, or as the password of any user\n",
-                  .headers = {{"WWW-Authenticate", "Bearer"},
-                              {"WWW-Authenticate", "Basic realm=\"bpfsamp\""}}};
+  return Response{
+      .status = 401,
+      .body = "send the token as a bearer token, or as the password of any user\n",
+      .headers = {{"WWW-Authenticate", "Bearer"}, {"WWW-Authenticate", "Basic realm=\"bpfsamp\""}}};
 }
 
 }  // namespace bpfsamp::serve

@@ -46,7 +46,8 @@ Address Address::of(const Fd& listener) {
 Result<Fd> Address::listen() const {
   Fd listener(::socket(socket.ss_family, SOCK_STREAM | SOCK_NONBLOCK | SOCK_CLOEXEC, 0));
   const int on = 1;
-  if (listener.valid() && setsockopt(listener.get(), SOL_SOCKET, SO_REUSEADDR, &on, sizeof on) == 0 &&
+  if (listener.valid() &&
+      setsockopt(listener.get(), SOL_SOCKET, SO_REUSEADDR, &on, sizeof on) == 0 &&
       bind(listener.get(), reinterpret_cast<const sockaddr*>(&socket), size) == 0 &&
       ::listen(listener.get(), SOMAXCONN) == 0) {
     return listener;
@@ -59,8 +60,8 @@ Result<Fd> Address::listen() const {
 
 std::string Address::host() const {
   std::array<char, NI_MAXHOST> name{};
-  getnameinfo(reinterpret_cast<const sockaddr*>(&socket), size, name.data(), name.size(), nullptr, 0,
-              NI_NUMERICHOST);
+  getnameinfo(reinterpret_cast<const sockaddr*>(&socket), size, name.data(), name.size(), nullptr,
+              0, NI_NUMERICHOST);
   return name.data();
 }
 

@@ -45,7 +45,8 @@ Result<Service::Feed*> Service::feed_for(const Selection& selection) {
           (selection.event.empty() || selection.event == event)) {
         return &feed;
       }
-      offered.push_back(name.empty() ? "event=" + event : fmt::format("query={}&event={}", name, event));
+      offered.push_back(name.empty() ? "event=" + event
+                                     : fmt::format("query={}&event={}", name, event));
     }
   }
   return mistake("that query or event is not being sampled",
@@ -59,8 +60,9 @@ Result<std::optional<Response>> Service::begin_pull(const Request& request) {
         std::min<std::chrono::nanoseconds>(kDefaultProfileTime, settings_.max_profile_time);
   }
   if (selection.duration > settings_.max_profile_time) {
-    return mistake(fmt::format("seconds is above the limit of {}", settings_.max_profile_time.count() / 1e9),
-                   "ask for less, or raise --max-seconds");
+    return mistake(
+        fmt::format("seconds is above the limit of {}", settings_.max_profile_time.count() / 1e9),
+        "ask for less, or raise --max-seconds");
   }
   Feed& feed = *TRY(feed_for(selection));
   if (pulls_.size() >= settings_.max_profiles) {
@@ -71,8 +73,10 @@ Result<std::optional<Response>> Service::begin_pull(const Request& request) {
     });
   }
   if (pulls_.size() >= settings_.max_profiles) {
-    Response busy = refusal(429, fmt::format("{} profiles are being taken already; try again later, "
-                                             "or raise --max-profiles", pulls_.size()));
+    Response busy =
+        refusal(429, fmt::format("{} profiles are being taken already; try again later, "
+                                 "or raise --max-profiles",
+                                 pulls_.size()));
     busy.headers.emplace_back("Retry-After", "5");
     return busy;
   }
@@ -110,8 +114,9 @@ Response Service::metrics() {
   }
   page.add({"bpfsamp_series", "Label sets that count towards --max-series.", kGauge}, {}, series);
   page.add({"bpfsamp_kernel_memory_bytes", "The size of the BPF maps.", kGauge}, {}, kernel_bytes);
-  page.add({"bpfsamp_config_last_reload_successful", "0 while an older configuration runs.", kGauge},
-           {}, config_is_current_ ? 1 : 0);
+  page.add(
+      {"bpfsamp_config_last_reload_successful", "0 while an older configuration runs.", kGauge}, {},
+      config_is_current_ ? 1 : 0);
   if (push_queue_) push_queue_->write(page);
   write_process_metrics(page, start_unix_ns_);
   return {.body = page.text(), .type = "text/plain; version=0.0.4; charset=utf-8"};

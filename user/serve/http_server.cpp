@@ -98,13 +98,14 @@ struct HttpServer::State {
     if (!std::exchange(client.has_headers, true)) return check_headers(connection, method);
     if (client.unsent_bytes > 0) return MHD_YES;
     client.request = ++last_request;
-    Request request{client.request, path, {}, header(connection, "Host"),
-                    header(connection, "Authorization")};
+    Request request{
+        client.request, path, {}, header(connection, "Host"), header(connection, "Authorization")};
     const auto add_parameter = [](void* list, MHD_ValueKind, const char* name, const char* value) {
       static_cast<NamedValues*>(list)->emplace_back(name, value != nullptr ? value : "");
       return MHD_YES;
     };
-    MHD(get_connection_values)(connection, MHD_GET_ARGUMENT_KIND, add_parameter, &request.parameters);
+    MHD(get_connection_values)(connection, MHD_GET_ARGUMENT_KIND, add_parameter,
+                               &request.parameters);
     if (std::optional<Response> response = handler(request)) {
       return send(connection, std::move(*response));
     }
@@ -186,7 +187,8 @@ Result<std::unique_ptr<HttpServer>> HttpServer::start(const Fd& listener,
       state.get(), MHD_OPTION_ARRAY, options.data(), MHD_OPTION_END);
   // The library closes it from here on, even if it did not start.
   std::ignore = own_listener.release();
-  if (state->daemon != nullptr) return std::unique_ptr<HttpServer>(new HttpServer(std::move(state)));
+  if (state->daemon != nullptr)
+    return std::unique_ptr<HttpServer>(new HttpServer(std::move(state)));
   if (!uses_tls) return system_failure("cannot serve HTTP");
   return mistake("TLS does not start with --tls-cert and --tls-key",
                  "give a certificate and its own key, both in PEM form and without a password");

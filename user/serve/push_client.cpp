@@ -86,9 +86,9 @@ struct PushClient::State {
     if (!settings.tenant.empty()) lines.push_back("X-Scope-OrgID: " + printable(settings.tenant));
     if (settings.token_file.empty()) return lines;
     const std::string token = TRY(read_token(settings.token_file));
-    lines.push_back(settings.user.empty()
-                        ? "Authorization: Bearer " + token
-                        : "Authorization: Basic " + absl::Base64Escape(settings.user + ':' + token));
+    lines.push_back(settings.user.empty() ? "Authorization: Bearer " + token
+                                          : "Authorization: Basic " +
+                                                absl::Base64Escape(settings.user + ':' + token));
     return lines;
   }
 };

@@ -112,14 +112,16 @@ milliseconds PushQueue::settle(PushRequest request, const Delivery& delivery) {
 
 void PushQueue::write(output::MetricsPage& page) const {
   const std::lock_guard lock(mutex_);
-  page.add({"bpfsamp_push_sent_samples_total", "Samples that the profile store accepted."}, {}, sent_);
+  page.add({"bpfsamp_push_sent_samples_total", "Samples that the profile store accepted."}, {},
+           sent_);
   for (const auto& [reason, samples] : dropped_) {
     page.add({"bpfsamp_push_dropped_samples_total", "Samples that never reached the store."},
              {{"reason", reason}}, samples);
   }
   page.add({"bpfsamp_push_failures_total", "Push requests that failed."}, {}, failures_);
-  page.add({"bpfsamp_push_queue_bytes", "Requests that wait to be sent.", prometheus::MetricType::Gauge},
-           {}, bytes_);
+  page.add(
+      {"bpfsamp_push_queue_bytes", "Requests that wait to be sent.", prometheus::MetricType::Gauge},
+      {}, bytes_);
 }
 
 }  // namespace bpfsamp::serve

@@ -103,7 +103,10 @@ class PushEncoder {
 
   // Of the keys only comm stays: Pyroscope makes a series of each set of sample labels.
   [[nodiscard]] profile::Profile extract(const profile::EventProfile& event, RowSpan rows) const {
-    profile::EventProfile description{type_name(event), event.unit, event.frequency, event.period,
+    profile::EventProfile description{type_name(event),
+                                      event.unit,
+                                      event.frequency,
+                                      event.period,
                                       {"comm", std::string(profile::kStackKey)}};
     for (const profile::Row* row : rows) {
       description.samples.seen = description.samples.counted += row->samples;

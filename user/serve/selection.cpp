@@ -39,13 +39,15 @@ profile::Profile Selection::apply(profile::Profile profile) const {
   for (const auto& [key, list] : patterns) {
     const std::vector<std::string_view> globs = split(list, ',');
     std::map<std::string, bool, std::less<>> verdicts;
-    profile = profile::keep_rows(std::move(profile), [&, &key = key](const profile::KeyValues& row) {
-      const std::string_view value = row[key];
-      if (const auto known = verdicts.find(value); known != verdicts.end()) return known->second;
-      return verdicts[std::string(value)] = std::ranges::any_of(globs, [value](auto glob) {
-               return glob == value || glob_matches(glob, value);
-             });
-    });
+    profile =
+        profile::keep_rows(std::move(profile), [&, &key = key](const profile::KeyValues& row) {
+          const std::string_view value = row[key];
+          if (const auto known = verdicts.find(value); known != verdicts.end())
+            return known->second;
+          return verdicts[std::string(value)] = std::ranges::any_of(globs, [value](auto glob) {
+                   return glob == value || glob_matches(glob, value);
+                 });
+        });
   }
   return profile;
 }

@@ -25,9 +25,11 @@ constexpr uint64_t kTrimEveryNs = 10'000 * kMillisecondNs;
 constexpr uint64_t kFarewellNs = 2000 * kMillisecondNs;
 
 void wait_for(const HttpServer& http, int wake, uint64_t until_ns) {
-  const uint64_t wait_ns = std::min(http.patience_ns(), until_ns - std::min(until_ns, monotonic_ns()));
+  const uint64_t wait_ns =
+      std::min(http.patience_ns(), until_ns - std::min(until_ns, monotonic_ns()));
   std::array<pollfd, 2> sources = {{{http.poll_fd(), POLLIN}, {wake, POLLIN}}};
-  poll(sources.data(), sources.size(), static_cast<int>((wait_ns + kMillisecondNs - 1) / kMillisecondNs));
+  poll(sources.data(), sources.size(),
+       static_cast<int>((wait_ns + kMillisecondNs - 1) / kMillisecondNs));
 }
 
 template <typename T>
@@ -40,7 +42,8 @@ Result<T> for_query(const QuerySettings& query, Result<T> result) {
 
 Status Service::check(const Settings& settings) {
   TRY(check_exposure(settings));
-  for (const QuerySettings& query : settings.queries) TRY(for_query(query, LiveQuery::check(query)));
+  for (const QuerySettings& query : settings.queries)
+    TRY(for_query(query, LiveQuery::check(query)));
   TRY(HttpServer::start(Fd(), settings.listen, nullptr));
   if (!settings.push.url.empty()) TRY(PushClient::create(settings));
   return {};
@@ -203,7 +206,8 @@ void Service::finish_sending() {
 }
 
 bool Service::names_containers() const {
-  return std::ranges::any_of(feeds_, [](const Feed& feed) { return feed.query->names_containers(); });
+  return std::ranges::any_of(feeds_,
+                             [](const Feed& feed) { return feed.query->names_containers(); });
 }
 
 }  // namespace bpfsamp::serve

@@ -1,0 +1,48 @@
+groups:
+  - name: bpfsamp
+    rules:
+      - alert: BpfsampDown
+        expr: up{job="bpfsamp"} == 0
+        for: 10m
+        labels: {severity: warning}
+        annotations:
+          summary: "{{ $labels.instance }} is not being profiled."
+
+      - alert: BpfsampLosesSamples
+        expr: |
+          sum without (reason) (rate(bpfsamp_lost_samples_total[5m]))
+            / rate(bpfsamp_seen_samples_total[5m]) > 0.01
+        for: 10m
+        labels: {severity: warning}
+        annotations:
+          summary: Over 1% of the samples are lost. Lower the rate, or raise ring-kib.
+
+      - alert: BpfsampSeriesCapReached
+        expr: |
+          sum by (job, instance, query) (rate(bpfsamp_samples_total{container="[other]"}[5m]))
+            / sum by (job, instance, query) (rate(bpfsamp_samples_total[5m])) > 0.1
+        for: 10m
+        labels: {severity: info}
+        annotations:
+          summary: Over 10% of the samples are under [other]. Use fewer keys, or raise max-series.
+
+      - alert: BpfsampDropsProfiles
+        expr: sum without (reason) (rate(bpfsamp_push_dropped_samples_total[5m])) > 0
+        for: 10m
+        labels: {severity: warning}
+        annotations:
+          summary: Profiles do not reach the store. The log says why.
+
+      - alert: BpfsampReloadFailed
+        expr: bpfsamp_config_last_reload_successful == 0
+        for: 10m
+        labels: {severity: warning}
+        annotations:
+          summary: An older configuration is running. The log says why.
+
+      - alert: BpfsampIsCostly
+        expr: rate(process_cpu_seconds_total{job="bpfsamp"}[5m]) > 0.1
+        for: 10m
+        labels: {severity: info}
+        annotations:
+          summary: The profiler takes over a tenth of a core. Lower the rate, or narrow the scope.

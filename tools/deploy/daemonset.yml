@@ -1,0 +1,81 @@
+# Build the image from Containerfile and put its name below. Then make the secret:
+#   kubectl create namespace bpfsamp
+#   openssl req -x509 -newkey rsa:3072 -nodes -days 365 -subj /CN=bpfsamp \
+#     -addext subjectAltName=DNS:bpfsamp -keyout tls.key -out tls.crt
+#   openssl rand -hex 32 >token
+#   kubectl -n bpfsamp create secret generic bpfsamp --from-file=tls.crt --from-file=tls.key --from-file=token
+apiVersion: v1
+kind: Namespace
+metadata:
+  name: bpfsamp
+  labels:
+    pod-security.kubernetes.io/enforce: privileged
+---
+apiVersion: v1
+kind: ConfigMap
+metadata:
+  name: bpfsamp
+  namespace: bpfsamp
+data:
+  bpfsamp.toml: |
+    listen = ":9747"
+    tls-cert = "/secret/tls.crt"
+    tls-key = "/secret/tls.key"
+    token-file = "/secret/token"
+    host-root = "/host"
+
+    [query.cpu]
+    by = ["container", "pod", "namespace", "unit"]
+---
+apiVersion: apps/v1
+kind: DaemonSet
+metadata:
+  name: bpfsamp
+  namespace: bpfsamp
+spec:
+  selector:
+    matchLabels: {app.kubernetes.io/name: bpfsamp}
+  template:
+    metadata:
+      labels: {app.kubernetes.io/name: bpfsamp}
+    spec:
+      hostPID: true # Binaries are opened through /proc.
+      automountServiceAccountToken: false
+      tolerations: [{operator: Exists}]
+      nodeSelector: {kubernetes.io/os: linux}
+      containers:
+        - name: bpfsamp
+          image: localhost/bpfsamp:latest
+          imagePullPolicy: IfNotPresent
+          args: [serve, --config, /config/bpfsamp.toml]
+          ports: [{name: https, containerPort: 9747}]
+          livenessProbe:
+            httpGet: {path: /healthz, port: https, scheme: HTTPS}
+            timeoutSeconds: 10
+            periodSeconds: 30
+          resources:
+            requests: {cpu: 10m, memory: 64Mi}
+            limits: {memory: 512Mi}
+          securityContext:
+            readOnlyRootFilesystem: true
+            allowPrivilegeEscalation: false
+            # The runtimes' own profiles forbid bpf() or reading other containers' processes.
+            seccompProfile: {type: Unconfined}
+            appArmorProfile: {type: Unconfined}
+            seLinuxOptions: {type: spc_t}
+            capabilities:
+              drop: [ALL]
+              add: [BPF, PERFMON, SYS_PTRACE, DAC_READ_SEARCH, CHECKPOINT_RESTORE, SYSLOG, IPC_LOCK]
+          volumeMounts:
+            - {name: config, mountPath: /config, readOnly: true}
+            - {name: secret, mountPath: /secret, readOnly: true}
+            - {name: cgroups, mountPath: /host/sys/fs/cgroup, readOnly: true}
+            # The names of these files are all that is read, and they serve for every runtime.
+            - {name: container-logs, mountPath: /host/var/log/containers, readOnly: true}
+            - {name: pod-logs, mountPath: /host/var/log/pods, readOnly: true}
+      volumes:
+        - {name: config, configMap: {name: bpfsamp}}
+        - {name: secret, secret: {secretName: bpfsamp}}
+        - {name: cgroups, hostPath: {path: /sys/fs/cgroup}}
+        - {name: container-logs, hostPath: {path: /var/log/containers}}
+        - {name: pod-logs, hostPath: {path: /var/log/pods}}

@@ -1,0 +1,5 @@
+if(BPFSAMP_TESTS)
+  add_executable(fleet fleet.c)
+  target_link_libraries(fleet PRIVATE bpfsamp_settings)
+  target_compile_options(fleet PRIVATE -O1 -fomit-frame-pointer)
+endif()
