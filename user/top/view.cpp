@@ -65,6 +65,13 @@ void View::switch_list() {
   trail_ = {{{to_functions ? Place::Kind::kFunctions : Place::Kind::kKeys}}};
 }
 
+// The place carries over to an event that has the same keys.
+void View::next_event() {
+  const size_t next = (event_ + 1) % shown_.events.size();
+  if (shown_.events[next].keys != shown_.events[event_].keys) trail_.clear();
+  event_ = next;
+}
+
 void View::press(Key key) {
   if (!listing_) return;
   const auto page = static_cast<ptrdiff_t>(page_rows_);
@@ -105,7 +112,7 @@ void View::press(Key key) {
       switch_list();
       break;
     case Key::kNextEvent:
-      ++event_;
+      next_event();
       break;
   }
   list();

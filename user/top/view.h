@@ -35,6 +35,7 @@ class View {
   void move_cursor(ptrdiff_t rows);
   void step_in();
   void switch_list();
+  void next_event();
   [[nodiscard]] Screen header(size_t width) const;
 
   const History& history_;

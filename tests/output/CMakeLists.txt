@@ -1,0 +1,2 @@
+bpfsamp_test(output bpfsamp_output)
+add_dependencies(output_test bpfsamp)

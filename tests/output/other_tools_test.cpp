@@ -1,0 +1,97 @@
+#include <gmock/gmock.h>
+
+#include "examples.h"
+#include "output/json.h"
+#include "output/pprof.h"
+#include "output/saved_result.h"
+#include "support/paths.h"
+#include "support/process.h"
+#include "support/results.h"
+
+// The formats as independent programs read them.
+namespace bpfsamp::output {
+namespace {
+
+using testing::ContainsRegex;
+using testing::HasSubstr;
+
+// The output of a shell command that gets the bytes as a file, "$FILE".
+std::string read_with(const std::string& command, const std::string& bytes) {
+  const test::TempDir directory;
+  const test::Outcome outcome =
+      test::shell("export HOME=" + directory.path() + " FILE=" + directory.write("file", bytes) +
+                  "; " + command);
+  EXPECT_EQ(outcome.status, 0) << outcome.err;
+  return outcome.out;
+}
+
+TEST(Jq, FindsTheContractsMembers) {
+  if (!test::has_program("jq")) GTEST_SKIP() << "needs jq";
+  EXPECT_THAT(
+      test::lines_of(read_with(
+          R"(jq -c '.version, (.events[0] | (.samples | [.seen, .filtered, .counted, .lost, .lost_by_reason]),
+                     (.rows[] | [.key, .samples, .total])), (.events[1].rows[0] | .key, (.hist | del(.buckets)))' $FILE)",
+          to_json(test::full_example()))),
+      testing::ElementsAre(
+          "1", R"([110,7,100,3,{"ring_full":3}])",
+          R"([{"comm":"app","stack":["main","work","square"]},50,50000000])",
+          R"([{"comm":"app","stack":["main","work"]},40,40000000])",
+          R"([{"comm":"reader","stack":["main","do_read_[k]"]},10,10000000])",
+          R"({"reg.di":"0xffffffffffffffff"})",
+          R"({"count":100,"sum":338350,"min":1,"p50":2500,"p90":8100,"p99":9608,"max":10000})"));
+}
+
+TEST(Jq, MayReorderAndIndentAResult) {
+  if (!test::has_program("jq")) GTEST_SKIP() << "needs jq";
+  const profile::Profile profile = test::full_example();
+  EXPECT_TRUE(test::must(parse_saved_result(
+                  read_with("jq --sort-keys . $FILE", to_json(profile)))) == profile);
+}
+
+TEST(GoPprof, ShowsLinesInlinesLabelsAndEvents) {
+  if (!test::has_program("go")) GTEST_SKIP() << "needs go";
+  const std::string pprof = to_pprof(test::full_example());
+  const std::string top = read_with("go tool pprof -top -lines $FILE", pprof);
+  EXPECT_THAT(top, HasSubstr("File: app\nBuild ID: 0123abcd\n"));
+  EXPECT_THAT(top, HasSubstr("110 samples seen = 7 filtered + 100 counted + 3 lost"));
+  EXPECT_THAT(top, ContainsRegex("50ms +50.00% .* square src/app.c:3 \\(inline\\)"));
+  EXPECT_THAT(top, ContainsRegex("20ms +20.00% .* work src/app.c:21"));
+  EXPECT_THAT(
+      read_with("go tool pprof -top -tagfocus comm=reader -sample_index cpu-clock_samples $FILE",
+                pprof),
+      ContainsRegex("10 +10.00% .* do_read_\\[k\\]"));
+  EXPECT_THAT(read_with("go tool pprof -top -sample_index mem-loads $FILE", pprof),
+              ContainsRegex("700 +100% .* 0xffffffffffffffff"));
+}
+
+TEST(GoPprof, AcceptsEmptyAndAwkwardProfiles) {
+  if (!test::has_program("go")) GTEST_SKIP() << "needs go";
+  EXPECT_THAT(read_with("go tool pprof -raw $FILE", to_pprof({})), HasSubstr("samples/count"));
+  for (uint64_t seed = 0; seed < 8; ++seed) {
+    EXPECT_THAT(read_with("go tool pprof -raw $FILE", to_pprof(test::random_profile(seed))),
+                HasSubstr("Mappings"));
+  }
+}
+
+TEST(GoPprof, WritesFilesThatAreToldFromOurs) {
+  if (!test::has_program("go")) GTEST_SKIP() << "needs go";
+  const std::string rewritten =
+      read_with("go tool pprof -proto $FILE", to_pprof(test::full_example()));
+  EXPECT_THAT(test::error_of(parse_saved_result(rewritten)), HasSubstr("another tool"));
+}
+
+TEST(Protoc, DecodesPprofWithItsOwnSchema) {
+  const std::string schema = "/usr/share/gocode/src/github.com/google/pprof/proto";
+  if (!test::has_program("protoc") || access(schema.c_str(), R_OK) != 0) {
+    GTEST_SKIP() << "needs protoc and golang-github-google-pprof-dev";
+  }
+  const std::string text = read_with(
+      "gunzip < $FILE | protoc -I" + schema + " --decode perftools.profiles.Profile profile.proto",
+      to_pprof(test::full_example()));
+  EXPECT_THAT(text, HasSubstr("  value: 50\n  value: 50000000\n  value: 0\n  value: 0\n"));
+  EXPECT_THAT(text, HasSubstr("  address: 8208\n"));
+  EXPECT_THAT(text, HasSubstr("time_nanos: 1700000000123456789\nduration_nanos: 2500000000\n"));
+}
+
+}  // namespace
+}  // namespace bpfsamp::output

@@ -1,0 +1,157 @@
+#include "output/saved_result.h"
+
+#include <random>
+
+#include <absl/strings/str_replace.h>
+#include <gmock/gmock.h>
+
+#include "base/files.h"
+#include "examples.h"
+#include "output/gzip.h"
+#include "output/json.h"
+#include "output/pprof.h"
+#include "output/table.h"
+#include "support/paths.h"
+#include "support/process.h"
+#include "support/profiles.h"
+#include "support/results.h"
+
+namespace bpfsamp::output {
+namespace {
+
+using test::must;
+using testing::HasSubstr;
+
+std::string refusal_of(std::string_view bytes) { return test::error_of(parse_saved_result(bytes)); }
+
+std::string gzipped(std::string_view bytes) {
+  return collect([&](Sink& sink) { write_gzip(sink, [&](Sink& plain) { plain << bytes; }); });
+}
+
+TEST(SavedResult, LosesNothingInEitherFormat) {
+  for (uint64_t seed = 0; seed < 150; ++seed) {
+    const profile::Profile profile = test::random_profile(seed);
+    for (const std::string& saved : {to_json(profile), to_pprof(profile)}) {
+      const profile::Profile read = must(parse_saved_result(saved));
+      ASSERT_EQ(to_json(read), to_json(profile)) << "seed " << seed;
+      ASSERT_TRUE(read == profile) << "seed " << seed;
+    }
+  }
+}
+
+TEST(SavedResult, OpensVersionOneFiles) {
+  for (const std::string name : {"version1.json", "version1.pb.gz"}) {
+    EXPECT_TRUE(must(load_saved_result(test::source_path("tests/output/data/" + name))) ==
+                test::full_example())
+        << name;
+  }
+}
+
+TEST(SavedResult, NeedsOnlyTheMembersOfTheContract) {
+  const profile::Profile profile = must(parse_saved_result(R"({"version": 1, "events": [
+    {"name": "page-faults", "samples": {"seen": 7102, "filtered": 99, "counted": 7001, "lost": 2},
+     "rows": [{"key": {"sym": "main", "reg.di": "0x2a", "stack": ["_start", "fault_[k]"]},
+               "samples": 7001, "total": 7001, "added later": [{}]}]}]})"));
+  EXPECT_THAT(test::row_texts(profile), testing::ElementsAre("0x2a;main;_start;fault_[k] 7001"));
+  EXPECT_TRUE(profile.frames[1].kernel);
+  EXPECT_EQ(profile.events[0].samples.lost_total(), 2U);
+}
+
+TEST(SavedResult, OpensFilesAsOtherToolsLeaveThem) {
+  const profile::Profile profile = test::full_example();
+  const std::string json = to_json(profile);
+  for (const std::string& bytes :
+       {"\xef\xbb\xbf" + json, absl::StrReplaceAll(json, {{"\n", "\r\n"}}), "\n " + json + "\n\n",
+        gzipped(json), must(gunzip(to_pprof(profile), kMiB))}) {
+    EXPECT_TRUE(must(parse_saved_result(bytes)) == profile);
+  }
+}
+
+TEST(SavedResult, SaysThatACutFileIsCut) {
+  const profile::Profile profile =
+      test::known_profile({"comm", "stack"}, {{{"é\n"}, "main;f_[k]", 2, {5}}});
+  const std::string pprof = to_pprof(profile);
+  for (const std::string& whole :
+       {std::string(trim(to_json(profile))), pprof, must(gunzip(pprof, kMiB))}) {
+    for (size_t size = 2; size < whole.size(); ++size) {
+      ASSERT_THAT(refusal_of(whole.substr(0, size)), HasSubstr("cut short")) << size;
+    }
+  }
+}
+
+TEST(SavedResult, NamesWhatIsWrongWithAForeignFile) {
+  const std::string json = to_json(test::full_example());
+  const auto changed = [&](const char* from, const char* to) {
+    return absl::StrReplaceAll(json, {{from, to}});
+  };
+  std::string bad_checksum = gzipped(json);
+  bad_checksum[bad_checksum.size() - 6] ^= 1;
+  const std::pair<std::string, const char*> cases[] = {
+      {"", "empty"},
+      {"main;work 12\n", "neither JSON nor pprof"},
+      {gzipped("<!DOCTYPE html>"), "neither JSON nor pprof"},
+      {"PERFILE2", "perf report"},
+      {"\xff\xfe{", "UTF-16"},
+      {"\x0a\x04\x08\x01\x10\x02", "another tool"},
+      {R"({"name": "left-pad", "version": "1.3.0"})", "not a result of bpfsamp"},
+      {R"({"version": 2, "events": [{"rows": [{}]}]})", "format version 2"},
+      {"{\n  \"version\": 1,,", "line 2, column 16"},
+      {"{\"a\":" + std::string(100000, '['), "limit of 32 levels"},
+      {bad_checksum, "damaged"},
+      {json + json, "not valid JSON"},
+      {changed("\"samples\": 50", "\"samples\": -50"), "\"samples\""},
+      {changed("\"comm\": \"app\"", "\"comm\": 1"), "\"comm\""},
+      {changed("\"comm\": \"app\"", "\"cpu\": \"1\""), "\"keys\""},
+      {changed("\"locations\": [1,0]", "\"locations\": [1,99]"), "\"locations\""},
+  };
+  for (const auto& [bytes, cause] : cases) EXPECT_THAT(refusal_of(bytes), HasSubstr(cause));
+}
+
+TEST(SavedResult, StopsUnpackingAtTheLimit) {
+  EXPECT_THAT(test::error_of(gunzip(gzipped(std::string(3 * kMiB, ' ')), 2 * kMiB)),
+              HasSubstr("more than the limit of 2 MiB"));
+}
+
+TEST(SavedResult, ShowsOrExplainsADamagedFile) {
+  std::mt19937 random(4);
+  const profile::Profile profile = test::full_example();
+  for (const std::string& whole : {to_json(profile), must(gunzip(to_pprof(profile), kMiB))}) {
+    for (int round = 0; round < 150; ++round) {
+      std::string bytes = whole;
+      bytes[random() % bytes.size()] = whole[random() % whole.size()];
+      const Result<profile::Profile> read = parse_saved_result(bytes);
+      ASSERT_THAT(read ? to_table(*read) : read.error().cause,
+                  testing::ContainsRegex("ample|it |its |missing"));
+    }
+  }
+}
+
+TEST(Report, RendersAndComparesWithoutPrivileges) {
+  const test::TempDir directory;
+  const std::string json = test::source_path("tests/output/data/version1.json");
+  const test::Outcome saved = test::run_bpfsamp({"report", json, "-o", directory / "a.PB.GZ"});
+  ASSERT_EQ(saved.status, 0) << saved.err;
+  const std::string without_privileges =
+      geteuid() == 0 ? "setpriv --bounding-set=-all --inh-caps=-all " : "";
+  EXPECT_EQ(test::shell(without_privileges + test::build_path("bpfsamp") +
+                        " report - --format JSON < " + directory / "a.PB.GZ")
+                .out,
+            to_json(test::full_example()));
+  EXPECT_THAT(test::run_bpfsamp({"report", json, "--base", directory / "a.PB.GZ"}).out,
+              HasSubstr("cpu-clock · total +0.0%"));
+}
+
+TEST(Report, TellsMistakesFromFailures) {
+  const test::TempDir directory;
+  const std::string cut = directory.write("cut.json", "{\"version\": 1");
+  const std::string kept = directory.write("kept.html", "earlier");
+  const test::Outcome outcome = test::run_bpfsamp({"report", cut, "-o", kept});
+  EXPECT_EQ(outcome.status, 1);
+  EXPECT_THAT(outcome.err, HasSubstr(cut + ": it is cut short"));
+  EXPECT_EQ(must(read_file(kept)), "earlier");
+  EXPECT_EQ(test::run_bpfsamp({"report"}).status, 2);
+  EXPECT_EQ(test::run_bpfsamp({"report", cut, "--base", cut, "--format", "pprof"}).status, 2);
+}
+
+}  // namespace
+}  // namespace bpfsamp::output

@@ -1,0 +1,1 @@
+bpfsamp_test(profile bpfsamp_profile)

@@ -1,0 +1,77 @@
+#pragma once
+
+#include <bit>
+#include <string>
+#include <vector>
+
+#include "base/text.h"
+#include "profile/builder.h"
+#include "profile/labels.h"
+
+// Profiles with known content, for the tests of whatever takes one.
+namespace bpfsamp::test {
+
+// Eight buckets to a power of two, as the sampler makes them.
+inline void add_value(profile::Histogram& hist, uint64_t value, uint64_t count = 1) {
+  const int shift = std::max(0, static_cast<int>(std::bit_width(value)) - 4);
+  const long double exact = value;
+  hist.add({static_cast<int32_t>(shift * 8 + (value >> shift)), count, exact, exact},
+           exact * count);
+}
+
+struct KnownRow {
+  std::vector<std::string> keys;  // Without a place for the stack, which must be the last key.
+  std::string stack;              // "main;work;read_[k]"
+  uint64_t samples = 1;
+  std::vector<uint64_t> values;
+};
+
+// Each sample stands for ten events.
+inline profile::Profile known_profile(const std::vector<std::string>& keys,
+                                      const std::vector<KnownRow>& rows,
+                                      const std::string& event_name = "cycles") {
+  profile::Builder builder;
+  profile::EventProfile event{.name = event_name, .period = 10, .keys = keys};
+  for (const KnownRow& known : rows) {
+    profile::Row row{.samples = known.samples, .total = 10 * known.samples};
+    for (const std::string& key : known.keys) row.key.push_back(builder.intern(key));
+    for (std::string_view name : split(known.stack, ';')) {
+      const bool kernel = name.ends_with(profile::kKernelSuffix);
+      if (kernel) name.remove_suffix(profile::kKernelSuffix.size());
+      row.stack.push_back(
+          builder.intern({.function = builder.intern(name),
+                          .module = builder.intern(kernel ? "[kernel]" : "/bin/app"),
+                          .kernel = kernel}));
+    }
+    for (const uint64_t value : known.values) add_value(row.hist, value);
+    if (!known.values.empty()) event.hist = "latency";
+    event.samples.counted = event.samples.seen += known.samples;
+    event.rows.push_back(std::move(row));
+  }
+  builder.add_event(std::move(event));
+  return std::move(builder).finish();
+}
+
+inline profile::Profile merged(const std::vector<profile::Profile>& profiles,
+                               size_t max_keys = SIZE_MAX) {
+  profile::Builder builder(max_keys);
+  for (const profile::Profile& profile : profiles) builder.merge(profile);
+  return std::move(builder).finish();
+}
+
+// "KEY;FRAME;FRAME SAMPLES" for each row of the first event.
+inline std::vector<std::string> row_texts(const profile::Profile& profile) {
+  std::vector<std::string> texts;
+  const profile::EventProfile& event = profile.events.at(0);
+  for (const profile::Row& row : event.rows) {
+    std::string text;
+    for (const size_t column : event.plain_keys()) text += profile.strings[row.key[column]] + ';';
+    for (const profile::FrameId id : row.stack)
+      text += frame_label(profile, profile.frames[id]) + ';';
+    if (!text.empty()) text.pop_back();
+    texts.push_back(text + ' ' + std::to_string(row.samples));
+  }
+  return texts;
+}
+
+}  // namespace bpfsamp::test
