@@ -3,14 +3,12 @@
 #pragma once
 
 #include "arch.h"
+#include "quick_walk.h"
 #include "ring.h"
 #include "spaces.h"
 #include "stack_copy.h"
 
 enum {
-  WINDOW_BYTES = 8192,
-  // A return costs as much as a frame where the kernel guards against speculation.
-  FRAMES_PER_CALL = 8,
   RESTART_BYTES = 4096,
 };
 
@@ -38,11 +36,6 @@ static __always_inline const struct unwind_rule* cached_rule(const struct caches
   return &cache->rules[rule % RULE_COUNT];
 }
 
-static __always_inline __u64 window_word(const struct lane* lane, __u64 offset) {
-  OPAQUE(offset);
-  return *(const __u64*)((const char*)&lane->words[FRAME_WORDS] + offset % WINDOW_BYTES);
-}
-
 static __always_inline enum step stop(struct lane* lane, enum walk_end why) {
   lane->record.walk_end = why;
   return STEP_STOP;
@@ -53,36 +46,37 @@ static __always_inline enum step ask(struct lane* lane) {
   return STEP_STOP;
 }
 
-static __always_inline void push_frame(struct lane* lane, __u64 frame) {
-  __u64 word = lane->walk.next_word;
-  lane->walk.next_word = word + 1;
-  OPAQUE(word);
-  lane->words[word % FRAME_WORDS] = frame;
-  lane->record.hash = hash_add(lane->record.hash, frame);
-}
-
 static __always_inline enum step stop_at(struct lane* lane, __u64 frame, enum walk_end why) {
   push_frame(lane, frame);
   return stop(lane, why);
 }
 
-// Copies from `low` to the end of the page of `high`: a read that crosses into unmapped memory
-// fails whole.
-static __always_inline bool move_window(struct lane* lane, __u64 low, __u64 high) {
-  __u64 end = ((high + 7) | (STACK_PAGE - 1)) + 1;
-  if (lane->walk.stack_top < end && lane->walk.stack_top >= high + 8) end = lane->walk.stack_top;
-  __u64 size = end - low;
+static __always_inline bool copy_window(struct lane* lane, __u64 start, __u64 end) {
+  __u64 size = end - start;
   OPAQUE(size);
   if (size > WINDOW_BYTES) return false;
-  lane->walk.window_start = low;
+  lane->walk.window_start = start;
   lane->walk.window_size = size - 7;  // Counts the places where a word can start.
-  if (bpf_probe_read_user(&lane->words[FRAME_WORDS], size, (const void*)low) == 0) return true;
+  if (bpf_probe_read_user(&lane->words[FRAME_WORDS], size, (const void*)start) == 0) return true;
   lane->walk.window_size = 0;
   return false;
 }
 
+// A read that crosses into unmapped memory fails whole. So it ends with the page of `high`, unless
+// the lane's last walk has shown where this stack ends.
+static __always_inline bool move_window(struct lane* lane, __u64 low, __u64 high) {
+  const __u64 start = low & ~63ULL;  // A copy is much faster between equally aligned places.
+  const __u64 last_top = lane->walk.last_top;
+  lane->walk.last_top = 0;
+  if (last_top >= high + 8 && copy_window(lane, start, last_top)) return true;
+  __u64 end = ((high + 7) | (STACK_PAGE - 1)) + 1;
+  if (lane->walk.stack_top < end && lane->walk.stack_top >= high + 8) end = lane->walk.stack_top;
+  return copy_window(lane, start, end);
+}
+
 // One frame by any rule, with whatever lookups and copies it takes.
-static __always_inline enum step general_step(struct lane* lane, const struct caches* cache) {
+static __always_inline enum step general_step(struct lane* lane, const struct caches* cache,
+ bool is_caller) {
   struct walk_state* walk = &lane->walk;
   struct unwind_rule rule = {.cfa_offset = 16, .return_slot = -8, .fp_slot = -16, RULE_GUESS};
   __u64 frame = walk->pc;
@@ -92,6 +86,7 @@ static __always_inline enum step general_step(struct lane* lane, const struct ca
     const struct unwind_rule* cached = cached_rule(cache, frame);
     if (cached->kind == RULE_ASK) return ask(lane);
     rule = *cached;
+    if (is_caller) remember_call_site(lane, frame, cached);
   }
   if (rule.kind == RULE_ROOT || (rule.kind == RULE_GUESS && walk->fp == 0)) {
     return stop_at(lane, frame, WALK_COMPLETE);
@@ -144,37 +139,6 @@ static __always_inline enum step general_step(struct lane* lane, const struct ca
   return STEP_ON;
 }
 
-// One frame of the usual kind: same file, plain rule, within the window. False for any other.
-static __always_inline bool quick_step(struct lane* lane, const struct caches* cache) {
-  struct walk_state* walk = &lane->walk;
-  const __u64 offset = walk->pc - walk->mapping_start;
-  if (offset >= walk->mapping_size) return false;
-  const __u64 code = walk->mapping_code + offset;
-  const struct unwind_rule* rule = cached_rule(cache, code);
-  __u64 kind = rule->kind;
-  OPAQUE(kind);
-  if (kind - RULE_SP > RULE_GUESS - RULE_SP) return false;
-  if (HAS_LINK_REGISTER && walk->sp & INEXACT_SP) return false;
-  const __u64 by_fp = kind / RULE_FP;
-
-  // Selects by masks, since frames of both kinds alternate unpredictably.
-  const __u64 cfa = (walk->sp ^ ((walk->sp ^ walk->fp) & -by_fp)) + rule->cfa_offset;
-  __s64 fp_saved = (__s64)rule->fp_slot - SLOT_UNSAVED;
-  OPAQUE(fp_saved);
-  fp_saved >>= 63;
-  const __u64 return_at = cfa + rule->return_slot - walk->window_start;
-  const __u64 fp_at = (cfa + rule->fp_slot - walk->window_start) & fp_saved;
-  if (return_at >= walk->window_size || fp_at >= walk->window_size || cfa <= walk->sp) return false;
-  const __u64 caller = window_word(lane, return_at) & RETURN_ADDRESS_MASK;
-  if (caller == 0) return false;
-  push_frame(lane, code);
-  walk->fp ^= (walk->fp ^ window_word(lane, fp_at)) & fp_saved;
-  walk->pc = caller - 1;
-  walk->sp = cfa;
-  if (HAS_LINK_REGISTER) walk->link = 0;
-  return true;
-}
-
 struct walk_call {
   struct lane* lane;
   const struct caches* cache;
@@ -183,13 +147,9 @@ struct walk_call {
 static long walk_frames(__u32 round, struct walk_call* call) {
   struct lane* lane = call->lane;
   const struct caches* cache = call->cache;
-  if (lane->walk.next_word + FRAMES_PER_CALL > lane->walk.last_word) {
-    return stop(lane, WALK_TOO_DEEP);
-  }
-#pragma nounroll
-  for (int i = 0; i < FRAMES_PER_CALL; ++i) {
-    if (!quick_step(lane, cache)) return general_step(lane, cache);
-  }
+  if (lane->walk.next_word >= lane->walk.last_word) return stop(lane, WALK_TOO_DEEP);
+  if (general_step(lane, cache, round) == STEP_STOP) return STEP_STOP;
+  if (lane->walk.next_word + FRAMES_PER_CALL <= lane->walk.last_word) quick_steps(lane);
   return STEP_ON;
 }
 
@@ -206,7 +166,7 @@ __noinline int walk_user_stack(__u32 lane_index) {
   walk->window_size = 0;
   walk->blind = false;
   walk->ask = false;
-  bpf_loop(MAX_USER_FRAMES, walk_frames, &call, 0);
+  bpf_loop(MAX_USER_FRAMES + 1, walk_frames, &call, 0);
 
   if (walk->ask) {
     void* ring = ring_of(lane);
@@ -227,9 +187,10 @@ __noinline int walk_user_stack(__u32 lane_index) {
       walk->blind = true;
       walk->mapping_size = 0;
       lane->record.flags |= RECORD_UNLOCATED;
-      bpf_loop(MAX_USER_FRAMES, walk_frames, &call, 0);
+      bpf_loop(MAX_USER_FRAMES + 1, walk_frames, &call, 0);
     }
   }
+  if (!walk->ask && lane->record.walk_end == WALK_COMPLETE) walk->last_top = walk->sp;
   lane->record.user_frames = walk->next_word - first_word;
   lane->record.guessed_frames = walk->blind ? walk->next_word - first_guess : 0;
   return 0;

@@ -111,6 +111,7 @@ struct walk_state {
   __u64 fp;
   __u64 link;
   __u64 stack_top;  // Nothing above it is of use; ~0 if unknown.
+  __u64 last_top;   // Where the last whole walk ended, or 0.
   __u64 window_start;
   __u64 window_size;
   __u64 mapping_start;
@@ -126,7 +127,18 @@ struct walk_state {
   __u32 ask;
 };
 
+// A plain unwind rule for one return address. The offsets count from sp, or from fp.
+struct call_site {
+  __u64 code;
+  __u16 to_cfa;
+  __u16 to_return;
+  __u16 to_fp;
+  __u8 by_fp;
+  __u8 saves_fp;
+};
+
 enum {
+  CALL_SITES = 2048,
   MAX_KERNEL_FRAMES = 128,
   NEAR_STACK_COPY = 16 << 10,  // Travels within a record.
   MAX_STACK_COPY = 256 << 10,
@@ -146,7 +158,9 @@ struct lane {
   __u64 record_bytes;
   struct query_frame frame;
   struct walk_state walk;
+  __u64 padding[(64 - sizeof(struct record) % 64) / 8] __attribute__((aligned(64)));
   struct record record;
-  __u64 words[LANE_WORDS];
+  __u64 words[LANE_WORDS];  // Straight after the record, and at the start of a cache line.
+  struct call_site call_sites[CALL_SITES] __attribute__((aligned(64)));
   struct capture capture;
 } __attribute__((aligned(64)));
