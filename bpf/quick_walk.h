@@ -1,6 +1,6 @@
 // SPDX-License-Identifier: MIT OR GPL-2.0-only
-// The inner loop of a walk. Each frame must wait for the one before, so what counts is the number of
-// dependent loads: here it is two, the rule and the return address. The shared cache takes four.
+// The inner loop of a walk. Each frame must wait for the one before, so what counts is the number
+// of dependent loads: here it is two, the rule and the return address. The shared cache takes four.
 #pragma once
 
 #include "arch.h"
@@ -64,7 +64,8 @@ static __always_inline void quick_steps(struct lane* lane) {
     const __u64 caller = window_word(lane, return_at) & RETURN_ADDRESS_MASK;
     const __u64 last = FRESH(walk->window_size) - 1;
     // Each of these is negative if it fails. One branch for all spares the verifier.
-    __s64 checks = return_at | fp_at | (last - return_at) | (last - fp_at) | (cfa - sp - 1) | (caller - 1);
+    __s64 checks =
+        return_at | fp_at | (last - return_at) | (last - fp_at) | (cfa - sp - 1) | (caller - 1);
     OPAQUE(checks);
     if (checks < 0) break;
 

@@ -76,7 +76,7 @@ static __always_inline bool move_window(struct lane* lane, __u64 low, __u64 high
 
 // One frame by any rule, with whatever lookups and copies it takes.
 static __always_inline enum step general_step(struct lane* lane, const struct caches* cache,
- bool is_caller) {
+                                              bool is_caller) {
   struct walk_state* walk = &lane->walk;
   struct unwind_rule rule = {.cfa_offset = 16, .return_slot = -8, .fp_slot = -16, RULE_GUESS};
   __u64 frame = walk->pc;

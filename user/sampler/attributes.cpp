@@ -43,7 +43,17 @@ uint64_t inputs_of_newer_kernels(const Counter& counter) {
          (counter.driver == Driver::kIntel ? INPUT_BIT(INPUT_RETIRE_LATENCY) : 0);
 }
 
-Status check_fields(const events::Event& event, const query::Plan& plan) {
+std::string better_event(uint64_t missing, const events::MachineOptions& machine) {
+  using events::Supplies;
+  const std::string name = events::event_supplying(
+      (missing & kAddressInputs) != 0 ? &Supplies::address : &Supplies::memory, machine);
+  if (name.empty()) return "-e mem-loads supplies it, on a machine with PEBS, IBS or a POWER PMU";
+  if ((missing & kAddressInputs) == 0 || name == "page-faults") return "use -e " + name;
+  return fmt::format("use -e {}, or -e page-faults", name);
+}
+
+Status check_fields(const events::Event& event, const query::Plan& plan,
+                    const events::MachineOptions& machine) {
   uint64_t lacking = ~uint64_t{0};
   for (const Counter& counter : event.counters) lacking &= unsupplied_inputs(counter);
   for (const query::FieldUse& field : plan.fields) {
@@ -56,9 +66,7 @@ Status check_fields(const events::Event& event, const query::Plan& plan) {
                      "that needs Linux 6.3 or later");
     }
     return mistake(fmt::format("the event '{}' does not supply '{}'", event.name, field.name),
-                   (missing & kAddressInputs) != 0
-                       ? "use an event with data addresses: -e mem-loads, or -e page-faults"
-                       : "use a precise memory event, such as -e mem-loads");
+                   better_event(missing, machine));
   }
   return {};
 }
@@ -188,7 +196,7 @@ uint64_t unsupplied_inputs(const Counter& counter) {
 
 Result<Sampling> plan_sampling(events::Event event, const query::Plan& plan, const Options& options,
                                uint64_t max_rate) {
-  TRY(check_fields(event, plan));
+  TRY(check_fields(event, plan, options.machine));
   Sampling sampling{.event = std::move(event)};
   const Counter& first = sampling.event.counters.front();
   const bool hardware = is_hardware(sampling.event);

@@ -97,11 +97,15 @@ Status Counters::open_overflows(PerfTarget target) {
 // for -p can its breakpoint be kept out of other processes.
 Status Counters::open_traced(size_t event) {
   const std::vector<pid_t>& pids = reach_.scope().pids;
-  if (job_.samplings[event].event.hook == Hook::kUprobe && !pids.empty()) {
-    for (const pid_t pid : pids) TRY(open_one(event, 0, {.pid = pid}, -1));
-    return {};
+  const events::Event& traced = job_.samplings[event].event;
+  for (size_t counter = 0; counter < traced.counters.size(); ++counter) {
+    if (traced.hook == Hook::kUprobe && !pids.empty()) {
+      for (const pid_t pid : pids) TRY(open_one(event, counter, {.pid = pid}, -1));
+    } else {
+      TRY(open_one(event, counter, {.cpu = TRY(online_cpus()).front()}, -1));
+    }
   }
-  return open_one(event, 0, {.cpu = TRY(online_cpus()).front()}, -1);
+  return {};
 }
 
 Status Counters::open_one(size_t event, size_t counter, PerfTarget target, int group_fd) {
