@@ -43,6 +43,7 @@ static __always_inline void start_record(struct lane* lane, __u32 lane_index) {
   record->hash = settings.seed;
   record->period = lane->frame.inputs[INPUT_PERIOD];
   record->leaf = 0;
+  record->stack_hash = 0;
   record->kernel_frames = 0;
   record->user_frames = 0;
   record->guessed_frames = 0;

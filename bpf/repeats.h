@@ -5,6 +5,7 @@
 
 #include "arch.h"
 #include "ring.h"
+#include "spaces.h"
 
 enum {
   REPEAT_WORDS_PER_CALL = 8,
@@ -14,7 +15,7 @@ enum {
 
 static long hash_stack_words(__u32 round, struct lane** call) {
   struct lane* lane = *call;
-  __u64 hash = lane->record.hash;
+  __u64 hash = lane->record.stack_hash;
   const __u64 first = lane->walk.next_word + (__u64)round * REPEAT_WORDS_PER_CALL;
 #pragma unroll
   for (int i = 0; i < REPEAT_WORDS_PER_CALL; ++i) {
@@ -26,7 +27,7 @@ static long hash_stack_words(__u32 round, struct lane** call) {
     // A small number, such as a loop's counter, is neither a return address nor a frame pointer.
     hash = hash_add(hash, word & all_ones_unless_zero(word >> LOWEST_ADDRESS_BITS));
   }
-  lane->record.hash = hash;
+  lane->record.stack_hash = hash;
   return 0;
 }
 
@@ -39,13 +40,19 @@ static __always_inline bool hash_unfinished_stack(struct lane* lane) {
   __u64 word = walk->next_word;
   OPAQUE(word);
   const struct walk_start* start = (const struct walk_start*)&lane->words[word % FRAME_WORDS];
-  __u64 hash = hash_add(hash_add(lane->record.hash, start->pc), start->sp);
+  __u64 hash =
+      hash_add(hash_add(address_epoch(&lane->record) + settings.seed, start->pc), start->sp);
   // Without frame pointers, fp is often a counter or points to data that the loop moves through.
   const bool fp_in_stack = start->fp - start->sp < MAX_STACK_COPY;
   hash = hash_add(hash, fp_in_stack ? start->fp : 0);
-  lane->record.hash = hash_add(hash, HAS_LINK_REGISTER ? start->registers[REG_LINK] : 0);
+  lane->record.stack_hash = hash_add(hash, HAS_LINK_REGISTER ? start->registers[REG_LINK] : 0);
   walk->next_word += (sizeof(*start) + start->sp - start->copy_address) / 8;
   walk->last_word = (lane->record_bytes - sizeof(lane->record)) / 8;
   bpf_loop(lane->record_bytes / 8 / REPEAT_WORDS_PER_CALL, hash_stack_words, &lane, 0);
+  lane->record.hash = hash_add(lane->record.hash, lane->record.stack_hash);
+  // The key may be new although the stack is not.
+  if (lane->record.stack_hash == lane->sent_stack_hash) {
+    lane->record_bytes = sizeof(lane->record) + word * 8 + sizeof(*start);
+  }
   return true;
 }

@@ -30,5 +30,7 @@ static __always_inline bool send_record(struct lane* lane) {
     lane->last_wake = now;
     wake = BPF_RB_FORCE_WAKEUP;
   }
-  return bpf_ringbuf_output(ring, &lane->record, size, wake) == 0;
+  if (bpf_ringbuf_output(ring, &lane->record, size, wake) != 0) return false;
+  if (lane->record.stack_hash) lane->sent_stack_hash = lane->record.stack_hash;
+  return true;
 }

@@ -60,6 +60,7 @@ struct record {
   __u64 hist_value;
   __u64 leaf;  // The sampled instruction's code address.
   __u64 user_sp;
+  __u64 stack_hash;  // If it equals the lane's last one other than 0, the bytes are left out.
   __u16 kernel_frames;
   __u16 user_frames;
   __u16 guessed_frames;  // The last user frames came from following frame pointers blindly.
@@ -155,6 +156,7 @@ struct lane {
   __u32 busy;
   __u64 skipped;
   __u64 last_wake;
+  __u64 sent_stack_hash;
   __u64 record_bytes;
   struct query_frame frame;
   struct walk_state walk;

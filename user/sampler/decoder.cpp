@@ -65,7 +65,9 @@ const Decoded& Decoder::decode(const record& head, std::span<const __u64> body, 
     decoded_.fate = Fate::kFiltered;
   }
 
-  if (decoded_.fate == Fate::kCounted && job_.plan.has(ColumnKind::kStack)) {
+  // Later records may leave out a hashed stack, so it counts even if this sample does not.
+  if ((decoded_.fate == Fate::kCounted || head.stack_hash != 0) &&
+      job_.plan.has(ColumnKind::kStack)) {
     const auto frames = body.subspan(key_area);
     add_kernel_frames(key, frames.first(head.kernel_frames));
     key.precise_leaf = job_.samplings[head.event].precise ? locate(head.leaf, space) : 0;
@@ -143,7 +145,11 @@ void Decoder::finish_stack(const record& head, std::span<const __u64> frames, si
   user_frames_.assign(frames.begin(), frames.begin() + static_cast<ptrdiff_t>(known));
   key.end = static_cast<walk_end>(head.walk_end);
   const bool unfinished = (head.flags & RECORD_UNFINISHED) != 0;
-  if (space == nullptr) {
+  Repeatable* last = head.stack_hash != 0 ? &repeatables_[{head.event, head.lane}] : nullptr;
+  if (last != nullptr && last->stack_hash == head.stack_hash) {
+    user_frames_.insert(user_frames_.end(), last->frames.begin(), last->frames.end());
+    key.end = last->end;
+  } else if (space == nullptr) {
     if (unfinished || head.guessed_frames != 0) key.end = WALK_UNMAPPED_CODE;
   } else if (unfinished) {
     const auto* start = reinterpret_cast<const walk_start*>(frames.data() + known);
@@ -162,6 +168,11 @@ void Decoder::finish_stack(const record& head, std::span<const __u64> frames, si
                                 user_frames_);
   } else if (known == 1) {
     user_frames_[0] = locate(user_frames_[0], space);  // The kernel did not walk at all.
+  }
+  if (last != nullptr && last->stack_hash != head.stack_hash) {
+    *last = {head.stack_hash,
+             {user_frames_.begin() + static_cast<ptrdiff_t>(known), user_frames_.end()},
+             key.end};
   }
 
   for (size_t i = known; i < user_frames_.size(); ++i) {

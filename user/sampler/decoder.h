@@ -42,6 +42,13 @@ class Decoder {
   void forget_file(uint32_t id) { unwinder_.forget(id); }
 
  private:
+  // How the walk of a lane's last hashed stack went on.
+  struct Repeatable {
+    uint64_t stack_hash = 0;
+    std::vector<uint64_t> frames;
+    walk_end end = WALK_COMPLETE;
+  };
+
   [[nodiscard]] bool decide(std::span<const __u64> operands, const process::AddressSpace* space);
   void locate_columns(const process::AddressSpace* space);
   void finish_stack(const record& head, std::span<const __u64> frames, size_t rest_bytes,
@@ -61,6 +68,7 @@ class Decoder {
   StackPages stack_pages_;
   VerdictCache verdicts_;
 
+  absl::flat_hash_map<std::pair<uint32_t, uint32_t>, Repeatable> repeatables_;  // By event, lane.
   Decoded decoded_;
   std::vector<uint64_t> user_frames_;
   std::vector<uint64_t> located_;  // The code addresses that this record needed a mapping for.
