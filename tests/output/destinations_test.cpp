@@ -65,6 +65,14 @@ TEST_F(Files, ArePrivateAndChosenByExtensionInAnyCase) {
   EXPECT_THAT(list_directory(directory_.path()), ElementsAre("a.json", "b.FoLdEd"));
 }
 
+TEST_F(Files, DoNotHideLossesOrAnEmptyResult) {
+  profile_.events[1].rows.clear();
+  const std::string said = test::shell(report(" -o " + directory_ / "a.folded")).err;
+  EXPECT_THAT(said, HasSubstr("warning: cpu-clock: 3 samples (2.7%) lost: 3 ring full"));
+  EXPECT_THAT(said, HasSubstr("warning: mem-loads: No samples"));
+  EXPECT_EQ(test::shell(report("")).err, "");
+}
+
 TEST_F(Files, BelongToTheCallerOfSudo) {
   if (geteuid() != 0) GTEST_SKIP() << "needs root";
   ASSERT_EQ(test::shell("SUDO_UID=12345 SUDO_GID=678 " + report(" -o " + earlier_)).status, 0);

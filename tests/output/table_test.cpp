@@ -32,12 +32,12 @@ Note: cycles cannot be sampled here
  90.0%       90  90.0 ms  app
  10.0%       10  10.0 ms  reader
 
-  Self   Total  Samples  Function     Module
- 50.0%   50.0%       50  square       app
- 40.0%   90.0%       40  work         app
- 10.0%   10.0%       10  do_read_[k]  [kernel]
+  Self   Total  Samples  Module    Function
+ 50.0%   50.0%       50  app       square
+ 40.0%   90.0%       40  app       work
+ 10.0%   10.0%       10  [kernel]  do_read_[k]
 
-  0.0%  100.0%        0  main         app
+  0.0%  100.0%        0  app       main
 )"));
 }
 

@@ -64,10 +64,10 @@ class UnderTmux : public testing::Test {
 
 TEST_F(UnderTmux, ShowsRowsCallersAndNamesAndFollowsAResize) {
   start("-o all.json -- " + workload_);
-  ASSERT_TRUE(shows("0 lost\n.*Module\n[^\n]* spin +two_callers"));
+  ASSERT_TRUE(shows("0 lost\n.*Function\n[^\n]* two_callers +spin\n"));
   EXPECT_THAT(screen_, Not(HasSubstr("printed by the command")));
   tmux({"send-keys", "Enter"});
-  EXPECT_TRUE(shows("Callers of spin.* busy_caller .* idle_caller "));
+  EXPECT_TRUE(shows("Callers of spin.* busy_caller\n.* idle_caller\n"));
   tmux({"send-keys", "Left", "s"});
   EXPECT_TRUE(shows("Functions, by total"));
   tmux({"send-keys", "Tab"});

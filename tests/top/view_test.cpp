@@ -39,15 +39,15 @@ class LiveView : public testing::Test {
 TEST_F(LiveView, SortsAndStepsIntoCallersAndBack) {
   add({{{"x"}, "main;a;leaf", 6}, {{"y"}, "main;b;leaf", 3}, {{"y"}, "main;b", 1}});
   const std::string first = screen_after();
-  EXPECT_THAT(first, ContainsRegex("90.0% +90.0% +9 +leaf +app <\n +10.0% +40.0% +1 +b "));
+  EXPECT_THAT(first, ContainsRegex("90.0% +90.0% +9 +app +leaf <\n +10.0% +40.0% +1 +app +b\n"));
   EXPECT_THAT(screen_after({Key::kStepIn}),
-              ContainsRegex("Callers of leaf.*60.0% +6 +a +app <\n.*30.0% +3 +b "));
+              ContainsRegex("Callers of leaf.*60.0% +6 +app +a <\n.*30.0% +3 +app +b\n"));
   EXPECT_THAT(screen_after({Key::kDown, Key::kStepIn}),
-              ContainsRegex("Callers of leaf ← b.*30.0% +3 +main +app <"));
+              ContainsRegex("Callers of leaf ← b.*30.0% +3 +app +main <"));
   EXPECT_EQ(screen_after({Key::kStepOut, Key::kStepOut, Key::kStepOut}), first);
-  EXPECT_THAT(screen_after({Key::kSort}), ContainsRegex("by total.*100.0% +0 +main +app <"));
+  EXPECT_THAT(screen_after({Key::kSort}), ContainsRegex("by total.*100.0% +0 +app +main <"));
   EXPECT_THAT(screen_after({Key::kSort}),
-              ContainsRegex("by name.* a +app <\n.* b .* leaf .* main "));
+              ContainsRegex("by name.* app +a <\n.* b\n.* leaf\n.* main\n"));
 }
 
 TEST_F(LiveView, NarrowsToAKeyOrShowsItsHistogram) {
@@ -65,7 +65,7 @@ TEST_F(LiveView, KeepsTheCursorOnItsRowAsTheOrderChanges) {
   add({{{"x"}, "a", 3}, {{"x"}, "b", 2}, {{"x"}, "c", 1}});
   view_.press(Key::kDown);
   add({{{"x"}, "c", 9}});
-  EXPECT_THAT(screen_after(), ContainsRegex(" c +app\n.* a +app\n.* b +app <"));
+  EXPECT_THAT(screen_after(), ContainsRegex(" app +c\n.* app +a\n.* app +b <"));
 }
 
 TEST_F(LiveView, ForgetsOldRowsButNotLosses) {

@@ -5,9 +5,20 @@
 
 #include "base/log.h"
 #include "output/formats.h"
+#include "output/heading.h"
 #include "output/output_file.h"
 
 namespace bpfsamp::output {
+namespace {
+
+// For a user who does not see the table, which would say it.
+void warn_about(const profile::EventProfile& event) {
+  for (const HeadingLine& line : heading(event)) {
+    if (line.is_warning) log::warning(event.name + ": " + line.text);
+  }
+}
+
+}  // namespace
 
 struct Destinations::State {
   struct Destination {
@@ -61,6 +72,9 @@ bool Destinations::wants_source_lines() const {
 }
 
 Status Destinations::write(const profile::Profile& profile) {
+  if (const auto& last = state_->all.back(); last.file || last.format->name != "table") {
+    std::ranges::for_each(profile.events, warn_about);
+  }
   return state_->write([&](const Format& format, const Layout& layout, Sink& sink) {
     format.write(profile, layout, sink);
   });

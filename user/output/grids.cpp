@@ -88,14 +88,14 @@ Grid function_grid(const profile::Profile& profile, const profile::EventProfile&
                    std::span<const profile::FunctionWeight> functions) {
   Grid grid{{{"  Self"}, {" Total"}, {"Samples"}}};
   add_statistic_columns(grid, event);
-  grid.columns.insert(grid.columns.end(), {{"Function", true}, {"Module", true}});
+  grid.columns.insert(grid.columns.end(), {{"Module", true}, {"Function", true}});
   const uint64_t whole = event.rows_total();
   for (const profile::FunctionWeight& function : functions) {
     std::vector<std::string> cells{percent(function.self, whole), percent(function.total, whole),
                                    grouped(function.self_samples)};
     add_statistic_cells(cells, event, function.self_hist);
-    cells.push_back(printable(labels.texts[function.label]));
     cells.push_back(printable(module_name(profile, function.module)));
+    cells.push_back(printable(labels.texts[function.label]));
     grid.rows.push_back(std::move(cells));
   }
   return grid;

@@ -75,7 +75,8 @@ std::vector<HeadingLine> heading(const profile::EventProfile& event) {
   for (const std::string& note : event.notes) lines.push_back({"Note: " + note});
   if (event.rows.empty()) {
     const bool all_filtered = samples.seen != 0 && samples.seen == samples.filtered;
-    lines.push_back({all_filtered ? "No samples: the filter rejected them all" : "No samples"});
+    lines.push_back(
+        {all_filtered ? "No samples: the filter rejected them all" : "No samples", true});
   }
   for (HeadingLine& line : lines) line.text = printable(line.text);
   return lines;

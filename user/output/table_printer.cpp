@@ -11,7 +11,7 @@ namespace bpfsamp::output {
 
 Layout Layout::of_stdout() {
   winsize size{};
-  if (ioctl(STDOUT_FILENO, TIOCGWINSZ, &size) != 0) return {.rows = 100};
+  if (ioctl(STDOUT_FILENO, TIOCGWINSZ, &size) != 0) return {.rows = 50};
   const char* terminal = std::getenv("TERM");
   const char* no_color = std::getenv("NO_COLOR");
   return {.width = size.ws_col == 0 ? size_t{80} : size.ws_col,

@@ -75,6 +75,7 @@ class FlameGraph {
       return changeColor((now - base) / Math.max(now, base) || 0);
     }
     if (!node.parent) return KINDS[0].color(0);
+    if (!selection.event.hasStack) return KINDS.at(-1).color(hashOf(names[name]));
     return this.colors[name] ??= KINDS.find(kind => kind.has(name)).color(hashOf(names[name]));
   }
 

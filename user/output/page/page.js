@@ -81,6 +81,7 @@ function showLegend() {
   const entries = selection.isComparison ?
       [['smaller share', changeColor(-0.8)], ['the same', changeColor(0)], ['larger share', changeColor(0.8)]] :
       KINDS.filter(kind => kind.title !== 'gap').map(kind => [kind.title, kind.color(0.5)]).reverse();
+  byId('legend').hidden = !selection.isComparison && !selection.event.hasStack;
   byId('legend').replaceChildren(
       ...entries.flatMap(([title, color]) => [element('i', {style: `background: ${color}`}), title]));
 }
