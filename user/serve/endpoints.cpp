@@ -102,16 +102,20 @@ Response Service::metrics() {
   output::MetricsPage page;
   uint64_t kernel_bytes = 0;
   size_t series = 0;
+  // A series goes only after one scrape has shown its last value, and another shows it as gone
+  // before it can start again from zero.
+  const uint64_t now = monotonic_ns();
+  const uint64_t idle_since_ns =
+      std::min(last_scrape_ns_, now - std::min<uint64_t>(now, settings_.series_idle.count()));
   for (Feed& feed : feeds_) {
     LiveQuery& query = *feed.query;
     refresh(feed);
-    // Only here, so that a scrape shows a series as gone before it can start again from zero.
-    const uint64_t now = query.last_take_ns();
-    query.series().drop_idle_since(now - std::min<uint64_t>(now, settings_.series_idle.count()));
+    query.series().drop_idle_since(idle_since_ns);
     query.series().write(page);
     series += query.series().size();
     kernel_bytes += query.sampler().kernel_memory_bytes();
   }
+  last_scrape_ns_ = monotonic_ns();
   page.add({"bpfsamp_series", "Label sets that count towards --max-series.", kGauge}, {}, series);
   page.add({"bpfsamp_kernel_memory_bytes", "The size of the BPF maps.", kGauge}, {}, kernel_bytes);
   page.add(

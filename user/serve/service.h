@@ -69,6 +69,7 @@ class Service {
   std::unique_ptr<HttpServer> http_;
   uint64_t start_unix_ns_ = 0;
   uint64_t next_push_ns_ = 0;
+  uint64_t last_scrape_ns_ = 0;
   uint64_t next_trim_ns_ = 0;
   bool config_is_current_ = true;
 };

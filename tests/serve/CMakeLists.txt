@@ -1,0 +1,9 @@
+# Static, so that each is a whole container image.
+foreach(name alpha beta)
+  add_executable(burn_${name} programs/burn.c)
+  target_compile_definitions(burn_${name} PRIVATE HOT=hot_${name})
+  target_link_options(burn_${name} PRIVATE -static)
+endforeach()
+
+bpfsamp_test(serve bpfsamp_serve)
+add_dependencies(serve_test bpfsamp burn_alpha burn_beta)
