@@ -6,7 +6,8 @@ namespace {
 // For each command name, the function that has most of its samples.
 std::map<std::string, std::string> hottest_by_comm(const ReportEvent& event) {
   std::map<std::string, Tally> tallies;
-  for (const ReportRow& row : event.rows) tallies[row.key.at("comm")][row.key.at("sym")] += row.samples;
+  for (const ReportRow& row : event.rows)
+    tallies[row.key.at("comm")][row.key.at("sym")] += row.samples;
   std::map<std::string, std::string> hottest;
   for (const auto& [comm, tally] : tallies) hottest[comm] = majority(tally);
   return hottest;
@@ -14,12 +15,15 @@ std::map<std::string, std::string> hottest_by_comm(const ReportEvent& event) {
 
 TEST_F(Naming, AReplacedProgramKeepsItsNames) {
   copy_program("other", folder, "new");
-  EXPECT_EQ(majority(sample_after(copy_program("bfd_pie", folder, "app"), "hot", "mv new app")), "hot_a");
+  EXPECT_EQ(majority(sample_after(copy_program("bfd_pie", folder, "app"), "hot", "mv new app")),
+            "hot_a");
 }
 
 TEST_F(Naming, ADeletedLibraryKeepsItsNames) {
   copy_program("libhot.so", folder, "libhot.so");
-  EXPECT_EQ(majority(sample_after(copy_program("with_library", folder, "app"), "hot", "rm libhot.so")), "hot_a");
+  EXPECT_EQ(
+      majority(sample_after(copy_program("with_library", folder, "app"), "hot", "rm libhot.so")),
+      "hot_a");
 }
 
 TEST_F(Naming, AProgramInAMemfd) {
@@ -54,15 +58,17 @@ TEST_F(Naming, OnePathIsADifferentProgramInAContainer) {
 
 TEST_F(Naming, EqualInodeNumbersOnTmpfsAndOverlayfs) {
   if (shell("grep -qw overlay /proc/filesystems").status != 0) GTEST_SKIP() << "needs overlayfs";
-  const auto hottest = hottest_by_comm(sample_container("comm,sym", fmt::format(R"(
+  const auto hottest = hottest_by_comm(sample_container(
+      "comm,sym", fmt::format(R"(
     mkdir 1 2 3 top
     for d in 1 2 3; do mount -t tmpfs none $d; done
     cp {} 1/a; cp {} 2/b; cp {} 3/c
     mkdir 1/upper 1/work
     mount -t overlay none -o lowerdir=3,upperdir=1/upper,workdir=1/work top
     1/a hot 200 & 2/b hot 200 & top/c hot 200; wait)",
-      program("bfd_pie"), program("other"), program("third"))));
-  EXPECT_THAT(hottest, testing::IsSupersetOf({Pair("a", "hot_a"), Pair("b", "hot_b"), Pair("c", "hot_c")}));
+                              program("bfd_pie"), program("other"), program("third"))));
+  EXPECT_THAT(hottest,
+              testing::IsSupersetOf({Pair("a", "hot_a"), Pair("b", "hot_b"), Pair("c", "hot_c")}));
 }
 
 TEST_F(Naming, EveryLinkerLayoutGivesTheSameProfile) {
@@ -74,9 +80,9 @@ TEST_F(Naming, EveryLinkerLayoutGivesTheSameProfile) {
 }
 
 TEST_F(Naming, ADebugFileThatOnlyTheContainerHas) {
-  const std::string script = fmt::format(
-      "mkdir bin; mount -t tmpfs none bin; cp {} {} bin; bin/linked hot 300", program("linked"),
-      program("stripped.debug"));
+  const std::string script =
+      fmt::format("mkdir bin; mount -t tmpfs none bin; cp {} {} bin; bin/linked hot 300",
+                  program("linked"), program("stripped.debug"));
   EXPECT_EQ(majority(sample_container("srcline", script).by("srcline")),
             fmt::format("hot.c:{}", marked_line("hot.c", "innermost")));
 }
@@ -88,7 +94,8 @@ TEST_F(Naming, AStrippedProgramHasOneRowPerFunction) {
 
 TEST_F(Naming, ACutProgramCostsOnlyItsOwnNames) {
   output_of("truncate -s -1000 " + copy_program("bfd_pie", folder, "cut"));
-  const ReportEvent event = sample_script("comm,sym", "./cut hot 100; " + program("other") + " hot 100");
+  const ReportEvent event =
+      sample_script("comm,sym", "./cut hot 100; " + program("other") + " hot 100");
   const auto hottest = hottest_by_comm(event);
   EXPECT_THAT(hottest, Contains(Pair("cut", StartsWith("cut+0x"))));
   EXPECT_THAT(hottest, Contains(Pair("other", "hot_b")));
@@ -96,8 +103,8 @@ TEST_F(Naming, ACutProgramCostsOnlyItsOwnNames) {
 }
 
 TEST_F(Naming, PageFaultsByVariable) {
-  const Tally tally = sample({"-e", "page-faults:u", "-c", "1", "--by", "data_sym", "--",
-                              "sh", "-c", program("bfd_pie") + " touch 0 >/dev/null; sleep 0.1"})
+  const Tally tally = sample({"-e", "page-faults:u", "-c", "1", "--by", "data_sym", "--", "sh",
+                              "-c", program("bfd_pie") + " touch 0 >/dev/null; sleep 0.1"})
                           .by("data_sym");
   EXPECT_THAT(tally, Contains(Pair("buffer_in_bss", Gt((kMiB / getpagesize()) - 2))));
 }

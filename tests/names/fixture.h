@@ -26,7 +26,8 @@ class Naming : public testing::Test {
   }
 
   // The same in mount and PID namespaces of its own.
-  [[nodiscard]] ReportEvent sample_container(const std::string& by, const std::string& script) const {
+  [[nodiscard]] ReportEvent sample_container(const std::string& by,
+                                             const std::string& script) const {
     return sample_script(by, "unshare -mpf sh -e " + folder.write("inside", script));
   }
 

@@ -7,7 +7,8 @@ namespace {
 
 TEST_F(Naming, TheVdso) {
   const ReportEvent event = sample_script("stack", program("bfd_pie") + " clock 200");
-  EXPECT_GT(event.with_stack("*;main;read_clock;clock_gettime;__*_clock_gettime*") * 3, event.counted)
+  EXPECT_GT(event.with_stack("*;main;read_clock;clock_gettime;__*_clock_gettime*") * 3,
+            event.counted)
       << majority(event.by("stack"));
 }
 
@@ -17,8 +18,8 @@ TEST_F(Naming, KernelFunctions) {
 }
 
 TEST_F(Naming, GeneratedCodeInAContainerWithItsOwnTmpAndPids) {
-  const std::string script =
-      fmt::format("exec 3<{}; mount -t tmpfs none /tmp; /proc/self/fd/3 jit 300", program("bfd_pie"));
+  const std::string script = fmt::format(
+      "exec 3<{}; mount -t tmpfs none /tmp; /proc/self/fd/3 jit 300", program("bfd_pie"));
   EXPECT_EQ(majority(sample_container("sym", script).by("sym")), "generated loop");
 }
 
@@ -36,7 +37,8 @@ TEST_F(Naming, JavaScript) {
 TEST_F(Naming, StrippedGo) {
   if (!has_program("go")) GTEST_SKIP() << "needs go";
   const ReportEvent event = sample_script("stack", build_go(folder, "spin", "-ldflags=-s"));
-  EXPECT_GT(event.with_stack("*main.hot;main.mix") * 2, event.counted) << majority(event.by("stack"));
+  EXPECT_GT(event.with_stack("*main.hot;main.mix") * 2, event.counted)
+      << majority(event.by("stack"));
 }
 
 TEST_F(Naming, Rust) {
@@ -54,9 +56,10 @@ TEST_F(Naming, Rust) {
 }
 
 TEST_F(Naming, ABpfProgramThatComesAndGoesDuringTheRun) {
-  Child sampler({build_path("bpfsamp"), "run", "-e", "cpu-clock:k", "-F", "2000", "--by", "sym",
-                 "-p", std::to_string(getpid()), "-o", folder / "out.json", "--", "sh", "-c",
-                 fmt::format("cd {}; echo started; until [ -e done ]; do sleep 0.02; done", folder.path())});
+  Child sampler(
+      {build_path("bpfsamp"), "run", "-e", "cpu-clock:k", "-F", "2000", "--by", "sym", "-p",
+       std::to_string(getpid()), "-o", folder / "out.json", "--", "sh", "-c",
+       fmt::format("cd {}; echo started; until [ -e done ]; do sleep 0.02; done", folder.path())});
   ASSERT_TRUE(eventually([&] { return sampler.out() == "started\n"; })) << sampler.err();
   {
     std::vector<bpf_insn> code(3000, {BPF_ALU64 | BPF_MUL | BPF_K, BPF_REG_0, 0, 0, 3});
@@ -66,10 +69,12 @@ TEST_F(Naming, ABpfProgramThatComesAndGoesDuringTheRun) {
                                 code.size(), nullptr));
     ASSERT_TRUE(busy.valid());
     const std::string packet(64, '\0');
-    bpf_test_run_opts run{.sz = sizeof run, .data_in = packet.data(), .data_size_in = 64, .repeat = 100000};
+    bpf_test_run_opts run{
+        .sz = sizeof run, .data_in = packet.data(), .data_size_in = 64, .repeat = 100000};
     ASSERT_EQ(bpf_prog_test_run_opts(busy.get(), &run), 0);
   }
-  ASSERT_TRUE(eventually([] { return shell("grep -q busy_latecomer /proc/kallsyms").status != 0; }));
+  ASSERT_TRUE(
+      eventually([] { return shell("grep -q busy_latecomer /proc/kallsyms").status != 0; }));
   folder.write("done", "");
   ASSERT_EQ(sampler.wait().status, 0) << sampler.err();
   EXPECT_THAT(parse_report(must(read_file(folder / "out.json"))).at(0).by("sym"),

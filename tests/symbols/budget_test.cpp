@@ -7,7 +7,9 @@ namespace bpfsamp::test {
 namespace {
 
 struct MegabyteOfNames : symbols::FileNames {
-  Location locate(const CodeFile& /*file*/, uint64_t /*offset*/, size_t /*room*/) override { return {}; }
+  Location locate(const CodeFile& /*file*/, uint64_t /*offset*/, size_t /*room*/) override {
+    return {};
+  }
   std::string function(const CodeFile& /*file*/, uint64_t /*offset*/) override { return {}; }
   std::string variable(const CodeFile& /*file*/, uint64_t /*offset*/) override { return {}; }
   [[nodiscard]] size_t memory() const override { return kMiB; }
@@ -18,10 +20,13 @@ TEST(FileCache, FilesInUseAreNotReadOverAndOverAndGoOnceIdle) {
   int readings = 0;
   symbols::FileCache cache(4 * kMiB, [&] { return now; });
   const auto use = [&](uint32_t id) {
-    const size_t room = cache.begin_use(id, [&] {
-      ++readings;
-      return std::make_shared<MegabyteOfNames>();
-    }).room;
+    const size_t room = cache
+                            .begin_use(id,
+                                       [&] {
+                                         ++readings;
+                                         return std::make_shared<MegabyteOfNames>();
+                                       })
+                            .room;
     cache.end_use(id);
     return room;
   };
@@ -61,8 +66,9 @@ TEST_F(Names, ThreadsGetRightAnswersWhileFilesAreForgotten) {
     });
   };
   const std::jthread threads[] = {
-      repeat([&] { EXPECT_EQ(names.function(file, offset), "hot_a"); }),
-      repeat([&] { EXPECT_THAT(describe(names.locate(file, offset)), StartsWith("hot_a hot.c:")); }),
+      repeat([&] { EXPECT_EQ(names.function(file, offset), "hot_a"); }), repeat([&] {
+        EXPECT_THAT(describe(names.locate(file, offset)), StartsWith("hot_a hot.c:"));
+      }),
       repeat([&] {
         names.forget(file.id);
         EXPECT_EQ(names.function(file, offset), "hot_a");

@@ -35,6 +35,14 @@ TEST_F(Names, ADebugFileByLinkInEachUsualPlace) {
   }
 }
 
+TEST_F(Names, ALinkedDebugFileThatIsGoneByTheEnd) {
+  copy_program("linked", root, "app");
+  const std::string debug = copy_program("stripped.debug", root, "stripped.debug");
+  const CodeFile file = code_file("/app", root.path());
+  unlink(debug.c_str());
+  EXPECT_THAT(hot_places(file), Contains(hot_loop()));
+}
+
 TEST_F(Names, WithoutABuildIdTheChecksumDecides) {
   const Extent hot = hot_code();
   Extent moved = section_extent(program("without_id"), ".text");
@@ -74,7 +82,8 @@ TEST_F(Names, ConfinedOpenTakesOnlyRegularFilesInside) {
   root.write("inner/data", "inside");
   root.write("data", "outside");
   const Fd inner(open((root / "inner").c_str(), O_PATH | O_CLOEXEC));
-  EXPECT_EQ(must(read_all(must(open_regular_in_root(inner.get(), "../data")).get(), "", 99)), "inside");
+  EXPECT_EQ(must(read_all(must(open_regular_in_root(inner.get(), "../data")).get(), "", 99)),
+            "inside");
   for (const char* path : {"/dev/null", "/proc/self/status", "/"}) {
     EXPECT_THAT(error_of(open_regular(path)), HasSubstr("is not a regular file"));
   }
@@ -93,7 +102,8 @@ class MockDebuginfod {
         getsockname(socket_.get(), generic, &size) != 0) {
       throw std::runtime_error("cannot listen");
     }
-    setenv("DEBUGINFOD_URLS", fmt::format("http://127.0.0.1:{}", ntohs(address.sin_port)).c_str(), 1);
+    setenv("DEBUGINFOD_URLS", fmt::format("http://127.0.0.1:{}", ntohs(address.sin_port)).c_str(),
+           1);
     setenv("DEBUGINFOD_CACHE_PATH", (cache / "cache").c_str(), 1);
     setenv("no_proxy", "127.0.0.1", 1);
     thread_ = std::jthread([this, body = std::move(body), on_request = std::move(on_request)] {
@@ -104,9 +114,9 @@ class MockDebuginfod {
         ++requests;
         on_request();
         const bool found = request.starts_with(wanted);
-        const std::string answer =
-            fmt::format("HTTP/1.1 {}\r\nConnection: close\r\nContent-Length: {}\r\n\r\n{}",
-                        found ? "200 OK" : "404 Not Found", found ? body.size() : 0, found ? body : "");
+        const std::string answer = fmt::format(
+            "HTTP/1.1 {}\r\nConnection: close\r\nContent-Length: {}\r\n\r\n{}",
+            found ? "200 OK" : "404 Not Found", found ? body.size() : 0, found ? body : "");
         send(client.get(), answer.data(), answer.size(), MSG_NOSIGNAL);
       }
     });
@@ -130,7 +140,8 @@ TEST_F(Names, DebuginfodIsAskedOnlyByLocateAndOnlyWhenConfigured) {
   EXPECT_THAT(hot_places(file), Each(StartsWith("stripped+0x")));  // Made without the variable.
   Symbolizer online(Symbolizer::Detail::kCheap);
   EXPECT_THAT(online.function(file, hot_code().offset), StartsWith("stripped+0x"));
-  EXPECT_THAT(describe_all(online, code_file(program("bfd_pie")), hot_code()), Contains(hot_loop()));
+  EXPECT_THAT(describe_all(online, code_file(program("bfd_pie")), hot_code()),
+              Contains(hot_loop()));
   EXPECT_EQ(server.requests, 0);
 
   EXPECT_THAT(describe_all(online, file, hot_code()), Contains(hot_loop()));
@@ -154,7 +165,8 @@ TEST_F(Names, ADeadDebuginfodCostsOneWarning) {
   server.stop();
   Symbolizer online(Symbolizer::Detail::kCheap);
   for (const char* name : {"stripped", "other"}) {
-    EXPECT_THAT(online.locate(code_file(program(name)), hot_code().offset).frames, testing::SizeIs(1));
+    EXPECT_THAT(online.locate(code_file(program(name)), hot_code().offset).frames,
+                testing::SizeIs(1));
   }
   EXPECT_THAT(online.take_warnings(), ElementsAre(HasSubstr("DEBUGINFOD_URLS")));
 }

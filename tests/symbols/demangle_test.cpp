@@ -34,7 +34,8 @@ TEST(Demangle, GivesNamesAsPeopleKnowThem) {
            {"_Znwm@GLIBCXX_3.4", "operator new"},
            {"_ZN3app4math3mix17h0123456789abcdefE", "app::math::mix"},
            {"_ZN3app3mix17h0123456789abcdefE.llvm.99", "app::mix"},
-           {"_ZN3app4main28_$u7b$$u7b$closure$u7d$$u7d$17h0123456789abcdefE", "app::main::{{closure}}"},
+           {"_ZN3app4main28_$u7b$$u7b$closure$u7d$$u7d$17h0123456789abcdefE",
+            "app::main::{{closure}}"},
            {"_RNvNtCs1234_3app4math3mix", "app::math::mix"}}) {
     EXPECT_EQ(demangle(symbol), name);
   }

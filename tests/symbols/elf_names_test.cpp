@@ -4,7 +4,8 @@ namespace bpfsamp::test {
 namespace {
 
 TEST_F(Names, EveryLayoutNamesTheFirstAndLastByteOfItsFunctions) {
-  for (const std::string name : {"bfd_pie", "bfd_fixed", "bfd_static", "lld_pie", "lld_fixed", "two_segments"}) {
+  for (const std::string name :
+       {"bfd_pie", "bfd_fixed", "bfd_static", "lld_pie", "lld_fixed", "two_segments"}) {
     const CodeFile file = code_file(program(name));
     for (const std::string function : {"hot_a", "is_over", "main"}) {
       const bool far = name == "two_segments" && function == "hot_a";
@@ -57,9 +58,9 @@ TEST_F(Names, A32BitLibrary) {
 TEST_F(Names, PltStubsAgreeWithObjdump) {
   for (const char* name : {"bfd_pie", "bfd_fixed", "lld_pie", "templates_gcc"}) {
     const CodeFile file = code_file(program(name));
-    const std::string stubs = output_of(
-        "objdump -dFC " + file.path +
-        R"( | sed -nE 's/^[0-9a-f]+ <([a-z_]+@plt)> \(File Offset: (.*)\):$/\1 \2/p')");
+    const std::string stubs =
+        output_of("objdump -dFC " + file.path +
+                  R"( | sed -nE 's/^[0-9a-f]+ <([a-z_]+@plt)> \(File Offset: (.*)\):$/\1 \2/p')");
     ASSERT_THAT(stubs, HasSubstr("@plt")) << name;
     for (const std::string_view line : split(stubs, '\n')) {
       const auto fields = split(line, ' ');
@@ -70,14 +71,16 @@ TEST_F(Names, PltStubsAgreeWithObjdump) {
 }
 
 TEST_F(Names, PltStubsOfArm64AndOfBranchProtection) {
-  for (const auto& [name, section, header] :
-       {std::tuple{"arm64.so", ".plt", 32}, {"arm64_bti.so", ".plt", 32}, {"x86_ibt.so", ".plt.sec", 0}}) {
+  for (const auto& [name, section, header] : {std::tuple{"arm64.so", ".plt", 32},
+                                              {"arm64_bti.so", ".plt", 32},
+                                              {"x86_ibt.so", ".plt.sec", 0}}) {
     const CodeFile file = code_file(program(name));
     const Extent table = section_extent(file.path, section);
     const uint64_t size = (table.size - header) / 2;
     const uint64_t first = table.offset + header;
     EXPECT_THAT(describe_all(names, file, {0, size, first}), testing::Each("first@plt")) << name;
-    EXPECT_THAT(describe_all(names, file, {0, size, first + size}), testing::Each("second@plt")) << name;
+    EXPECT_THAT(describe_all(names, file, {0, size, first + size}), testing::Each("second@plt"))
+        << name;
   }
 }
 
@@ -120,7 +123,7 @@ work:	.cfi_startproc
               testing::Each("__vdso_time"));
 }
 
-TEST_F(Names, StrippedGoAgreesWithGosOwnTool) {
+TEST_F(Names, StrippedGoAgreesWithItsDwarf) {
   if (!has_program("go")) GTEST_SKIP() << "needs go";
   for (const std::string mode : {"", "-buildmode=pie"}) {
     const std::string whole = build_go(root, "whole", mode);
@@ -130,18 +133,20 @@ TEST_F(Names, StrippedGoAgreesWithGosOwnTool) {
                  section_extent(root / "stripped", ".text").offset;
     const CodeFile file = code_file(root / "stripped");
     EXPECT_EQ(names.function(file, hot.offset), "main.hot");
-    EXPECT_THAT(describe_all(names, file, hot),
-                Contains(fmt::format("main.hot spin.go:{} > main.mix spin.go:{}",
-                                     marked_line("spin.go", "hot"), marked_line("spin.go", "mix"))));
+    EXPECT_THAT(
+        describe_all(names, file, hot),
+        Contains(fmt::format("main.hot spin.go:{} > main.mix spin.go:{}",
+                             marked_line("spin.go", "hot"), marked_line("spin.go", "mix"))));
 
     const Extent large = symbol_extent(whole, "runtime.mallocgc");
-    const std::string lines = output_of(fmt::format(
-        "seq {} 7 {} | xargs printf '%x\\n' | go tool addr2line {} | sed -n 's|.*/||p'", large.address,
-        large.address + large.size - 1, whole));
+    const std::string lines =
+        output_of(fmt::format("seq {} 7 {} | xargs printf '%x\\n' | addr2line -s -e {}",
+                              large.address, large.address + large.size - 1, whole));
     uint64_t offset = large.address - hot.address + hot.offset;
     for (const std::string_view line : split(lines, '\n')) {
-      EXPECT_THAT(describe(names.locate(file, offset)),
-                  testing::AllOf(StartsWith("runtime.mallocgc "), testing::EndsWith(std::string(line))));
+      EXPECT_THAT(
+          describe(names.locate(file, offset)),
+          testing::AllOf(StartsWith("runtime.mallocgc "), testing::EndsWith(std::string(line))));
       offset += 7;
     }
     EXPECT_GT(lines.size(), 1000U);

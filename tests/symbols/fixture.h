@@ -36,8 +36,10 @@ struct Extent {
 // These three ask binutils, not the code under test.
 inline Extent section_extent(const std::string& path, const std::string& name) {
   Extent extent;
-  std::istringstream(output_of(fmt::format("readelf -SW {} | sed 's/.*]//' | awk '$1 == \"{}\" "
-                                           "{{print $3, $5, $4}}'", path, name))) >>
+  std::istringstream(
+      output_of(fmt::format("readelf -SW {} | sed 's/.*]//' | awk '$1 == \"{}\" "
+                            "{{print $3, $5, $4}}'",
+                            path, name))) >>
       std::hex >> extent.address >> extent.size >> extent.offset;
   if (extent.size == 0) throw std::runtime_error(path + " has no " + name);
   return extent;
@@ -46,7 +48,8 @@ inline Extent section_extent(const std::string& path, const std::string& name) {
 inline Extent symbol_extent(const std::string& path, const std::string& name,
                             const std::string& section = ".text") {
   Extent extent;
-  std::istringstream(output_of(fmt::format("nm -P {} | awk '$1 == \"{}\" {{print $3, $4}}'", path, name))) >>
+  std::istringstream(
+      output_of(fmt::format("nm -P {} | awk '$1 == \"{}\" {{print $3, $4}}'", path, name))) >>
       std::hex >> extent.address >> extent.size;
   if (extent.address == 0) throw std::runtime_error(path + " has no " + name);
   const Extent around = section_extent(path, section);

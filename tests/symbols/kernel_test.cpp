@@ -15,7 +15,7 @@ std::map<uint64_t, std::set<std::string>> kallsyms_code() {
   const std::string text = must(read_file("/proc/kallsyms"));
   std::map<uint64_t, std::set<std::string>> code;
   for (const std::string_view line : split(text, '\n')) {
-    if (line.size() < 20 || (line[17] != 't' && line[17] != 'T') || line.ends_with(']')) continue;
+    if (line.size() < 20 || line.find_first_of("tTwW", 17) != 17 || line.ends_with(']')) continue;
     code[*parse_digits(line.substr(0, 16), 16)].emplace(line.substr(19));
     if (line.ends_with(" _etext")) break;
   }

@@ -24,8 +24,10 @@ std::vector<std::string> addr2line_places(const std::string& path, const Extent&
 }
 
 TEST_F(Names, InlinedFramesAndLinesByDefault) {
-  for (const std::string name : {"bfd_pie", "bfd_fixed", "lld_pie", "lld_fixed", "two_segments", "shared_dwarf"}) {
-    const Extent hot = symbol_extent(program(name), "hot_a", name == "two_segments" ? ".far" : ".text");
+  for (const std::string name :
+       {"bfd_pie", "bfd_fixed", "lld_pie", "lld_fixed", "two_segments", "shared_dwarf"}) {
+    const Extent hot =
+        symbol_extent(program(name), "hot_a", name == "two_segments" ? ".far" : ".text");
     const CodeFile file = code_file(program(name));
     EXPECT_THAT(describe_all(names, file, hot), Contains(hot_loop())) << name;
     EXPECT_THAT(names.locate(file, hot.offset).frames[0].source,
@@ -45,7 +47,8 @@ TEST_F(Names, EveryByteOfOptimizedCppAgreesWithAddr2line) {
       std::string places;
       for (const symbols::SourceFrame& frame : location.frames) {
         if (frame.line == 0) continue;
-        places += fmt::format("{}:{} ", frame.source.substr(frame.source.rfind('/') + 1), frame.line);
+        places +=
+            fmt::format("{}:{} ", frame.source.substr(frame.source.rfind('/') + 1), frame.line);
       }
       ASSERT_EQ(places, expected[i]) << name << " at " << i;
       ASSERT_EQ(location.frames[0].function, "shop::Basket<long>::total");
@@ -66,7 +69,8 @@ TEST_F(Names, ThePackagedDwarfOfLibcIsReadOnlyOnRequest) {
   Dl_info libc;
   ASSERT_NE(dladdr(dlsym(RTLD_NEXT, "qsort"), &libc), 0);
   const std::string id = build_id(libc.dli_fname);
-  const std::string debug = fmt::format("/usr/lib/debug/.build-id/{}/{}.debug", id.substr(0, 2), id.substr(2));
+  const std::string debug =
+      fmt::format("/usr/lib/debug/.build-id/{}/{}.debug", id.substr(0, 2), id.substr(2));
   if (access(debug.c_str(), R_OK) != 0) GTEST_SKIP() << "needs libc6-dbg";
   const CodeFile file = code_file(libc.dli_fname);
   const Extent text = section_extent(file.path, ".text");

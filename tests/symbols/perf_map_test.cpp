@@ -12,6 +12,8 @@ class JitNames : public Names {
     file.base = 0x1000;
     file.inner_pid = 7;
     file.owner = getuid();
+    root.write("tmp/other", "");
+    file.early = CodeFile::Early::of(file);
   }
   void write(const std::string& text) const { root.write("tmp/perf-7.map", text); }
   void append(const std::string& text) const {
@@ -25,27 +27,30 @@ class JitNames : public Names {
 };
 
 TEST_F(JitNames, ReadsLinesAsRuntimesWriteThem) {
-  write("\xef\xbb\xbf" "1000 10 JS:*hot /app/a b.js:1:2\r\n"
-        "0x0000000000001010 0X10\tint Main.run()\n\nrubbish\n1020 0 empty\n1030 10\n"
-        "1040 ffffffffffffffff wraps\n  10A0 10 last");
+  write(
+      "\xef\xbb\xbf"
+      "1000 10 JS:*hot /app/a b.js:1:2\r\n"
+      "0x0000000000001010 0X10\tint Main.run()\n\nrubbish\n1020 0 empty\n1030 10\n"
+      "1040 ffffffffffffffff wraps\n  10A0 10 last");
   EXPECT_EQ(at(0x100f), "JS:*hot /app/a b.js:1:2");
   EXPECT_EQ(at(0x1010), "int Main.run()");
-  EXPECT_EQ(at(0x1020), "[jit]+0x20");
-  EXPECT_EQ(at(0x1030), "[jit]+0x30");
-  EXPECT_EQ(at(0x1040), "[jit]+0x40");
+  EXPECT_EQ(at(0x1020), "[jit]");
+  EXPECT_EQ(at(0x1030), "[jit]");
+  EXPECT_EQ(at(0x1040), "[jit]");
   EXPECT_EQ(at(0x10a0), "last");
   EXPECT_EQ(names.locate(file, 0).module, "[jit]");
+  EXPECT_EQ(names.locate(file, 8).offset, 0U) << "part of a run-time address";
 }
 
 TEST_F(JitNames, FollowsAFileThatAppearsGrowsIsRewrittenAndGoes) {
-  EXPECT_EQ(at(0x1000), "[jit]+0x0");
+  EXPECT_EQ(at(0x1000), "[jit]");
   write("1000 10 one\n1010 10 tw");
   EXPECT_EQ(at(0x1000), "one");
   append("o\n1000 10 three\n");
   EXPECT_EQ(at(0x1010), "two");
   EXPECT_EQ(at(0x1000), "three");
   write("1010 10 a new file that is longer than the old one was\n");
-  EXPECT_EQ(at(0x1000), "[jit]+0x0");
+  EXPECT_EQ(at(0x1000), "[jit]");
   unlink(path.c_str());
   EXPECT_THAT(at(0x1010), StartsWith("a new file"));
   write("1010 10 again\n");
@@ -68,7 +73,7 @@ TEST_F(JitNames, LaterLinesWinWhereverTheFileIsCut) {
     (void)at(0x1000);
     append(text.substr(cut));
     for (size_t i = line % 7; i < truth.size(); i += 7) {
-      ASSERT_EQ(at(0x1000 + i), truth[i].empty() ? fmt::format("[jit]+{:#x}", i) : truth[i]);
+      ASSERT_EQ(at(0x1000 + i), truth[i].empty() ? "[jit]" : truth[i]);
     }
   }
 }
@@ -77,17 +82,16 @@ TEST_F(JitNames, AnotherUsersFileIsRefused) {
   if (getuid() != 0) GTEST_SKIP() << "needs root";
   write("1000 10 planted\n");
   ASSERT_EQ(chown(path.c_str(), 1234, 1234), 0);
-  EXPECT_EQ(at(0x1000), "[jit]+0x0");
-  EXPECT_EQ(at(0x1001), "[jit]+0x1");
+  EXPECT_EQ(at(0x1000), "[jit]");
+  EXPECT_EQ(at(0x1001), "[jit]");
   EXPECT_THAT(names.take_warnings(), ElementsAre(HasSubstr("belongs to user 1234")));
   file.owner = 1234;
   EXPECT_EQ(at(0x1000), "planted");
 }
 
 TEST_F(JitNames, AFifoIsRefused) {
-  root.write("tmp/other", "");
   ASSERT_EQ(mkfifo(path.c_str(), 0600), 0);
-  EXPECT_EQ(at(0x1000), "[jit]+0x0");
+  EXPECT_EQ(at(0x1000), "[jit]");
   EXPECT_THAT(names.take_warnings(), ElementsAre(HasSubstr("not a regular file")));
 }
 
@@ -97,7 +101,7 @@ TEST_F(JitNames, OfAnEnormousFileTheEndCounts) {
   append("\n1010 10 " + std::string(200000, 'x') + " 1020 10 inside\n1030 10 late\n");
   EXPECT_EQ(at(0x1030), "late");
   EXPECT_EQ(at(0x1010).size(), 2048U);
-  EXPECT_EQ(at(0x1000), "[jit]+0x0");
+  EXPECT_EQ(at(0x1000), "[jit]");
   EXPECT_THAT(names.take_warnings(), ElementsAre(HasSubstr("too large")));
 }
 
@@ -106,7 +110,7 @@ TEST_F(JitNames, OfTooManyLinesTheLaterOnesCount) {
   for (int i = 0; i < 510'000; ++i) text += fmt::format("{:x} 1 f\n", 0x1000 + i);
   write(text);
   EXPECT_EQ(at(0x1000 + 509'999), "f");
-  EXPECT_EQ(at(0x1000), "[jit]+0x0");
+  EXPECT_EQ(at(0x1000), "[jit]");
   EXPECT_LT(names.memory(), 16 * kMiB);
   EXPECT_THAT(names.take_warnings(), ElementsAre(HasSubstr("too large")));
 }

@@ -40,7 +40,8 @@ void mutate(const TempDir& folder, const std::string& path, std::vector<Extent> 
     std::string bytes = original;
     const Extent& part = parts[seed % parts.size()];
     for (uint64_t left = 1 + (random() % 12); left > 0; --left) {
-      bytes[part.offset + (random() % part.size)] = static_cast<char>(random() % 3 == 0 ? 0xff : random());
+      bytes[part.offset + (random() % part.size)] =
+          static_cast<char>(random() % 3 == 0 ? 0xff : random());
     }
     expect_answers(folder.write("mutant", bytes), code);
   }
@@ -75,7 +76,8 @@ TEST_F(Names, ACutFileCostsItsNamesAndOneWarning) {
   const std::string whole = must(read_file(program("bfd_pie")));
   const uint64_t offset = hot_code().offset;
   for (size_t size = 0; size < whole.size(); size += 499) {
-    const CodeFile file = code_file(root.write("cut" + std::to_string(size), whole.substr(0, size)));
+    const CodeFile file =
+        code_file(root.write("cut" + std::to_string(size), whole.substr(0, size)));
     EXPECT_THAT(describe(names.locate(file, offset)), StartsWith("cut"));
     EXPECT_THAT(names.function(file, offset + 1), StartsWith("cut"));
     EXPECT_THAT(names.take_warnings(), ElementsAre(HasSubstr(file.path))) << size;
@@ -110,7 +112,8 @@ TEST_F(Names, EnormousSectionsAreRefusedWithoutReadingThem) {
     std::string bytes = must(read_file(program("bfd_pie")));
     const auto* header = reinterpret_cast<const Elf64_Ehdr*>(bytes.data());
     const uint64_t offset = section_extent(program("bfd_pie"), section).offset;
-    for (Elf64_Shdr& entry : std::span(reinterpret_cast<Elf64_Shdr*>(&bytes[header->e_shoff]), header->e_shnum)) {
+    for (Elf64_Shdr& entry :
+         std::span(reinterpret_cast<Elf64_Shdr*>(&bytes[header->e_shoff]), header->e_shnum)) {
       if (entry.sh_offset == offset) entry.sh_size = uint64_t{48} << 30;
     }
     const std::string path = root.write("huge", bytes);
@@ -119,7 +122,8 @@ TEST_F(Names, EnormousSectionsAreRefusedWithoutReadingThem) {
     EXPECT_THAT(describe(full.locate(code_file(path), hot.offset)),
                 testing::MatchesRegex(section == ".symtab" ? "huge.0x.* hot.c:.*" : "hot_a"));
     EXPECT_THAT(full.take_warnings(),
-                ElementsAre(HasSubstr(section == ".symtab" ? "more than 2000000 symbols" : "exceeds 1024 MiB")));
+                ElementsAre(HasSubstr(section == ".symtab" ? "more than 2000000 symbols"
+                                                           : "exceeds 1024 MiB")));
     EXPECT_LT(full.memory(), kMiB);
   }
 }

@@ -41,14 +41,18 @@ Result<Fd> reopen_for_reading(const Fd& place, const std::string& path) {
 
 }  // namespace
 
-Result<Fd> open_regular_in_root(int root, const std::string& path) {
+Result<Fd> find_in_root(int root, const std::string& path) {
   open_how how{.flags = O_PATH | O_CLOEXEC, .resolve = RESOLVE_IN_ROOT | RESOLVE_NO_MAGICLINKS};
   // A rename or mount anywhere during a lookup through ".." makes the kernel ask for a new try.
   for (int tries_left = 8;; --tries_left) {
-    const Fd place(static_cast<int>(syscall(SYS_openat2, root, path.c_str(), &how, sizeof how)));
-    if (place.valid()) return reopen_for_reading(place, path);
+    Fd place(static_cast<int>(syscall(SYS_openat2, root, path.c_str(), &how, sizeof how)));
+    if (place.valid()) return place;
     if (errno != EAGAIN || tries_left == 0) return system_failure("cannot open " + path);
   }
+}
+
+Result<Fd> open_regular_in_root(int root, const std::string& path) {
+  return reopen_for_reading(TRY(find_in_root(root, path)), path);
 }
 
 Result<Fd> open_regular(const std::string& path) {

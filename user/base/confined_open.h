@@ -8,7 +8,11 @@
 // Opens paths that a profiled program chose, although we are root.
 namespace bpfsamp {
 
-// Opens `path` for reading as if `root` were "/": neither links nor ".." lead out of it.
+// An O_PATH descriptor of whatever `path` is, as if `root` were "/": neither links nor ".." lead
+// out of it.
+[[nodiscard]] Result<Fd> find_in_root(int root, const std::string& path);
+
+// Opens `path` for reading in the same way.
 // Anything but a regular file is refused before it is opened, since opening a FIFO blocks and
 // opening a device acts on it.
 [[nodiscard]] Result<Fd> open_regular_in_root(int root, const std::string& path);

@@ -11,9 +11,6 @@
 
 namespace bpfsamp::symbols {
 
-// In hexadecimal; empty unless the descriptor is an ELF file that has one.
-[[nodiscard]] std::string build_id_of(int fd);
-
 // Something that holds code in a profiled process. Immutable, so threads may share it.
 struct CodeFile {
   enum class Kind {
@@ -32,7 +29,17 @@ struct CodeFile {
   uid_t owner = 0;      // kAnonymous: the process's user.
   // kElf: as it was when opened. A file that is rewritten in place no longer names that code.
   FileStamp stamp = FileStamp::of(fd.get());
-  std::string build_id = build_id_of(fd.get());
+
+  // What may be gone by the time that names are wanted. It is taken from the members above.
+  struct Early {
+    std::string build_id;
+    // The mounts below a container's root vanish with its last process.
+    Fd linked_debug_file;  // kElf: not yet verified.
+    Fd tmp_folder;         // kAnonymous.
+
+    [[nodiscard]] static Early of(const CodeFile& file);
+  };
+  Early early = Early::of(*this);
 };
 
 }  // namespace bpfsamp::symbols

@@ -55,6 +55,15 @@ std::optional<DebugFile> find_by_build_id(const CodeFile& file, const std::strin
   return std::nullopt;
 }
 
+std::vector<std::string> linked_paths(const CodeFile& file, const DebugLink& link) {
+  if (!file.root) return {};
+  const std::string folder = folder_of(file.path);
+  std::vector<std::string> paths{folder + link.name, folder + ".debug/" + link.name,
+                                 kDebugFolder + folder + link.name};
+  std::erase(paths, file.path);
+  return paths;
+}
+
 bool has_checksum(const ElfFile& elf, std::string_view proof) {
   uint32_t expected = 0;
   if (proof.size() < sizeof expected || elf.size() > kMaxChecksummedBytes) return false;
@@ -75,17 +84,27 @@ std::optional<DebugFile> find_debug_file(const CodeFile& file, const ElfFile& el
   const std::string id = elf.build_id();
   if (std::optional<DebugFile> found = find_by_build_id(file, id)) return found;
   const std::optional<DebugLink> link = read_debug_link(elf, ".gnu_debuglink");
-  if (!link || !file.root) return std::nullopt;
-  const std::string folder = folder_of(file.path);
-  for (const std::string& place : {folder, folder + ".debug/", kDebugFolder + folder}) {
-    if (place + link->name == file.path) continue;
-    std::optional<DebugFile> found = open_candidate(*file.root, place + link->name);
-    if (!found) continue;
-    if (id.empty() ? has_checksum(found->elf, link->proof) : found->elf.build_id() == id) {
-      return found;
-    }
+  if (!link) return std::nullopt;
+  const auto matches = [&](const ElfFile& candidate) {
+    return id.empty() ? has_checksum(candidate, link->proof) : candidate.build_id() == id;
+  };
+  for (const std::string& path : linked_paths(file, *link)) {
+    std::optional<DebugFile> found = open_candidate(*file.root, path);
+    if (found && matches(found->elf)) return found;
   }
+  Result<ElfFile> held =
+      ElfFile::adopt(Fd(fcntl(file.early.linked_debug_file.get(), F_DUPFD_CLOEXEC, 0)));
+  if (held && matches(*held)) return DebugFile{std::move(*held), file.path};
   return std::nullopt;
+}
+
+Fd open_linked_debug_file(const CodeFile& file, const ElfFile& elf) {
+  const std::optional<DebugLink> link = read_debug_link(elf, ".gnu_debuglink");
+  if (!link) return {};
+  for (const std::string& path : linked_paths(file, *link)) {
+    if (Result<Fd> fd = open_regular_in_root(file.root->get(), path)) return std::move(*fd);
+  }
+  return {};
 }
 
 std::string supplement_id(const ElfFile& elf) {

@@ -19,6 +19,9 @@ struct DebugFile {
 // the process's root. A candidate must have the same build ID or else the debuglink's checksum.
 [[nodiscard]] std::optional<DebugFile> find_debug_file(const CodeFile& file, const ElfFile& elf);
 
+// The first file in the places that the debuglink names, unverified; or an invalid descriptor.
+[[nodiscard]] Fd open_linked_debug_file(const CodeFile& file, const ElfFile& elf);
+
 // The build ID of the supplement that dwz made for several files to share; empty if the DWARF of
 // `elf` needs none.
 [[nodiscard]] std::string supplement_id(const ElfFile& elf);

@@ -19,6 +19,10 @@ constexpr DwarfLimits kFullDwarf{1024 * kMiB, 1024 * kMiB, 1024 * kMiB, 8 * kMiB
 
 bool is_vdso(const CodeFile& file) { return file.path == "[vdso]"; }
 
+std::string nameless(const CodeFile& file, uint64_t offset) {
+  return fmt::format("{}+{:#x}", file.path.substr(file.path.rfind('/') + 1), offset);
+}
+
 bool has_dwarf(const ElfFile& elf) {
   return elf.section(".debug_info") != nullptr || elf.section(".zdebug_info") != nullptr;
 }
@@ -29,7 +33,7 @@ Status ElfFileNames::read_names(const CodeFile& file) {
   const ElfFile elf = TRY(ElfFile::open(file.fd.get()));
   const std::string id = elf.build_id();
   // The same build ID shows that the file was only touched, stripped or copied over again.
-  if (stamp_ != file.stamp && (id.empty() || id != file.build_id)) {
+  if (stamp_ != file.stamp && (id.empty() || id != file.early.build_id)) {
     return failure("it was overwritten after it had been loaded");
   }
   layout_ = elf.layout();
@@ -95,7 +99,7 @@ std::string ElfFileNames::variable(const CodeFile& file, uint64_t image_offset) 
 Location ElfFileNames::locate(const CodeFile& file, uint64_t offset, size_t room) {
   std::unique_lock names_lock(names_mutex_);
   std::string name = name_at(file, offset);
-  Location location{file.path, file.build_id, offset};
+  Location location{file.path, file.early.build_id, offset};
   const std::optional<uint64_t> address = names_ ? layout_.address_of(offset) : std::nullopt;
   if (address && names_->go()) location.frames = names_->go()->frames(*address);
   names_lock.unlock();

@@ -19,10 +19,6 @@ class FileNames {
   [[nodiscard]] virtual std::string variable(const CodeFile& file, uint64_t image_offset) = 0;
   // Never waits for another call.
   [[nodiscard]] virtual size_t memory() const = 0;
-
- protected:
-  // "file+0xoffset"
-  [[nodiscard]] static std::string nameless(const CodeFile& file, uint64_t offset);
 };
 
 }  // namespace bpfsamp::symbols

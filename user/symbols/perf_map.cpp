@@ -130,12 +130,12 @@ std::optional<PerfMap::Entry> PerfMap::parse_line(std::string_view line) {
   return Entry{*start, *start + *size, line};
 }
 
-Result<Fd> PerfMap::open_file(int root, pid_t inner_pid, uid_t owner) {
-  const std::string path = fmt::format("/tmp/perf-{}.map", inner_pid);
-  Fd file = TRY(open_regular_in_root(root, path));
+Result<Fd> PerfMap::open_file(int tmp_folder, pid_t inner_pid, uid_t owner) {
+  const std::string path = fmt::format("perf-{}.map", inner_pid);
+  Fd file = TRY(open_regular_in_root(tmp_folder, path));
   struct stat status{};
   if (fstat(file.get(), &status) != 0 || (status.st_uid != owner && status.st_uid != 0)) {
-    return failure(fmt::format("{} belongs to user {}, but the process to user {}", path,
+    return failure(fmt::format("/tmp/{} belongs to user {}, but the process to user {}", path,
                                status.st_uid, owner));
   }
   return file;

@@ -25,7 +25,7 @@ class PerfMap {
   [[nodiscard]] static std::optional<Entry> parse_line(std::string_view line);
 
   // Fails unless the file belongs to `owner` or to root: anyone can write to /tmp.
-  [[nodiscard]] static Result<Fd> open_file(int root, pid_t inner_pid, uid_t owner);
+  [[nodiscard]] static Result<Fd> open_file(int tmp_folder, pid_t inner_pid, uid_t owner);
 
   explicit PerfMap(Fd file);
   ~PerfMap();

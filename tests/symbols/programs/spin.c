@@ -52,7 +52,8 @@ static void run_generated_code(void) {
 #else
   const unsigned char code[] = {0x48, 0xff, 0xcf, 0x75, 0xfb, 0xc3};
 #endif
-  char* page = mmap(NULL, 4096, PROT_READ | PROT_WRITE | PROT_EXEC, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+  char* page =
+      mmap(NULL, 4096, PROT_READ | PROT_WRITE | PROT_EXEC, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
   memcpy(page, code, sizeof code);
   __builtin___clear_cache(page, page + sizeof code);
   char path[64];
