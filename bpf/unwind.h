@@ -149,8 +149,9 @@ static long walk_frames(__u32 round, struct walk_call* call) {
   const struct caches* cache = call->cache;
   if (lane->walk.next_word >= lane->walk.last_word) return stop(lane, WALK_TOO_DEEP);
   if (general_step(lane, cache, round) == STEP_STOP) return STEP_STOP;
-  if (lane->walk.next_word + FRAMES_PER_CALL <= lane->walk.last_word) quick_steps(lane);
-  return STEP_ON;
+  if (lane->walk.blind || lane->walk.next_word + FRAMES_PER_CALL >= lane->walk.last_word)
+    return STEP_ON;
+  return quick_steps(lane) ? stop(lane, WALK_COMPLETE) : STEP_ON;
 }
 
 // Goes on from lane->walk's registers. Global, so that the verifier checks it only once.
@@ -163,6 +164,7 @@ __noinline int walk_user_stack(__u32 lane_index) {
   const __u64 first_pc = walk->pc, first_sp = walk->sp, first_fp = walk->fp;
   __u32 first_guess = 0;
   walk->last_word = first_word + MAX_USER_FRAMES;
+  walk->salt = hash_add(lane->record.stamp, (__u64)walk->space << 32 | walk->space_version);
   walk->window_size = 0;
   walk->blind = false;
   walk->ask = false;

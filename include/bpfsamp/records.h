@@ -112,7 +112,8 @@ struct walk_state {
   __u64 fp;
   __u64 link;
   __u64 stack_top;  // Nothing above it is of use; ~0 if unknown.
-  __u64 last_top;   // Where the last whole walk ended, or 0.
+  __u64 salt;
+  __u64 last_top;  // Where the last whole walk ended, or 0.
   __u64 window_start;
   __u64 window_size;
   __u64 mapping_start;
@@ -130,12 +131,15 @@ struct walk_state {
 
 // A plain unwind rule for one return address. The offsets count from sp, or from fp.
 struct call_site {
+  __u64 tag;  // Its run-time address, salted with the address space.
   __u64 code;
   __u16 to_cfa;
   __u16 to_return;
   __u16 to_fp;
-  __u8 by_fp;
-  __u8 saves_fp;
+  __u16 reach;  // The higher of those two.
+  __u16 by_fp;
+  __u16 saves_fp;
+  __u32 is_root;
 };
 
 enum {
