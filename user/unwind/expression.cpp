@@ -48,7 +48,7 @@ class Machine {
       : registers_(registers), cfa_(cfa), stack_(stack) {}
 
   std::optional<uint64_t> run(const Expression& expression) {
-    auto next = expression.begin();
+    const Operation* next = expression.begin();
     for (int steps = 0; next != expression.end(); ++steps) {
       const Operation& op = *next++;
       if (op.atom != DW_OP_skip && op.atom != DW_OP_bra) {
@@ -146,6 +146,11 @@ std::optional<uint64_t> StackCopy::read(uint64_t at, size_t size) {
 
 std::optional<uint64_t> evaluate(const Expression& expression, const Registers& registers,
                                  uint64_t cfa, StackCopy& stack) {
+  // Nearly all are "saved at an offset from the CFA".
+  if (expression.size() == 3 && expression[0].atom == DW_OP_call_frame_cfa &&
+      expression[1].atom == DW_OP_plus_uconst && expression[2].atom == DW_OP_deref) {
+    return stack.read(cfa + expression[1].first);
+  }
   return Machine(registers, cfa, stack).run(expression);
 }
 

@@ -4,7 +4,8 @@
 #include <cstdint>
 #include <optional>
 #include <span>
-#include <vector>
+
+#include <absl/container/inlined_vector.h>
 
 #include "unwind/registers.h"
 
@@ -23,7 +24,7 @@ struct Operation {
     return Hash::combine(std::move(hash), op.atom, op.first, op.second);
   }
 };
-using Expression = std::vector<Operation>;
+using Expression = absl::InlinedVector<Operation, 3>;
 
 struct StackPiece {
   uint64_t address = 0;

@@ -132,8 +132,7 @@ RecipeSpan FileRecipes::at(const symbols::CodeFile& file, uint64_t offset) {
     const uint64_t address = segment.p_vaddr + within;
     if (address > kEverywhere - RULE_BLOCK_BYTES) break;
     RecipeSpan span = at_address(file, *elf_, address);
-    span.end = offset + std::min({span.end - address, segment.p_filesz - within,
-                                  uint64_t{RULE_BLOCK_BYTES}});
+    span.end = offset + std::min(span.end - address, segment.p_filesz - within);
     return span;
   }
   return {.end = offset + 1};

@@ -48,7 +48,6 @@ std::string wrap_in_elf(const FrameEntry& entry) {
 Expression to_expression(std::span<const Dwarf_Op> ops, bool is_place) {
   if (ops.size() > kMaxOperations) return {};
   Expression expression;
-  expression.reserve(ops.size() + 1);
   for (const Dwarf_Op& op : ops) {
     if (op.atom == DW_OP_stack_value) {
       is_place = false;
@@ -94,6 +93,7 @@ Recipe to_recipe(Dwarf_Frame* frame, int return_column, bool is_signal) {
   Recipe recipe{is_signal ? Recipe::Kind::kSignal : Recipe::Kind::kTable,
                 to_expression({ops, count}, false), std::move(returns.value)};
 
+  recipe.saved.reserve(6);
   const auto note = [&](unsigned number) {
     Expression value = rule_of(frame, static_cast<int>(number)).value;
     const bool is_cfa = value.size() == 1 && value[0].atom == DW_OP_call_frame_cfa;

@@ -96,6 +96,13 @@ struct Unwinder::State {
   absl::flat_hash_map<uint64_t, std::pair<uint32_t, uint32_t>> blocks;  // To first row and count.
   std::map<uint32_t, FileRecipes> files;
   std::vector<RuleRow> answer;
+  // The body of a function spans many blocks with one recipe.
+  struct {
+    uint32_t file;
+    uint64_t start;
+    uint64_t end;
+    const Interned* recipe;
+  } last{};
 
   const Interned* intern(Recipe recipe) {
     const auto [found, is_new] = recipes.try_emplace(std::move(recipe));
@@ -108,12 +115,15 @@ struct Unwinder::State {
     FileRecipes& source = files.try_emplace(file.id, file).first->second;
     const size_t first = rows.size();
     for (uint64_t at = offset; at < offset + RULE_BLOCK_BYTES;) {
-      RecipeSpan span = source.at(file, at);
-      const Interned* recipe = intern(std::move(span.recipe));
+      if (last.file != file.id || at < last.start || at >= last.end) {
+        RecipeSpan span = source.at(file, at);
+        last = {file.id, at, std::max(span.end, at + 1), intern(std::move(span.recipe))};
+      }
+      const Interned* recipe = last.recipe;
       if (rows.size() == first || rows.back().recipe != recipe) {
         rows.push_back({static_cast<uint32_t>(at - offset), recipe});
       }
-      at = std::max(span.end, at + 1);
+      at = last.end;
     }
   }
 
@@ -127,6 +137,7 @@ struct Unwinder::State {
         blocks.clear();
         rows.clear();
         recipes.clear();
+        last = {};
       }
       const auto first = static_cast<uint32_t>(rows.size());
       read_block(file, offset);
