@@ -2,7 +2,9 @@
 #include <fmt/core.h>
 #include <gtest/gtest.h>
 
+#include "base/arch.h"
 #include "stacks/stack_checks.h"
+#include "support/cgroup.h"
 #include "support/paths.h"
 
 namespace bpfsamp::test {
@@ -104,6 +106,50 @@ TEST_F(MappedFiles, DebugFrameInASeparateFile) {
                   dir_.path()));
   expect_stacks(sample_stacks({"--", program, "plain", "200"}), "*;spin_?",
                 "_start;*;main;plain;spin_a");
+}
+
+TEST_F(MappedFiles, InACgroupOldAndNewProcessesAlike) {
+  if (!can_make_cgroups()) GTEST_SKIP() << "needs cgroup v2";
+  const TestCgroup cgroup;
+  const Child old(cgroup.inside({variant('a'), "later", "200", go_}));
+  await_ready(old);
+  Arguments scope{"--cgroup", cgroup.path(), "--"};
+  const Arguments command = cgroup.inside(
+      {"sh", "-c",
+       fmt::format("touch {}; for i in $(seq 20); do {} plain 20; done", go_, variant('b'))});
+  scope.insert(scope.end(), command.begin(), command.end());
+  const ReportEvent event = sample_stacks(scope);
+  expect_stacks(event, "*;spin_a", "_start;*;main;later;plain;spin_a");
+  expect_stacks(event, "*;spin_b", "_start;*;main;plain;spin_b");
+}
+
+TEST_F(MappedFiles, AMillionFunctionsWithoutAnIndex) {
+  if (kHostArch != Arch::kX86) GTEST_SKIP() << "the assembly is for x86-64";
+  // Each falls through to the next. The assembler is far quicker with entries that are spelled out.
+  const std::string functions = dir_.write("many.s", R"(
+    .globl many; .type many, @function
+    many: .fill 8000000, 1, 0x90; ret; .size many, . - many
+    .section .note.GNU-stack, "", @progbits
+    .section .eh_frame, "a", @progbits
+    .long 20, 0; .byte 1, 'z', 'R', 0, 1, 0x78, 16, 1, 0x1b, 0x0c, 7, 8, 0x90, 1, 0, 0
+    .set n, 0
+    .rept 1000000
+    .long 16, 28 + 20 * n, .Lmany + 8 * n - ., 8, 0
+    .set n, n + 1
+    .endr
+    .set .Lmany, many
+  )");
+  const std::string main = dir_.write("main.c", R"(
+    #include <time.h>
+    void many(void);
+    int main(void) { while (clock() < CLOCKS_PER_SEC) many(); }
+  )");
+  must_run(fmt::format("gcc -Wl,--no-eh-frame-hdr {} {} -o {}", main, functions, dir_ / "many"));
+  const Outcome outcome = run_bpfsamp({"run", "-e", "cpu-clock:u", "-F", "999", "--by", "stack",
+                                       "--format", "json", "--", dir_ / "many"});
+  ASSERT_EQ(outcome.status, 0) << outcome.err;
+  expect_stacks(parse_report(outcome.out).at(0), "*;many", "_start;*;main;many", 0.9);
+  EXPECT_LT(outcome.peak_rss_kib, 96 << 10);
 }
 
 TEST_F(MappedFiles, FiveHundredProcessesOfTwentyMilliseconds) {
