@@ -47,18 +47,14 @@ static __always_inline void remember_call_site(struct lane* lane, __u64 code,
   const bool saves_fp = rule->fp_slot != SLOT_UNSAVED;
   const __u32 to_return = rule->cfa_offset + rule->return_slot;
   const __u32 to_fp = saves_fp ? rule->cfa_offset + rule->fp_slot : to_return;
-  if (rule->kind - RULE_SP > RULE_GUESS - RULE_SP) return;
+  const bool by_fp = rule->kind == RULE_FP || rule->kind == RULE_GUESS;
+  if (by_fp ? to_fp != 0 || to_return != 8 : rule->kind != RULE_SP) return;
   if (rule->cfa_offset == 0 || ((__u32)rule->cfa_offset | to_return | to_fp) >= WINDOW_BYTES)
     return;
-  *call_site_of(lane, tag) = (struct call_site){tag,
-                                                code,
-                                                rule->cfa_offset,
-                                                to_return,
-                                                to_fp,
-                                                to_return > to_fp ? to_return : to_fp,
-                                                rule->kind / RULE_FP,
-                                                saves_fp,
-                                                false};
+  *call_site_of(lane, tag) =
+      (struct call_site){tag,       code,     rule->cfa_offset,
+                         to_return, to_fp,    to_return > to_fp ? to_return : to_fp,
+                         by_fp,     saves_fp, false};
 }
 
 // Goes on for as long as the call sites are known and the frames lie within the window.
@@ -77,18 +73,26 @@ static __always_inline bool quick_steps(struct lane* lane) {
     OPAQUE(site);
     if (site->tag != tag) break;
 
-    // Selects by masks, since frames of both kinds can alternate unpredictably.
-    __u64 base = sp ^ ((sp ^ fp) & -(__u64)site->by_fp);
-    OPAQUE(base);
-    if (base >= WINDOW_BYTES) break;
-    const char* frame = (const char*)lane + base;
-    OPAQUE(frame);
-    const __u64 caller = WINDOW_WORD(frame, site->to_return) & RETURN_ADDRESS_MASK;
-    if (base + site->reach >= FRESH(walk->window_size) || base < sp || caller == 0) break;
-
-    const __u64 saved_fp = WINDOW_WORD(frame, site->to_fp) - FRESH(walk->window_start);
-    fp ^= (fp ^ saved_fp) & -(__u64)site->saves_fp;
-    sp = base + site->to_cfa;
+    const char* frame = (const char*)lane;
+    __u64 caller;
+    if (site->by_fp) {
+      // Nothing here needs the site's offsets at once, so the CPU can run ahead of their loads.
+      if (fp >= WINDOW_BYTES) break;
+      frame += fp;
+      caller = WINDOW_WORD(frame, 8) & RETURN_ADDRESS_MASK;
+      if (fp + 8 >= FRESH(walk->window_size) || fp < sp || caller == 0) break;
+      sp = fp + site->to_cfa;
+      fp = WINDOW_WORD(frame, 0) - FRESH(walk->window_start);
+    } else {
+      if (sp >= WINDOW_BYTES) break;
+      frame += sp;
+      caller = WINDOW_WORD(frame, site->to_return) & RETURN_ADDRESS_MASK;
+      if (sp + site->reach >= FRESH(walk->window_size) || caller == 0) break;
+      // By a mask, since there is no telling which frames save it.
+      const __u64 saved_fp = WINDOW_WORD(frame, site->to_fp) - FRESH(walk->window_start);
+      fp ^= (fp ^ saved_fp) & -(__u64)site->saves_fp;
+      sp += site->to_cfa;
+    }
     pc = caller - 1;
     hash = hash_add(hash, site->code);
     store_frame(lane, site->code);
