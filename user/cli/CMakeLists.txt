@@ -10,6 +10,7 @@ bpfsamp_use_folder_sources(bpfsamp)
 set_target_properties(bpfsamp PROPERTIES RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR})
 target_link_libraries(bpfsamp PRIVATE
   bpfsamp_base
+  bpfsamp_doctor
   bpfsamp_events
   bpfsamp_output
   bpfsamp_sampler

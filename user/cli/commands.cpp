@@ -1,6 +1,7 @@
 #include "cli/commands.h"
 
 #include "cli/complete_command.h"
+#include "cli/doctor_command.h"
 #include "cli/list_command.h"
 #include "cli/manual_command.h"
 #include "cli/report_command.h"
@@ -19,6 +20,7 @@ std::vector<Command> all_commands() {
   commands.push_back(report_command());
   commands.push_back(list_command());
   commands.push_back(resolve_command());
+  commands.push_back(doctor_command());
   commands.push_back(complete_command());
   commands.push_back(manual_command());
   return commands;

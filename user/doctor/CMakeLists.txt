@@ -1,0 +1,1 @@
+bpfsamp_stage(doctor bpfsamp_sampler)
