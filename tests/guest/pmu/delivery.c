@@ -52,7 +52,6 @@ static void fill_memory(const struct perf_event* event, const struct script_reco
                         struct perf_sample_data* data) {
   const u64 wanted = event->attr.sample_type;
   const bool ibs = event->hw.config == ROLE_IBS;
-  const bool golden_cove = event->hw.flags & EVENT_GOLDEN_COVE;
   const u64 needs_addr =
       PERF_SAMPLE_ADDR | (ibs ? 0 : PERF_SAMPLE_PHYS_ADDR | PERF_SAMPLE_DATA_PAGE_SIZE);
 
@@ -79,8 +78,10 @@ static void fill_memory(const struct perf_event* event, const struct script_reco
     return;
   }
   data->weight.var1_dw = record->latency;
-  if (ibs || golden_cove) data->weight.var2_w = record->insn_latency;
-  if (!ibs && HAS_RETIRE_LATENCY) data->weight.var3_w = record->retire_latency;
+  if (ibs || (event->hw.flags & EVENT_INSN_LATENCY)) data->weight.var2_w = record->insn_latency;
+  if (HAS_RETIRE_LATENCY && (event->hw.flags & EVENT_RETIRE_LATENCY)) {
+ data->weight.var3_w = record->retire_latency;
+}
 }
 
 static void fill_pebs_registers(const struct perf_event* event, const struct script_record* record,
@@ -144,10 +145,11 @@ static void sample(struct perf_event* event, const struct pending* now) {
 }
 
 static int handle_nmi(unsigned int type, struct pt_regs* regs) {
-  const struct pending* now = this_cpu_read(pending);
+  struct pending* now = this_cpu_read(pending);
   int i;
 
   if (!now) return NMI_DONE;
+  if (now->record->in_kernel) now->interrupted = regs;
   for (i = 0; i < MAX_COUNTERS; i++) {
     struct perf_event* event = this_cpu_ptr(&scripted_counters)->events[i];
 

@@ -41,9 +41,11 @@ enum placement { ALL_CPUS, FIRST_CPU, OTHER_CPUS };
 struct unit {
   const char* model;
   const char* name;
+  const char* pmu_name;
   enum placement placement;
   bool ibs;
-  bool golden_cove;
+  bool needs_aux;
+  int flags;
   u64 loads;
   u64 stores;
   struct text_file events[MAX_FILES];
@@ -56,21 +58,21 @@ struct unit {
 };
 
 #define COMMON_EVENTS {"cpu-cycles", "event=0x3c"}, {"instructions", "event=0xc0"}
-#define GOLDEN_COVE                                         \
-  .golden_cove = true, .loads = 0x01cd, .stores = 0x02cd,   \
-  .events = {COMMON_EVENTS,                                 \
-             {"mem-loads", "event=0xcd,umask=0x1,ldlat=3"}, \
-             {"mem-stores", "event=0xcd,umask=0x2"},        \
-             {"mem-loads-aux", "event=0x03,umask=0x82"}}
+#define LOADS_EVENT {"mem-loads", "event=0xcd,umask=0x1,ldlat=3"}
+#define STORES_EVENT {"mem-stores", "event=0xcd,umask=0x2"}
+#define GOLDEN_COVE                                                                 \
+  .needs_aux = true, .flags = EVENT_INSN_LATENCY, .loads = 0x01cd, .stores = 0x02cd, \
+  .events = {COMMON_EVENTS, LOADS_EVENT, STORES_EVENT, {"mem-loads-aux", "event=0x03,umask=0x82"}}
 
 static struct unit units[] = {
-    {"icelake", "cpu", .loads = 0x01cd, .stores = 0x82d0,
-     .events = {COMMON_EVENTS,
-                {"mem-loads", "event=0xcd,umask=0x1,ldlat=3"},
-                {"mem-stores", "event=0xd0,umask=0x82"}}},
-    {"sapphire", "cpu", GOLDEN_COVE},
-    {"hybrid", "cpu_core", FIRST_CPU, GOLDEN_COVE},
-    {"hybrid", "cpu_atom", OTHER_CPUS, .loads = 0x05d0, .stores = 0x06d0,
+    {"icelake", "cpu", "icelake", .loads = 0x01cd, .stores = 0x82d0,
+     .events = {COMMON_EVENTS, LOADS_EVENT, {"mem-stores", "event=0xd0,umask=0x82"}}},
+    {"sapphire", "cpu", "sapphire_rapids", GOLDEN_COVE},
+    {"granite", "cpu", "granite_rapids", .flags = EVENT_INSN_LATENCY | EVENT_RETIRE_LATENCY,
+     .loads = 0x01cd, .stores = 0x02cd, .events = {COMMON_EVENTS, LOADS_EVENT, STORES_EVENT}},
+    {"hybrid", "cpu_core", "alderlake_hybrid", FIRST_CPU, GOLDEN_COVE},
+    {"hybrid", "cpu_atom", "alderlake_hybrid", OTHER_CPUS, .flags = EVENT_INSN_LATENCY,
+     .loads = 0x05d0, .stores = 0x06d0,
      .events = {COMMON_EVENTS,
                 {"mem-loads", "event=0xd0,umask=0x5,ldlat=3"},
                 {"mem-stores", "event=0xd0,umask=0x6"}}},
@@ -78,10 +80,9 @@ static struct unit units[] = {
 };
 
 static const struct text_file intel_format[MAX_FILES] = {
-    {"event", "config:0-7"},        {"umask", "config:8-15"},  {"edge", "config:18"},
-    {"inv", "config:23"},           {"cmask", "config:24-31"}, {"ldlat", "config1:0-15"},
-    {"offcore_rsp", "config1:0-63"}};
-static const struct text_file intel_caps[MAX_FILES] = {{"max_precise", "3"}};
+    {"event", "config:0-7"}, {"umask", "config:8-15"},  {"edge", "config:18"},
+    {"inv", "config:23"},    {"cmask", "config:24-31"}, {"ldlat", "config1:0-15"},
+    {"in_tx", "config:32"},  {"offcore_rsp", "config1:0-63"}};
 static const struct text_file ibs_format[MAX_FILES] = {{"cnt_ctl", "config:19"}};
 
 static struct unit* unit_of(struct pmu* pmu) { return container_of(pmu, struct unit, pmu); }
@@ -133,8 +134,8 @@ static int init_intel(const struct unit* unit, struct perf_event* event) {
                : code == unit->stores ? ROLE_STORES
                : code == AUX_EVENT    ? ROLE_AUX
                                       : ROLE_ANY;
-  hw->flags = unit->golden_cove ? EVENT_GOLDEN_COVE : 0;
-  if (unit->golden_cove && hw->config == ROLE_LOADS) {
+  hw->flags = unit->flags;
+  if (unit->needs_aux && hw->config == ROLE_LOADS) {
     if ((attr->sample_type & PERF_SAMPLE_DATA_SRC) && !group_has_aux(event)) return -ENODATA;
     if (attr->precise_ip == 3) return -EINVAL;  // That needs counter 0, which cannot count loads.
   }
@@ -229,9 +230,11 @@ static int register_unit(struct unit* unit) {
     if (ONE_HARDWARE_CONTEXT) pmu->task_ctx_nr = perf_invalid_context;
     add_folder(unit, "format", ibs_format);
   } else {
+    const struct text_file caps[MAX_FILES] = {{"max_precise", "3"}, {"pmu_name", unit->pmu_name}};
+
     pmu->capabilities = PERF_PMU_CAP_EXTENDED_REGS;
     add_folder(unit, "format", intel_format);
-    add_folder(unit, "caps", intel_caps);
+    add_folder(unit, "caps", caps);
     add_folder(unit, "events", unit->events);
   }
   if (unit->placement != ALL_CPUS) {
@@ -245,12 +248,15 @@ static int register_unit(struct unit* unit) {
     add_folder(unit, NULL, cpus);
     pmu->capabilities |= PERF_PMU_CAP_EXTENDED_HW_TYPE;
 #if ONE_HARDWARE_CONTEXT
-    pmu->capabilities |= PERF_PMU_CAP_HETEROGENEOUS_CPUS;
     pmu->filter_match = may_run_here;
 #else
     pmu->filter = must_skip_cpu;
 #endif
   }
+#if ONE_HARDWARE_CONTEXT
+  // Without it, only the first hardware PMU since the boot may follow tasks.
+  pmu->capabilities |= PERF_PMU_CAP_HETEROGENEOUS_CPUS;
+#endif
   return perf_pmu_register(pmu, unit->name, first_core_pmu ? PERF_TYPE_RAW : -1);
 }
 

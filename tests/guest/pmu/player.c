@@ -96,6 +96,15 @@ static int player_release(struct inode* inode, struct file* file) {
   return 0;
 }
 
+// Gives a timer-driven sampler some module code to name.
+static noinline int spin_in_module(const char* rounds, const struct kernel_param* unused) {
+  volatile unsigned long left = simple_strtoul(rounds, NULL, 10);
+
+  while (left) left--;
+  return 0;
+}
+module_param_call(spin, spin_in_module, NULL, NULL, 0200);
+
 static const struct file_operations operations = {.owner = THIS_MODULE,
                                                   .open = player_open,
                                                   .mmap = player_mmap,

@@ -25,6 +25,7 @@ struct script_record {
   __u64 has;
   __u64 times;
   __u64 inexact;
+  __u64 in_kernel;  // The interrupt arrives in the timer's handler, and not in the task.
   __u64 ip;
   __u64 addr;
   __u64 phys_addr;

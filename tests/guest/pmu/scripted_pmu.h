@@ -13,7 +13,7 @@ enum { MAX_COUNTERS = 8 };
 enum event_role { ROLE_ANY, ROLE_LOADS, ROLE_STORES, ROLE_AUX, ROLE_IBS };
 
 // Kept in hw_perf_event::flags.
-enum { EVENT_LARGE_PEBS = 1 << 0, EVENT_GOLDEN_COVE = 1 << 1 };
+enum { EVENT_LARGE_PEBS = 1 << 0, EVENT_INSN_LATENCY = 1 << 1, EVENT_RETIRE_LATENCY = 1 << 2 };
 
 // The events that are on a CPU's counters.
 struct counters {

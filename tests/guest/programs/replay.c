@@ -2,7 +2,7 @@
 //   replay [-c CPU] [-r ROUNDS] [-b BURST] SCRIPT
 // A line is one record, made of NAME=VALUE words:
 //   op=load|store|other  times=N  ip  addr  phys_addr  latency  insn_latency  retire_latency
-//   data_src  txn  inexact=1  ax ... r15 (not sp)  xmm0.0 ... xmm15.1
+//   data_src  txn  inexact=1  in_kernel=1  ax ... r15 (not sp)  xmm0.0 ... xmm15.1
 // A value is a number, or PLACE or PLACE+NUMBER. The places are this program's exported names,
 // `heap`, `stack`, and `file` (a mapping of /etc/programs). The default ip is load_a.
 // Prints on stderr how many records were played, and how many reached the overflow path.
@@ -63,7 +63,7 @@ static __u64* field_of(struct script_record* record, const char* name) {
                 FIELD(retire_latency, 0),
                 FIELD(txn, 0),
                 FIELD(times, 0),
-                FIELD(inexact, 0)};
+                FIELD(in_kernel, 0), FIELD(inexact, 0)};
   for (size_t i = 0; i < COUNT(fields); i++) {
     if (strcmp(name, fields[i].name) != 0) continue;
     record->has |= fields[i].has;

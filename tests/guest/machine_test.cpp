@@ -1,0 +1,128 @@
+// What may only be tried on a machine of one's own, and each kind of program on older verifiers.
+#include <fmt/format.h>
+
+#include "guest/in_guest.h"
+#include "support/paths.h"
+
+namespace bpfsamp::test {
+namespace {
+
+using testing::HasSubstr;
+
+constexpr const char* kSpinStack = "_start;*;main;outer;inner";
+
+std::string set_online(int cpu, bool online) {
+  return fmt::format("echo {:d} >/sys/devices/system/cpu/cpu{}/online", online, cpu);
+}
+
+TEST_P(InGuest, TheWholeMachineIsSampledAroundAnOfflineCpu) {
+  change(set_online(1, false), set_online(1, true));
+  change("taskset -c 2 workload spin 1000000 & echo $! >other", "kill $(cat other)");
+  const GuestResult result = sample(R"(-F 199 -d 1s --filter '!(comm ~ "bpfsamp*")' --by comm,cpu,stack)");
+  EXPECT_EQ(result.name, "cpu-clock");
+  EXPECT_GT(result.by({"comm", "cpu"})["workload 2"], 0);
+  EXPECT_GT(result.with_stack(kSpinStack), 0) << result.json;
+}
+
+// Plays until the sampler has noticed the CPU, and then a known number of marked records.
+TEST_P(InGuest, ACpuThatComesOrReturnsIsSampled) {
+  script("sapphire", "latency=70 data_src=0x10268100142 times=25\n");
+  guest().write("probe", "latency=99\n");
+  change(set_online(2, false), set_online(1, true) + ';' + set_online(2, true));
+  guest().write("cycle", fmt::format(R"(
+      replay -c 1 script
+      {}; {}; {}
+      for cpu in 1 2; do
+        for try in $(seq 100); do
+          replay -c $cpu probe 2>&1 | grep -q overflows=1 && break
+          sleep 0.1
+        done
+        taskset -c $cpu replay script
+      done)",
+                                     set_online(1, false), set_online(1, true), set_online(2, true)));
+  for (const std::string scope : {"-a", ""}) {
+    sh(set_online(2, false));
+    EXPECT_EQ(sample(scope + " -e mem-loads --filter 'latency == 70' --by cpu,sym,mem.level -- sh cycle")
+                  .by({"cpu", "sym", "mem.level"}),
+              (Tally{{"1 load_a L1", 50}, {"2 load_a L1", 25}}))
+        << scope;
+  }
+}
+
+TEST_P(InGuest, HiddenKernelAddressesCostOnlyTheKernelsNames) {
+  change("echo 2 >/proc/sys/kernel/kptr_restrict", "echo 0 >/proc/sys/kernel/kptr_restrict");
+  const GuestResult result =
+      sample("-e cpu-clock -F 499 -- sh -c 'workload spin 200; workload syscalls 200000'");
+  EXPECT_GT(result.with_stack(kSpinStack), 0);
+  EXPECT_GT(result.with_stack("*;main;*getppid;*_\\[k]"), 0) << result.json;
+  EXPECT_THAT(result.text, HasSubstr("kptr_restrict"));
+  EXPECT_THAT(result.json, testing::Not(HasSubstr("ffffffff")));
+}
+
+TEST_P(InGuest, ModulesAndBpfProgramsLoadedLaterAreNamed) {
+  change("", "pmu none");
+  const GuestResult result =
+      sample("-e cpu-clock -F 499 -- sh -c 'pmu icelake spin=50000000; workload bpf 50'");
+  EXPECT_GT(result.with_stack("*init_module*;spin_in_module_\\[k]"), 0) << result.json;
+  EXPECT_GT(result.with_stack("*;main;*;bpf_prog_*_latecomer_\\[k]"), 0) << result.json;
+}
+
+TEST_P(InGuest, TracepointsCountEveryHit) {
+  const GuestResult result =
+      sample("-e syscalls:sys_enter_getppid -c 1 --by comm,stack -- workload syscalls 500");
+  EXPECT_EQ(result.with_stack("_start;*;main;*getppid*"), 500) << result.json;
+}
+
+TEST_P(InGuest, UprobesSeeArgumentsAndCallers) {
+  const GuestResult result =
+      sample(fmt::format("-e uprobe:{}:probed -c 1 --by arg0,stack -- workload calls 400",
+                         build_path("tests/guest/workload")));
+  EXPECT_EQ(result.by({"arg0"}), (Tally{{"0x7", 100}, {"0x2a", 300}}));
+  EXPECT_EQ(result.with_stack("_start;*;main;probed"), 400) << result.json;
+}
+
+// Also without tracefs. A software event must keep its period, and give the faulting address.
+TEST_P(InGuest, PageFaultsKeepTheirPeriod) {
+  change("umount /sys/kernel/tracing", "mount -t tracefs tracefs /sys/kernel/tracing");
+  const GuestResult result = sample(
+      R"(-e page-faults -c 10 --filter 'sym == "touch"' --by page -- taskset -c 0 workload faults 1000)");
+  EXPECT_EQ(result.by({"page"}).size(), 100);
+  EXPECT_EQ(result.by({}, "total"), (Tally{{"", 1000}}));
+}
+
+TEST_P(InGuest, ACgroupOfTheOldHierarchyHoldsOnlyItsOwnTasks) {
+  change("mkdir v1; mount -t cgroup -o perf_event none v1; mkdir v1/in v1/out",
+         "rmdir v1/in v1/out; umount v1; rmdir v1");
+  guest().write("both", "echo $$ >v1/out/cgroup.procs; workload faults 300\n"
+                        "echo $$ >v1/in/cgroup.procs; workload faults 200\n");
+  EXPECT_EQ(sample(R"(-e page-faults -c 1 --cgroup /tmp/v1/in --by sym -- sh both)").by({"sym"})["touch"],
+            200);
+}
+
+TEST_P(InGuest, DoctorNamesEachLimitAndItsFix) {
+  script("hybrid", "");  // Its events open, and stay silent without a script.
+  change("sysctl kernel.kptr_restrict=2 kernel.perf_event_max_sample_rate=500",
+         "sysctl kernel.kptr_restrict=0 kernel.perf_event_max_sample_rate=100000");
+  const std::string report = sh("bpfsamp doctor");
+  for (const char* expected :
+       {"ok +sampling", "ok +tracepoints", "ok +uprobes", "ok +PMU +cpu_core.*cpu_atom",
+        "limited +kernel names[^\n]*\n +fix: sysctl kernel.kptr_restrict=1",
+        "limited +sample rate +at most 500 Hz",
+        "limited +memory samples +mem-loads opens, but gave no sample"}) {
+    EXPECT_THAT(report, testing::ContainsRegex(expected));
+  }
+}
+
+// In a guest of its own, since nothing lifts a lockdown.
+TEST(Lockdown, IsNamedAsTheCause) {
+  Guest locked({.kernel = "6.1", .more = {"--append", "lockdown=confidentiality"}});
+  if (!locked.unavailable().empty()) GTEST_SKIP() << locked.unavailable();
+  const Outcome doctor =
+      locked.shell("mount -t securityfs none /sys/kernel/security; bpfsamp doctor");
+  EXPECT_EQ(doctor.status, 1);
+  EXPECT_THAT(doctor.out, testing::ContainsRegex("FAILED +lockdown +confidentiality"));
+  EXPECT_THAT(doctor.out, testing::ContainsRegex("FAILED +sampling"));
+}
+
+}  // namespace
+}  // namespace bpfsamp::test
