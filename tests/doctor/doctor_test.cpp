@@ -21,7 +21,8 @@ TEST(Doctor, AsksForPrivileges) {
   SKIP_UNLESS_SAMPLING();
   const Outcome outcome = run({"setpriv", "--bounding-set=-all", build_path("bpfsamp"), "doctor"});
   EXPECT_EQ(outcome.status, 1);
-  EXPECT_THAT(outcome.out, ContainsRegex("FAILED +privileges[^\n]*CAP_BPF[^\n]*\n +fix: run with sudo"));
+  EXPECT_THAT(outcome.out,
+              ContainsRegex("FAILED +privileges[^\n]*CAP_BPF[^\n]*\n +fix: run with sudo"));
   EXPECT_THAT(outcome.out, ContainsRegex("FAILED +sampling"));
 }
 
@@ -34,9 +35,9 @@ TEST(Doctor, NamesWhatTheSmallestSetOfCapabilitiesCosts) {
 
 TEST(Doctor, NamesMissingBtf) {
   SKIP_UNLESS_SAMPLING();
-  const Outcome outcome = run({"unshare", "-m", "sh", "-c",
-                               "mount -t tmpfs none /sys/kernel/btf && exec \"$0\" doctor",
-                               build_path("bpfsamp")});
+  const Outcome outcome =
+      run({"unshare", "-m", "sh", "-c", "mount -t tmpfs none /sys/kernel/btf && exec \"$0\" doctor",
+           build_path("bpfsamp")});
   EXPECT_EQ(outcome.status, 1);
   EXPECT_THAT(outcome.out, ContainsRegex("FAILED +BTF[^\n]*\n +fix: [^\n]*CONFIG_DEBUG_INFO_BTF"));
 }

@@ -85,8 +85,8 @@ TEST_P(InGuest, ARateAboveTheKernelsLimitIsLoweredWithAWarning) {
 
 TEST_P(InGuest, ALimitThatDropsDuringTheRunIsReported) {
   change("", std::string("echo 100000 >") + kMaxRate);
-  const GuestResult result = sample(
-      std::string("-e cpu-clock -F 999 --by comm -- sh -c 'echo 500 >") + kMaxRate + "'");
+  const GuestResult result =
+      sample(std::string("-e cpu-clock -F 999 --by comm -- sh -c 'echo 500 >") + kMaxRate + "'");
   EXPECT_THAT(result.text, HasSubstr("perf_event_max_sample_rate"));
 }
 

@@ -18,7 +18,8 @@ std::string set_online(int cpu, bool online) {
 TEST_P(InGuest, TheWholeMachineIsSampledAroundAnOfflineCpu) {
   change(set_online(1, false), set_online(1, true));
   change("taskset -c 2 workload spin 1000000 & echo $! >other", "kill $(cat other)");
-  const GuestResult result = sample(R"(-F 199 -d 1s --filter '!(comm ~ "bpfsamp*")' --by comm,cpu,stack)");
+  const GuestResult result =
+      sample(R"(-F 199 -d 1s --filter '!(comm ~ "bpfsamp*")' --by comm,cpu,stack)");
   EXPECT_EQ(result.name, "cpu-clock");
   EXPECT_GT(result.by({"comm", "cpu"})["workload 2"], 0);
   EXPECT_GT(result.with_stack(kSpinStack), 0) << result.json;
@@ -29,7 +30,8 @@ TEST_P(InGuest, ACpuThatComesOrReturnsIsSampled) {
   script("sapphire", "latency=70 data_src=0x10268100142 times=25\n");
   guest().write("probe", "latency=99\n");
   change(set_online(2, false), set_online(1, true) + ';' + set_online(2, true));
-  guest().write("cycle", fmt::format(R"(
+  guest().write("cycle",
+                fmt::format(R"(
       replay -c 1 script
       {}; {}; {}
       for cpu in 1 2; do
@@ -39,12 +41,13 @@ TEST_P(InGuest, ACpuThatComesOrReturnsIsSampled) {
         done
         taskset -c $cpu replay script
       done)",
-                                     set_online(1, false), set_online(1, true), set_online(2, true)));
+                            set_online(1, false), set_online(1, true), set_online(2, true)));
   for (const std::string scope : {"-a", ""}) {
     sh(set_online(2, false));
-    EXPECT_EQ(sample(scope + " -e mem-loads --filter 'latency == 70' --by cpu,sym,mem.level -- sh cycle")
-                  .by({"cpu", "sym", "mem.level"}),
-              (Tally{{"1 load_a L1", 50}, {"2 load_a L1", 25}}))
+    EXPECT_EQ(
+        sample(scope + " -e mem-loads --filter 'latency == 70' --by cpu,sym,mem.level -- sh cycle")
+            .by({"cpu", "sym", "mem.level"}),
+        (Tally{{"1 load_a L1", 50}, {"2 load_a L1", 25}}))
         << scope;
   }
 }
@@ -93,10 +96,12 @@ TEST_P(InGuest, PageFaultsKeepTheirPeriod) {
 TEST_P(InGuest, ACgroupOfTheOldHierarchyHoldsOnlyItsOwnTasks) {
   change("mkdir v1; mount -t cgroup -o perf_event none v1; mkdir v1/in v1/out",
          "rmdir v1/in v1/out; umount v1; rmdir v1");
-  guest().write("both", "echo $$ >v1/out/cgroup.procs; workload faults 300\n"
-                        "echo $$ >v1/in/cgroup.procs; workload faults 200\n");
-  EXPECT_EQ(sample(R"(-e page-faults -c 1 --cgroup /tmp/v1/in --by sym -- sh both)").by({"sym"})["touch"],
-            200);
+  guest().write("both",
+                "echo $$ >v1/out/cgroup.procs; workload faults 300\n"
+                "echo $$ >v1/in/cgroup.procs; workload faults 200\n");
+  EXPECT_EQ(
+      sample(R"(-e page-faults -c 1 --cgroup /tmp/v1/in --by sym -- sh both)").by({"sym"})["touch"],
+      200);
 }
 
 TEST_P(InGuest, DoctorNamesEachLimitAndItsFix) {

@@ -49,9 +49,10 @@ TEST_P(InGuest, EveryFieldOfEveryRecordArrives) {
     const uint64_t latency = 1000 + random() % 100000;
     const uint64_t instruction = 1 + random() % 0xffff;
     const bool inexact = i % 5 == 0;
-    records += fmt::format("ip={} latency={} insn_latency={} inexact={:d} times={}\n",
-                           ip, latency, instruction, inexact, 1 + i % 3);
-    key += fmt::format("{:#x} {} {} {:d} 1009", ip + (inexact ? 4 : 0), latency, instruction, !inexact);
+    records += fmt::format("ip={} latency={} insn_latency={} inexact={:d} times={}\n", ip, latency,
+                           instruction, inexact, 1 + i % 3);
+    key += fmt::format("{:#x} {} {} {:d} 1009", ip + (inexact ? 4 : 0), latency, instruction,
+                       !inexact);
     expected[key] = 1 + i % 3;
   }
   script("sapphire", records);
@@ -74,10 +75,10 @@ TEST_P(InGuest, PoisonInUnflaggedFieldsShowsAsNone) {
   EXPECT_EQ(sample("-e mem-loads --by cacheline,latency,mem.level -- replay script")
                 .by({"cacheline", "latency", "mem.level"}),
             (Tally{{"0x1040 70 L1", 1},
-                    {"[none] 70 L1", 2},
-                    {"0x1040 [none] L1", 3},
-                    {"0x1040 70 [none]", 4},
-                    {"[none] [none] [none]", 5}}));
+                   {"[none] 70 L1", 2},
+                   {"0x1040 [none] L1", 3},
+                   {"0x1040 70 [none]", 4},
+                   {"[none] [none] [none]", 5}}));
 }
 
 // The weight is flagged as a whole, but older CPUs and kernels never write its upper parts.
@@ -101,15 +102,16 @@ TEST_P(InGuest, DataSourcesAreDecodedAndFiltered) {
                      "latency=49 {} times=7\n",
                      kL1Hit, kLockedL1Hit, kL3HitWithTlbMiss, kHitModified, kLocalRam, kRemoteRam,
                      kL1Hit));
-  const Arguments keys = {"mem.op", "mem.level", "mem.remote", "mem.snoop", "mem.tlb", "mem.locked"};
+  const Arguments keys = {"mem.op",    "mem.level", "mem.remote",
+                          "mem.snoop", "mem.tlb",   "mem.locked"};
   const GuestResult result = sample(fmt::format(
       "-e mem-loads --filter 'latency >= 50' --by {} -- replay script", fmt::join(keys, ",")));
   EXPECT_EQ(result.by(keys), (Tally{{"load L1 0 none hit 0", 1},
-                                     {"load L1 0 none hit 1", 2},
-                                     {"load L3 0 none miss 0", 3},
-                                     {"load L3 0 HITM hit 0", 4},
-                                     {"load RAM 0 hit hit 0", 5},
-                                     {"load RAM 1 hit hit 0", 6}}));
+                                    {"load L1 0 none hit 1", 2},
+                                    {"load L3 0 none miss 0", 3},
+                                    {"load L3 0 HITM hit 0", 4},
+                                    {"load RAM 0 hit hit 0", 5},
+                                    {"load RAM 1 hit hit 0", 6}}));
   EXPECT_EQ(result.filtered, 7);
 }
 
@@ -153,7 +155,8 @@ TEST_P(InGuest, APreciseKernelStackHasBothSides) {
   const std::string address = sh("grep -m 1 ' T vfs_read$' /proc/kallsyms").substr(0, 16);
   script("icelake", "ip=0x" + address + " in_kernel=1 times=20\n");
   const GuestResult result = sample("-e cycles:pp -- replay script");
-  EXPECT_EQ(result.with_stack(R"(_start;*;main;skid;asm_*;hrtimer_interrupt_\[k];*;vfs_read_\[k])"), 20)
+  EXPECT_EQ(result.with_stack(R"(_start;*;main;skid;asm_*;hrtimer_interrupt_\[k];*;vfs_read_\[k])"),
+            20)
       << result.json;
   for (const std::string& frame : result.rows.at(0).stack) {
     if (frame.ends_with("_[k]")) {
@@ -173,8 +176,8 @@ TEST_P(InGuest, TotalsAgreeWithPerfMem) {
   const std::vector<std::string_view> sources = {kL1Hit, kHitModified, kLocalRam};
   std::string records;
   for (int i = 0; i < 100; ++i) {
-    records += fmt::format("ip=load_{} addr=table+{} latency={} {}\n", i % 3 == 0 ? 'a' : 'b', i * 8,
-                           31 + random() % 1000, sources[random() % sources.size()]);
+    records += fmt::format("ip=load_{} addr=table+{} latency={} {}\n", i % 3 == 0 ? 'a' : 'b',
+                           i * 8, 31 + random() % 1000, sources[random() % sources.size()]);
   }
   script("icelake", records);
 
@@ -186,7 +189,8 @@ TEST_P(InGuest, TotalsAgreeWithPerfMem) {
          "perf mem -i perf.data report --stdio -q --sort sym,mem,local_weight");
   for (const std::string_view line : split(report, '\n')) {
     const std::vector<std::string_view> words = split(line, ' ');
-    const std::string key = fmt::format("{} {}", words.at(3), words.at(words.at(4) == "Local" ? 5 : 4));
+    const std::string key =
+        fmt::format("{} {}", words.at(3), words.at(words.at(4) == "Local" ? 5 : 4));
     samples[key] += parse_number(words[1]).value();
     weights[key] += parse_number(words[1]).value() * parse_number(words.back()).value();
   }
@@ -210,8 +214,9 @@ TEST_P(InGuest, ARealSkylakeRecordingGivesItsKnownTotals) {
 TEST_P(InGuest, ARealMitosRecordingGivesItsKnownTotals) {
   if (mitos_records().empty()) GTEST_SKIP() << "the shared recordings are absent";
   script("icelake", "");
-  const GuestResult result = sample(
-      "-e cpu/mem-loads,ldlat=3/pp --by ip,cacheline --hist latency -- replay " + mitos_script_path());
+  const GuestResult result =
+      sample("-e cpu/mem-loads,ldlat=3/pp --by ip,cacheline --hist latency -- replay " +
+             mitos_script_path());
   EXPECT_EQ(result.counted, 7062);
   EXPECT_EQ(result.by({"ip"}).size(), 106);
   EXPECT_EQ(result.by({"cacheline"}).size(), 2176);

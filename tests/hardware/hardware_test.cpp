@@ -1,4 +1,5 @@
-// These need a real PMU. Each asks the kernel, and not bpfsamp, whether the machine has the feature.
+// These need a real PMU. Each asks the kernel, and not bpfsamp, whether the machine has the
+// feature.
 #include <unistd.h>
 
 #include <gmock/gmock.h>
@@ -26,7 +27,8 @@ bool has_pebs() {
 }
 
 bool has_memory_samples() {
-  const bool listed = has_pmu_file("cpu/events/mem-loads") || has_pmu_file("cpu_core/events/mem-loads");
+  const bool listed =
+      has_pmu_file("cpu/events/mem-loads") || has_pmu_file("cpu_core/events/mem-loads");
   return (listed && opens_cycles(1)) || (can_sample() && has_pmu_file("ibs_op"));
 }
 

@@ -7,8 +7,8 @@
 #include "cli/report_command.h"
 #include "cli/resolve_command.h"
 #include "cli/run_command.h"
-#include "cli/top_command.h"
 #include "cli/serve_command.h"
+#include "cli/top_command.h"
 
 namespace bpfsamp::cli {
 

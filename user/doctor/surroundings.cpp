@@ -38,7 +38,8 @@ Result<Finding> check_pmus() {
 
 Finding check_registers() {
   std::vector<std::string> offered;
-  for (const sampler::RegisterGroup& group : sampler::register_groups(sampler::VectorCpu::detect())) {
+  for (const sampler::RegisterGroup& group :
+       sampler::register_groups(sampler::VectorCpu::detect())) {
     if (group.available) offered.push_back(group.fields);
   }
   return {"registers", kOk, fmt::to_string(fmt::join(offered, "; "))};
@@ -70,8 +71,9 @@ Result<Finding> check_containers(const std::string& host_root) {
   const std::string detail =
       fmt::format("{} running, {} named by their runtime's files", is_named.size(), named);
   if (named > 0) return Finding{"containers", kOk, detail};
-  return Finding{"containers", kLimited, detail,
-                 "run with sudo; in a container, mount the host's root and name it with --host-root"};
+  return Finding{
+      "containers", kLimited, detail,
+      "run with sudo; in a container, mount the host's root and name it with --host-root"};
 }
 
 Finding or_its_error(const std::string& topic, const Result<Finding>& finding) {

@@ -60,7 +60,8 @@ Findings try_sampling() {
     findings.front().state = kFailed;
     return findings;
   }
-  findings.push_back(run_trial({"tracepoints", "syscalls:sys_enter_getppid", "comm", 1, try_again}));
+  findings.push_back(
+      run_trial({"tracepoints", "syscalls:sys_enter_getppid", "comm", 1, try_again}));
   findings.push_back(run_trial({"uprobes", uprobe_on_getppid(), "arg0", 1, try_again}));
   if (kHostArch == Arch::kX86) {
     findings.push_back(run_trial({"vector registers", "cpu-clock", "xmm0.u64[0]", 0, try_again}));

@@ -80,8 +80,8 @@ static void fill_memory(const struct perf_event* event, const struct script_reco
   data->weight.var1_dw = record->latency;
   if (ibs || (event->hw.flags & EVENT_INSN_LATENCY)) data->weight.var2_w = record->insn_latency;
   if (HAS_RETIRE_LATENCY && (event->hw.flags & EVENT_RETIRE_LATENCY)) {
- data->weight.var3_w = record->retire_latency;
-}
+    data->weight.var3_w = record->retire_latency;
+  }
 }
 
 static void fill_pebs_registers(const struct perf_event* event, const struct script_record* record,

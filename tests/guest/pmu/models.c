@@ -60,7 +60,7 @@ struct unit {
 #define COMMON_EVENTS {"cpu-cycles", "event=0x3c"}, {"instructions", "event=0xc0"}
 #define LOADS_EVENT {"mem-loads", "event=0xcd,umask=0x1,ldlat=3"}
 #define STORES_EVENT {"mem-stores", "event=0xcd,umask=0x2"}
-#define GOLDEN_COVE                                                                 \
+#define GOLDEN_COVE                                                                  \
   .needs_aux = true, .flags = EVENT_INSN_LATENCY, .loads = 0x01cd, .stores = 0x02cd, \
   .events = {COMMON_EVENTS, LOADS_EVENT, STORES_EVENT, {"mem-loads-aux", "event=0x03,umask=0x82"}}
 
@@ -80,8 +80,8 @@ static struct unit units[] = {
 };
 
 static const struct text_file intel_format[MAX_FILES] = {
-    {"event", "config:0-7"}, {"umask", "config:8-15"},  {"edge", "config:18"},
-    {"inv", "config:23"},    {"cmask", "config:24-31"}, {"ldlat", "config1:0-15"},
+    {"event", "config:0-7"}, {"umask", "config:8-15"},       {"edge", "config:18"},
+    {"inv", "config:23"},    {"cmask", "config:24-31"},      {"ldlat", "config1:0-15"},
     {"in_tx", "config:32"},  {"offcore_rsp", "config1:0-63"}};
 static const struct text_file ibs_format[MAX_FILES] = {{"cnt_ctl", "config:19"}};
 

@@ -63,7 +63,8 @@ static __u64* field_of(struct script_record* record, const char* name) {
                 FIELD(retire_latency, 0),
                 FIELD(txn, 0),
                 FIELD(times, 0),
-                FIELD(in_kernel, 0), FIELD(inexact, 0)};
+                FIELD(in_kernel, 0),
+                FIELD(inexact, 0)};
   for (size_t i = 0; i < COUNT(fields); i++) {
     if (strcmp(name, fields[i].name) != 0) continue;
     record->has |= fields[i].has;

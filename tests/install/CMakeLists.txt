@@ -1,0 +1,2 @@
+bpfsamp_test(install)
+add_dependencies(install_test bpfsamp manual)
