@@ -33,7 +33,7 @@ TEST(FileCache, FilesInUseAreNotReadOverAndOverAndGoOnceIdle) {
   for (uint32_t i = 0; i < 1000; ++i) use(i % 10);
   EXPECT_LE(readings, 20);
   EXPECT_EQ(use(0), 0U);
-  now += 60'000'000'000;
+  now += 600'000'000'000;
   use(0);
   EXPECT_LE(cache.memory(), 4 * kMiB);
   EXPECT_GT(use(0), 4 * kMiB);

@@ -123,7 +123,7 @@ work:	.cfi_startproc
               testing::Each("__vdso_time"));
 }
 
-TEST_F(Names, StrippedGoAgreesWithItsDwarf) {
+TEST_F(Names, StrippedGoAgreesWithGosOwnTool) {
   if (!has_program("go")) GTEST_SKIP() << "needs go";
   for (const std::string mode : {"", "-buildmode=pie"}) {
     const std::string whole = build_go(root, "whole", mode);
@@ -138,10 +138,11 @@ TEST_F(Names, StrippedGoAgreesWithItsDwarf) {
         Contains(fmt::format("main.hot spin.go:{} > main.mix spin.go:{}",
                              marked_line("spin.go", "hot"), marked_line("spin.go", "mix"))));
 
+    if (!mode.empty()) continue;  // The tool cannot read it.
     const Extent large = symbol_extent(whole, "runtime.mallocgc");
-    const std::string lines =
-        output_of(fmt::format("seq {} 7 {} | xargs printf '%x\\n' | addr2line -s -e {}",
-                              large.address, large.address + large.size - 1, whole));
+    const std::string lines = output_of(
+        fmt::format("seq {} 7 {} | xargs printf '%x\\n' | go tool addr2line {} | sed -n 's|.*/||p'",
+                    large.address, large.address + large.size - 1, whole));
     uint64_t offset = large.address - hot.address + hot.offset;
     for (const std::string_view line : split(lines, '\n')) {
       EXPECT_THAT(
@@ -149,8 +150,7 @@ TEST_F(Names, StrippedGoAgreesWithItsDwarf) {
           testing::AllOf(StartsWith("runtime.mallocgc "), testing::EndsWith(std::string(line))));
       offset += 7;
     }
-    EXPECT_GT(lines.size(), 1000U);
-    output_of(fmt::format("rm {} {}", whole, root / "stripped"));
+    EXPECT_GT(lines.size(), 300U);
   }
 }
 

@@ -88,7 +88,10 @@ inline std::string hot_loop() {
 }
 
 // The hot function of bfd_pie, and of everything that was made from it.
-inline Extent hot_code() { return symbol_extent(program("bfd_pie"), "hot_a"); }
+inline Extent hot_code() {
+  static const Extent code = symbol_extent(program("bfd_pie"), "hot_a");
+  return code;
+}
 
 class Names : public testing::Test {
  protected:

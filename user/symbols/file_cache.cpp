@@ -9,14 +9,18 @@
 namespace bpfsamp::symbols {
 namespace {
 
-constexpr uint64_t kRecentUseNs = 2'000'000'000;
+// How long a file counts as in use: from one report of `serve` to the next, or, where memory is
+// short, only within one report.
+constexpr uint64_t kRecentUseNs = 120'000'000'000;
+constexpr uint64_t kPresentUseNs = 2'000'000'000;
 // What any file costs. It also bounds their number, and so the descriptors of their debug files.
 constexpr size_t kBytesPerFile = size_t{16} << 10;
 
 }  // namespace
 
-bool FileCache::must_stay(const Entry& entry, uint64_t now) {
-  return entry.came_back && now - entry.used_ns < kRecentUseNs;
+bool FileCache::must_stay(const Entry& entry, uint64_t now) const {
+  return entry.came_back &&
+         now - entry.used_ns < (memory_ > 2 * budget_ ? kPresentUseNs : kRecentUseNs);
 }
 
 FileCache::Use FileCache::begin_use(uint32_t id,
@@ -33,9 +37,10 @@ FileCache::Use FileCache::begin_use(uint32_t id,
   Entry& entry = entries_.back();
   entry.used_ns = now;
 
-  // Within the budget, others can still make way; beyond it, those that could have done so.
+  size_t fixed = 0;  // The others can make way.
+  for (const Entry& other : entries_)
+    fixed += other.id == id || must_stay(other, now) ? other.memory : 0;
   const size_t ceiling = budget_ + (budget_ / 2);
-  const size_t fixed = memory_ > budget_ ? memory_ : entry.memory;
   return {entry.names, ceiling - std::min(ceiling, fixed)};
 }
 

@@ -14,7 +14,7 @@ namespace bpfsamp::symbols {
 // Keeps what was read of recently used files within a memory budget. Thread-safe.
 //
 // Stacks go back and forth between files, and reading one again for each frame would take for
-// ever. So a file that is needed right after its eviction stays while it is in use, even beyond
+// ever. So a file that is needed soon after its eviction stays while it is in use, even beyond
 // the budget. Lines, which are optional, get no memory beyond 1.5 times the budget.
 class FileCache {
  public:
@@ -42,7 +42,7 @@ class FileCache {
   };
   using Entries = std::list<Entry>;
 
-  [[nodiscard]] static bool must_stay(const Entry& entry, uint64_t now);
+  [[nodiscard]] bool must_stay(const Entry& entry, uint64_t now) const;
   void remove(Entries::iterator entry, Entries& removed);
 
   const size_t budget_;

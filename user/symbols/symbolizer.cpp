@@ -33,7 +33,7 @@ struct Symbolizer::State {
 };
 
 Symbolizer::Symbolizer(Detail detail)
-    : Symbolizer(detail, (detail == Detail::kFull ? 1024 : 16) * kMiB) {}
+    : Symbolizer(detail, (detail == Detail::kFull ? 1024 : 12) * kMiB) {}
 
 Symbolizer::Symbolizer(Detail detail, size_t memory_budget)
     : state_(std::make_unique<State>(detail, memory_budget)) {}
