@@ -120,7 +120,8 @@ void DwarfFile::index_units() {
     });
   }
   // Of the units that claim one copy of an inline function, the first one's was linked.
-  std::ranges::stable_sort(unit_ranges_, {}, &UnitRange::start);
+  std::ranges::sort(unit_ranges_, {},
+                    [](const UnitRange& range) { return std::pair(range.start, range.unit); });
   const auto repeats = std::ranges::unique(unit_ranges_, {}, &UnitRange::start);
   unit_ranges_.erase(repeats.begin(), repeats.end());
   memory_ += (unit_count_ * kLibdwBytesPerUnit) + (unit_ranges_.capacity() * sizeof(UnitRange));

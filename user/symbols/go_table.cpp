@@ -30,18 +30,6 @@ struct GoHeader {
   uint64_t records;
 };
 
-// The start of the runtime's _func.
-struct GoRecord {
-  uint32_t start;
-  uint32_t name;
-  uint32_t unused[2];
-  uint32_t sp_table;
-  uint32_t file_table;
-  uint32_t line_table;
-  uint32_t table_count;
-  uint32_t first_unit_file;
-};
-
 // The position of the first aligned word for which `accept(word, position)` holds.
 template <typename Accept>
 std::optional<uint64_t> find_word(const FileRange& range, Accept accept) {
@@ -108,10 +96,22 @@ class GoNumbers {
 
 }  // namespace
 
+// The start of the runtime's _func.
+struct GoTable::Record {
+  uint32_t start;
+  uint32_t name;
+  uint32_t unused[2];
+  uint32_t sp_table;
+  uint32_t file_table;
+  uint32_t line_table;
+  uint32_t table_count;
+  uint32_t first_unit_file;
+};
+
 struct GoTable::Function {
   uint64_t start;
   uint64_t end;
-  GoRecord record;
+  Record record;
   uint8_t flags;
   FileRange tail;  // The count of its data, then the offsets of its tables and of its data.
 };
@@ -175,9 +175,9 @@ std::optional<GoTable::Function> GoTable::function_at(uint64_t address) const {
   const auto after = std::ranges::upper_bound(index_, address - text_, {}, &IndexRow::start);
   if (after == index_.begin() || after == index_.end()) return std::nullopt;
   const IndexRow& row = after[-1];
-  const std::optional<GoRecord> record = records_.get<GoRecord>(row.record);
+  const std::optional<Record> record = records_.get<Record>(row.record);
   if (!record || record->start != row.start) return std::nullopt;
-  const uint64_t count_position = sizeof(GoRecord) + (since_1_20_ ? 7 : 3);
+  const uint64_t count_position = sizeof(Record) + (since_1_20_ ? 7 : 3);
   return Function{text_ + row.start, text_ + after->start, *record,
                   records_.get<uint8_t>(row.record + count_position - 2).value_or(0),
                   records_.from(row.record + count_position)};

@@ -38,6 +38,7 @@ class GoTable {
     uint32_t start;  // From text_.
     uint32_t record;
   };
+  struct Record;
   struct Function;
   struct InlinedCall;
 

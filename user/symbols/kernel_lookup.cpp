@@ -37,7 +37,7 @@ std::vector<bpf_insn> lookup_instructions(int format_map) {
   constexpr uint8_t kStack = BPF_REG_10;
   constexpr uint8_t kMove = BPF_ALU64 | BPF_MOV | BPF_X;
   constexpr uint8_t kSet = BPF_ALU64 | BPF_MOV | BPF_K;
-  constexpr uint8_t kAdd = BPF_ALU64 | BPF_ADD | BPF_K;
+  constexpr uint8_t kAdd = BPF_ALU64 | BPF_ADD;
   std::vector<bpf_insn> code{{kMove, kContext, BPF_REG_1}};
   const auto copy = [&](uint8_t to, int to_offset, uint8_t from, int from_offset, int size) {
     for (int i = 0; i < size; i += 8) {
