@@ -109,6 +109,17 @@ TEST_F(Assembled, TellsWhyAWalkEnds) {
   EXPECT_EQ(frames_.size(), MAX_USER_FRAMES);
 }
 
+TEST_F(Assembled, WithoutTablesFollowsRbpOnlyWhereItIsAFramePointer) {
+  assemble(R"(
+    push %rbp; mov %rsp, %rbp; .fill 250, 1, 0x90; pop %rbp; ret
+    push %rbp; push %rbx; mov %rdi, %rbp; .fill 250, 1, 0x90
+  )");
+  EXPECT_EQ(rule_at(unwinder_, *file_, text_).kind, RULE_SP);
+  EXPECT_EQ(rule_at(unwinder_, *file_, text_ + 200).kind, RULE_FP);
+  EXPECT_EQ(rule_at(unwinder_, *file_, text_ + 255).kind, RULE_SP);
+  EXPECT_EQ(rule_at(unwinder_, *file_, text_ + 400).kind, RULE_STOP);
+}
+
 TEST_F(Assembled, AMillionFunctionsTakeLittleMemory) {
   // The entries are spelled out, which the assembler does in a fraction of the time.
   assemble(R"(
@@ -178,6 +189,7 @@ TEST(Tables, AgreeWithReadelfOnTheCLibrary) {
     const bool by_sp = words[1].starts_with("rsp+");
     if (address == 0 || address >= function_end || !(by_sp || words[1].starts_with("rbp+")))
       continue;
+    if (address == elf.header().e_entry) continue;  // The library is a program too.
     const unwind_rule rule = rule_at(unwinder, *file, *elf.layout().offset_of(address));
     if (rule.kind == RULE_ASK && line.find('(') != line.npos) continue;  // rbp is in a register.
     ASSERT_EQ(rule.kind, by_sp ? RULE_SP : RULE_FP) << line;

@@ -3,6 +3,7 @@
 #include <dwarf.h>
 
 #include <algorithm>
+#include <array>
 
 #include "base/arch.h"
 
@@ -22,6 +23,9 @@ constexpr auto kReturn = "\xc3"sv;                  // ret
 constexpr auto kAlignStack = "\x48\x83\xec\x08"sv;  // sub $8,%rsp
 constexpr auto kPushFromGot = "\xff\x35"sv;         // push ...(%rip)
 constexpr auto kPushNumber = "\x68"sv;              // NOLINT(modernize-raw-string-literal)
+// A move to rbp from rax, rdx, rsi or rdi; push %r12, %rbp; push %rbp, %rbx.
+constexpr std::array kOrdinaryUsesOfFp = {"\x48\x89\xc5"sv, "\x48\x89\xd5"sv, "\x48\x89\xf5"sv,
+                                          "\x48\x89\xfd"sv, "\x41\x54\x55"sv, "\x55\x53\x48"sv};
 // GCC's start files: __do_global_dtors_aux begins with cmpb $0,completed(%rip); jne; push %rbp.
 // Two leaves precede it.
 constexpr auto kCompareByte = "\x80\x3d"sv;
@@ -92,9 +96,10 @@ BareCode::BareCode(const symbols::ElfFile& elf, bool is_loader, uint64_t gap_sta
   const uint64_t behind = std::min({kLookBehind, start - gap_start + kLookAround, offset});
   bytes_start_ = start - behind;
   bytes_ = elf.content().bytes(offset - behind, end_ - bytes_start_ + kLookAround);
-  const size_t prologue = bytes_.find(kSetFp, std::max(gap_start, bytes_start_) - bytes_start_);
-  if (prologue != std::string::npos) first_prologue_ = bytes_start_ + prologue;
-  if (kHostArch == Arch::kX86) find_destructors(gap_start);
+  if (kHostArch == Arch::kX86) {
+    find_prologue(gap_start);
+    find_destructors(gap_start);
+  }
 
   // The loader's entry goes on to call the constructors.
   entry_ = elf.header().e_entry;
@@ -109,6 +114,22 @@ BareCode::BareCode(const symbols::ElfFile& elf, bool is_loader, uint64_t gap_sta
 bool BareCode::has(uint64_t address, std::string_view bytes) const {
   const uint64_t at = address - bytes_start_;
   return at < bytes_.size() && std::string_view(bytes_).substr(at).starts_with(bytes);
+}
+
+// Even code without frame pointers has a few functions with one, so the nearest prologue counts
+// only until rbp is seen to serve as an ordinary register.
+void BareCode::find_prologue(uint64_t gap_start) {
+  const std::string_view bytes = bytes_;
+  const size_t here = std::min<size_t>(start_ - bytes_start_, bytes.size());
+  size_t prologue = bytes.rfind(kSetFp, here);
+  const auto follows = [&](std::string_view use) {
+    return bytes.substr(prologue, here - prologue).find(use) != std::string_view::npos;
+  };
+  if (prologue == std::string_view::npos || bytes_start_ + prologue < gap_start ||
+      std::ranges::any_of(kOrdinaryUsesOfFp, follows)) {
+    prologue = bytes.find(kSetFp, here);
+  }
+  if (prologue != std::string_view::npos) first_prologue_ = bytes_start_ + prologue;
 }
 
 void BareCode::find_destructors(uint64_t gap_start) {
