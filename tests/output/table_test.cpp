@@ -101,6 +101,14 @@ TEST(Table, ComparesSharesAndNotCounts) {
   EXPECT_THAT(table, ContainsRegex(" 0.0 +20.0% +20.0% .* same\n"));
 }
 
+TEST(Table, ComparesCallersToo) {
+  const auto comparison = test::must(profile::compare(
+      test::known_profile({"stack"}, {{{}, "old;a", 1}, {{}, "old;b", 2}, {{}, "old;c", 3}}),
+      test::known_profile({"stack"}, {{{}, "old;a", 3}, {{}, "new;b", 1}, {{}, "new;c", 2}})));
+  EXPECT_THAT(collect([&](Sink& sink) { write_comparison_table(comparison, {.rows = 2}, sink); }),
+              ContainsRegex("\n\n +0.0 +- +- +\\+50.0 +- +50.0% +new\n… 2 more functions"));
+}
+
 TEST(Folded, PutsEventAndKeysFirstAndJoinsSourceLines) {
   EXPECT_EQ(to_folded(test::full_example()),
             "cpu-clock;app;main;work;square 50\ncpu-clock;app;main;work 40\n"

@@ -62,8 +62,15 @@ class PairTable {
     std::ranges::stable_sort(order, std::greater(), [&](const Change* change) {
       return std::pair(std::abs(change_of(change->self)), std::abs(change_of(change->total)));
     });
-    const size_t shown = std::min(order.size(), layout_.rows);
+    size_t shown = std::min(order.size(), layout_.rows);
+    const size_t by_self = shown;
+    if (of_functions) {  // A caller can change a lot while its own code does not.
+      const auto total_change = [&](const Change* c) { return std::abs(change_of(c->total)); };
+      std::ranges::stable_sort(std::span(order).subspan(shown), std::greater(), total_change);
+      shown += std::min(order.size() - shown, layout_.rows / 2);
+    }
     for (const Change* change : std::span(order).first(shown)) {
+      if (grid.rows.size() == by_self) grid.rows.emplace_back();
       std::vector<std::string>& cells = grid.rows.emplace_back();
       add_cells(cells, change->self);
       if (of_functions) add_cells(cells, change->total);

@@ -225,6 +225,7 @@ class JsonReader {
   }
 
   void take_location(const Members& location) {
+    check_limit(locations_.size() + 1, kMostRows, "locations");
     locations_.push_back({.module = builder_.intern(location.text("module")),
                           .build_id = builder_.intern(location.text("build_id")),
                           .source = builder_.intern(location.text("source")),
@@ -250,6 +251,7 @@ class JsonReader {
   }
 
   void add_part(std::deque<ParsedRow>& rows, ParsedRow parsed, const Members& part) {
+    check_limit(++row_count_, kMostRows, "rows");
     check_limit(frame_count_ += parsed.row.stack.size(), kMostFrames, "frames");
     parsed.row.samples = part.count("samples");
     parsed.row.total = part.count("total");
@@ -311,6 +313,7 @@ class JsonReader {
   std::map<profile::StringId, std::string> first_key_names_;  // For a file without "keys".
   std::map<size_t, std::deque<ParsedRow>> rows_;              // By event.
   size_t event_count_ = 0;
+  size_t row_count_ = 0;
   size_t frame_count_ = 0;
 };
 

@@ -136,6 +136,7 @@ class PprofReader {
 
   void read_location(std::string_view message) {
     using Field = pprof::Location;
+    check_limit(locations_.size() + 1, kMostRows, "locations");
     const profile::Frame& mapping = with_id(mappings_, number_in(message, Field::kMapping));
     const uint64_t address = number_in(message, Field::kAddress);
     std::vector<profile::Frame> frames;
@@ -184,6 +185,7 @@ class PprofReader {
       }
     });
     if (value_count != 2 * events_.size()) damaged_pprof();
+    check_limit(++row_count_, kMostRows, "rows");
     check_limit(frame_count_ += stack_.size(), kMostFrames, "frames");
     row.stack.assign(stack_.rbegin(), stack_.rend());
     builder_.add_row(index, std::move(row));
@@ -197,6 +199,7 @@ class PprofReader {
   absl::flat_hash_map<uint64_t, profile::Frame> functions_;
   absl::flat_hash_map<uint64_t, std::vector<profile::FrameId>> locations_;  // Innermost first.
   std::vector<profile::FrameId> stack_;
+  size_t row_count_ = 0;
   size_t frame_count_ = 0;
 };
 

@@ -15,6 +15,7 @@ inline constexpr size_t kDeepestNesting = 32;
 inline constexpr size_t kMostValuesAtOnce = size_t{1} << 23;  // In a row, or outside all rows.
 inline constexpr size_t kMostEvents = 1024;
 inline constexpr size_t kMostKeys = 64;
+inline constexpr size_t kMostRows = size_t{1} << 23;  // Also the most locations.
 inline constexpr size_t kDeepestStack = 16384;
 inline constexpr size_t kMostFrames = size_t{1} << 28;  // In all stacks together.
 

@@ -3,6 +3,7 @@
 
 const ROW_HEIGHT = 19;
 const NARROWEST_BOX = 0.6;
+const NARROWEST_ROUNDED_BOX = 12;
 
 function hashOf(text) {
   let hash = 2166136261;
@@ -96,14 +97,17 @@ class FlameGraph {
       context.globalAlpha = depth < this.focus.depth ? 0.55 : 1;
       for (const {node, x, width} of this.levels[depth] ?? []) {
         context.fillStyle = this.colorOf(node);
+        if (width < NARROWEST_ROUNDED_BOX) {
+          context.fillRect(x, y, width - Math.min(1, width / 4), ROW_HEIGHT - 1);
+          continue;
+        }
         context.beginPath();
-        context.roundRect(x, y, width - Math.min(1, width / 4), ROW_HEIGHT - 1, width > 6 ? 2.5 : 0);
+        context.roundRect(x, y, width - 1, ROW_HEIGHT - 1, 2.5);
         context.fill();
-        const room = Math.floor((width - 8) / letter), text = nameOfNode(node);
+        const room = Math.floor((width - 8) / letter);
         if (room < 3) continue;
         context.fillStyle = '#261a12';
-        context.fillText(text.length > room ? `${text.slice(0, room - 1)}…` : text,
-                         x + 4, y + ROW_HEIGHT / 2, width - 6);
+        context.fillText(fitName(nameOfNode(node), room), x + 4, y + ROW_HEIGHT / 2, width - 6);
       }
     }
   }
@@ -116,3 +120,10 @@ class FlameGraph {
 }
 
 const nameOfNode = node => node.parent ? names[node.id] : 'all';
+
+// Namespaces go first, since neighbours share them.
+function fitName(name, room) {
+  const scope = /^(\w+|\(anonymous namespace\))::/;
+  while (name.length > room && scope.test(name)) name = name.replace(scope, '');
+  return name.length > room ? `${name.slice(0, room - 1)}…` : name;
+}

@@ -49,9 +49,9 @@ function unpackRows(event) {
 
 // What some rows weigh, on each side of a comparison.
 class Weight {
-  constructor() {
-    this.total = [0, 0];
-    this.samples = [0, 0];
+  constructor(total = 0, baseTotal = 0, samples = 0, baseSamples = 0) {
+    this.total = [total, baseTotal];
+    this.samples = [samples, baseSamples];
   }
 
   add(rows, row) {
@@ -72,7 +72,7 @@ class RowSelection {
     const {count, start, cells} = this.rows;
     const wanted = filters.map((value, key) => ({value, key})).filter(f => f.value !== null);
     for (let row = 0; row < count; row++) {
-      if (!wanted.every(f => names[cells[start[row] + f.key]] === f.value)) continue;
+      if (wanted.length > 0 && !wanted.every(f => names[cells[start[row] + f.key]] === f.value)) continue;
       this.members.push(row);
       this.whole.add(this.rows, row);
     }
@@ -96,28 +96,39 @@ class RowSelection {
     return [...groups.values()];
   }
 
-  keysOf(row) {
-    const {start, cells} = this.rows;
-    return Array.from(cells.subarray(start[row], start[row] + this.event.keys.length));
+  groupByKeys() {
+    const {start, cells} = this.rows, keys = this.event.keys.length;
+    const groups = this.group(this.members, row => {
+      let id = cells[start[row]];
+      for (let key = 1; key < keys; key++) id += ` ${cells[start[row] + key]}`;
+      return id;
+    });
+    for (const group of groups) group.value = key => names[cells[start[group.rows[0]] + key]];
+    return groups;
   }
 
   // A function counts once in a row, however often it recurs.
   functions() {
-    const {start, cells} = this.rows, keys = this.event.keys.length;
-    const all = new Array(data.modules.length).fill(null);
-    const lastRow = new Int32Array(all.length).fill(-1);
+    const {start, cells, total, samples, firstOfBase} = this.rows, keys = this.event.keys.length;
+    const count = data.modules.length, lastRow = new Int32Array(count).fill(-1);
+    // For each function: the totals and the samples of both sides.
+    const anywhere = new Float64Array(4 * count), innermost = new Float64Array(4 * count);
     for (const row of this.members) {
-      const leaf = start[row + 1] - 1;
-      for (let cell = leaf; cell >= start[row] + keys; cell--) {
-        const name = cells[cell];
+      const side = row < firstOfBase ? NEW : BASE, first = start[row] + keys, leaf = start[row + 1] - 1;
+      for (let cell = leaf; cell >= first; cell--) {
+        const name = cells[cell], at = 4 * name + side;
         if (lastRow[name] === row) continue;
         lastRow[name] = row;
-        const entry = all[name] ??= {name, self: new Weight(), weight: new Weight()};
-        entry.weight.add(this.rows, row);
-        if (cell === leaf) entry.self.add(this.rows, row);
+        anywhere[at] += total[row];
+        anywhere[at + 2] += samples[row];
+        if (cell !== leaf) continue;
+        innermost[at] += total[row];
+        innermost[at + 2] += samples[row];
       }
     }
-    return all.filter(Boolean);
+    const weightIn = (sums, name) => new Weight(...sums.subarray(4 * name, 4 * name + 4));
+    return [...lastRow.keys()].filter(name => lastRow[name] >= 0)
+        .map(name => ({name, self: weightIn(innermost, name), weight: weightIn(anywhere, name)}));
   }
 
   // The weight of the rows that hold a marked name.

@@ -110,7 +110,6 @@ function showFunctions(section, selection, marked, onPick) {
 function showKeys(section, selection, onPick) {
   const {event} = selection;
   if (event.keys.length === 0) return section.replaceChildren();
-  const valuesOf = group => selection.keysOf(group.rows[0]).map(name => names[name]);
   const statistics = Object.entries(event.hist ? Histogram.PERCENTILES : {}).map(([title, rank]) =>
     numberColumn(title, group => (group.hist ??= selection.histogram(group.rows)).percentile(rank),
                  value => histValue(value, event.isFloat)));
@@ -119,8 +118,8 @@ function showKeys(section, selection, onPick) {
     numberColumn('Samples', group => group.weight.samples[NEW]),
     numberColumn(event.isTime ? 'Time' : 'Events', group => group.weight.total[NEW], n => amount(n, event)),
     ...statistics,
-    ...event.keys.map((key, column) => nameColumn(key, group => valuesOf(group)[column])),
-  ], selection.group(selection.members, row => selection.keysOf(row).join()), group => onPick(valuesOf(group)));
+    ...event.keys.map((key, column) => nameColumn(key, group => group.value(column))),
+  ], selection.groupByKeys(), group => onPick(event.keys.map((_, column) => group.value(column))));
 }
 
 function histogramParts(title, hist) {
