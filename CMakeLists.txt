@@ -4,6 +4,7 @@ project(bpfsamp VERSION 0.1.0 LANGUAGES C CXX
 
 option(BPFSAMP_TESTS "Build the tests and the benchmark" OFF)
 option(BPFSAMP_WERROR "Treat compiler warnings as errors" OFF)
+set(BPFSAMP_SANITIZE "" CACHE STRING "What to pass to -fsanitize=")
 # One translation unit per folder halves the time of a first build and of clang-tidy.
 option(BPFSAMP_UNITY "Compile each folder as one translation unit" ON)
 

@@ -46,6 +46,16 @@ TEST_F(Faults, StoppedReaderNeverMakesUpStacks) {
             30000U);
 }
 
+TEST_F(Faults, EventsThatGaveNoSampleAreReported) {
+  const auto table = [](const char* period) {
+    return run_bpfsamp({"run", "-e", "page-faults", "-c", period, "sh", "-c",
+                        "seq 100 | xargs -n1 " + workload() + " ramp"})
+        .out;
+  };
+  EXPECT_THAT(table("500"), HasSubstr("gave no sample"));
+  EXPECT_THAT(table("1"), AllOf(HasSubstr("0 lost"), testing::Not(HasSubstr("gave no sample"))));
+}
+
 TEST_F(Faults, HighestRate) {
   const ReportEvent event = sample({"-e", "cpu-clock", "-F", "1000000", workload(), "spin", "200"});
   EXPECT_THAT(event.text, HasSubstr("the kernel's limit"));

@@ -48,7 +48,7 @@ class Sampling : public testing::Test {
   // The drain thread starts once the counters are on.
   static void await_sampling(const Child& sampler) {
     ASSERT_TRUE(eventually([&] {
-      return list_directory(fmt::format("/proc/{}/task", sampler.pid())).size() > 1;
+      return shell(fmt::format("grep -q drain /proc/{}/task/*/comm", sampler.pid())).status == 0;
     })) << sampler.err();
   }
   [[nodiscard]] Arguments run_to_file(const Arguments& options) const {

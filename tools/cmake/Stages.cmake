@@ -11,6 +11,12 @@ target_compile_options(bpfsamp_settings INTERFACE
   "$<$<COMPILE_LANG_AND_ID:CXX,GNU>:-Wno-subobject-linkage;-Wno-restrict>")
 target_link_options(bpfsamp_settings INTERFACE -Wl,--gc-sections -Wl,--as-needed)
 
+if(BPFSAMP_SANITIZE)
+  target_compile_options(bpfsamp_settings INTERFACE
+    -fsanitize=${BPFSAMP_SANITIZE} -fno-sanitize-recover=all -g1)
+  target_link_options(bpfsamp_settings INTERFACE -fsanitize=${BPFSAMP_SANITIZE})
+endif()
+
 function(bpfsamp_add_folders parent)
   file(GLOB lists CONFIGURE_DEPENDS ${PROJECT_SOURCE_DIR}/${parent}/*/CMakeLists.txt)
   foreach(list IN LISTS lists)

@@ -42,6 +42,20 @@ void add_reasons_line(std::vector<HeadingLine>& lines, const profile::Reasons& r
        is_warning});
 }
 
+// Every task and CPU ends with part of a period, so a small gap means nothing.
+void add_gap_line(std::vector<HeadingLine>& lines, const profile::EventProfile& event) {
+  const profile::Accounting& samples = event.samples;
+  if (samples.counter_value <= samples.periods_seen) return;
+  const uint64_t gap = samples.counter_value - samples.periods_seen;
+  const uint64_t period = samples.seen == 0 ? event.period : samples.periods_seen / samples.seen;
+  if (period == 0 || gap / 3 < period || gap < samples.counter_value / 50) return;
+  lines.push_back(
+      {fmt::format("{} of the counter's {} gave no sample: tasks shorter than a "
+                   "period, or interrupts that the kernel withheld",
+                   percent(gap, samples.counter_value), amount(samples.counter_value, event.unit)),
+       gap > samples.counter_value / 10});
+}
+
 }  // namespace
 
 std::string title(const profile::Profile& profile) {
@@ -71,6 +85,7 @@ std::vector<HeadingLine> heading(const profile::EventProfile& event) {
                                  percent(samples.running_ns, samples.enabled_ns)),
                      true});
   }
+  add_gap_line(lines, event);
   if (!event.vector_source.empty()) lines.push_back({"Vector registers: " + event.vector_source});
   for (const std::string& note : event.notes) lines.push_back({"Note: " + note});
   if (event.rows.empty()) {

@@ -5,6 +5,7 @@
 #include <sys/resource.h>
 
 #include <algorithm>
+#include <future>
 
 #include <fmt/core.h>
 
@@ -38,6 +39,16 @@ Status require_spare_descriptors() {
     }
   }
   return {};
+}
+
+// The machine's first counter on a task waits for an RCU grace period, some 20 ms. This one does
+// that waiting while the programs load.
+std::future<Fd> open_first_counter() {
+  return std::async(std::launch::async | std::launch::deferred, [pid = getpid()] {
+    perf_event_attr attr{.type = PERF_TYPE_SOFTWARE, .config = PERF_COUNT_SW_DUMMY};
+    attr.disabled = 1;
+    return perf_open(attr, {.pid = pid});
+  });
 }
 
 profile::EventProfile describe(const Sampling& sampling, const query::Plan& plan) {
@@ -180,6 +191,7 @@ Result<std::unique_ptr<Sampler>> Sampler::start(const Options& options) {
   Reach reach = TRY(Reach::of(options.scope, job.samplings));
   auto state = std::make_unique<State>(std::move(job), std::move(reach));
   TRY(state->find_cgroups());
+  const std::future<Fd> first_counter = open_first_counter();
   TRY(state->load_programs());
   TRY(state->attach());
   state->window_start_ns = monotonic_ns();
