@@ -100,6 +100,16 @@ TEST_F(OperationTest, ReloadChangesQueriesKeepsCountersAndSurvivesABadFile) {
   EXPECT_EQ(lint_metrics(page.text), "");
 }
 
+TEST_F(OperationTest, FollowsItsCgroupWhenThatIsMadeAgain) {
+  serve(kCountFaults);
+  fault(top_->path(), 10);
+  ASSERT_TRUE(eventually([this] { return rmdir(top_->path().c_str()) == 0; }));
+  top_->make("");
+  sync();
+  fault(top_->path(), 20);
+  EXPECT_EQ(scrape().sum(kSamples), 30) << server_->err();
+}
+
 TEST_F(OperationTest, ASecondInstanceOnThePortSaysSo) {
   serve(kCountFaults);
   const Outcome second = run(command("serve") + Arguments{"--listen", std::to_string(port_)});
@@ -132,13 +142,14 @@ TEST_F(OperationTest, SigkillLeavesNothingInTheKernel) {
 
 TEST_F(OperationTest, TheServiceUnitsCapabilitiesAreEnoughWithoutRoot) {
   REQUIRE_PROGRAM("setpriv");
-  if (std::stoi(read_value("/proc/sys/kernel/perf_event_paranoid").value()) > 2) {
-    GTEST_SKIP() << "this kernel's perf_event_paranoid demands CAP_SYS_ADMIN";
-  }
+  const bool needs_admin =
+      std::stoi(read_value("/proc/sys/kernel/perf_event_paranoid").value()) > 2;
   const std::string listed =
       shell("sed -n s/^AmbientCapabilities=//p " + source_path("tools/deploy/bpfsamp.service")).out;
   std::string set = "-all";
-  for (const std::string_view name : split(listed, ' ')) set += ",+" + lower_case(name.substr(4));
+  for (const std::string_view name : split(listed, ' ')) {
+    if (name != "CAP_SYS_ADMIN" || needs_admin) set += ",+" + lower_case(name.substr(4));
+  }
   serve({"-e", "cpu-clock", "-F", "499"},
         {"setpriv", "--reuid=65534", "--regid=65534", "--clear-groups", "--no-new-privs",
          "--bounding-set=" + set, "--inh-caps=" + set, "--ambient-caps=" + set});

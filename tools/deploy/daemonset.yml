@@ -58,14 +58,14 @@ spec:
             limits: {memory: 512Mi}
           securityContext:
             readOnlyRootFilesystem: true
-            allowPrivilegeEscalation: false
             # The runtimes' own profiles forbid bpf() or reading other containers' processes.
             seccompProfile: {type: Unconfined}
             appArmorProfile: {type: Unconfined}
             seLinuxOptions: {type: spc_t}
             capabilities:
               drop: [ALL]
-              add: [BPF, PERFMON, SYS_PTRACE, DAC_READ_SEARCH, CHECKPOINT_RESTORE, SYSLOG, IPC_LOCK]
+              # SYS_ADMIN is only for uprobes, and for kernel.perf_event_paranoid above 2.
+              add: [BPF, PERFMON, SYS_PTRACE, DAC_READ_SEARCH, CHECKPOINT_RESTORE, SYSLOG, IPC_LOCK, SYS_ADMIN]
           volumeMounts:
             - {name: config, mountPath: /config, readOnly: true}
             - {name: secret, mountPath: /secret, readOnly: true}

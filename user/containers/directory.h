@@ -51,6 +51,7 @@ struct OpenCgroup {
   Fd directory;
   bool is_v2 = false;           // BPF can test membership.
   bool has_perf_event = false;  // perf can scope counters to it.
+  std::string path;
 };
 [[nodiscard]] Result<OpenCgroup> open_cgroup(const std::string& path);
 

@@ -129,7 +129,8 @@ Result<OpenCgroup> open_cgroup(const std::string& path) {
     if (!directory.valid()) return system_failure("cannot open the cgroup " + candidate);
     const std::string& counting = mounts.v1_perf_event.empty() ? mounts.v2 : mounts.v1_perf_event;
     const bool has_perf_event = status_of(candidate).st_dev == status_of(counting).st_dev;
-    if (is_v2 || has_perf_event) return OpenCgroup{std::move(directory), is_v2, has_perf_event};
+    if (is_v2 || has_perf_event)
+      return OpenCgroup{std::move(directory), is_v2, has_perf_event, candidate};
     return mistake(
         fmt::format("{} is in a cgroup v1 hierarchy that cannot scope samples", candidate),
         counting.empty() ? kUseV2 : "name a cgroup under " + counting);

@@ -2,6 +2,10 @@
 
 #include <utility>
 
+#include "output/gzip.h"
+#include "output/pprof.h"
+#include "output/readers.h"
+
 namespace bpfsamp::serve {
 
 void History::add(const profile::Profile& window) {
@@ -13,15 +17,18 @@ void History::add(const profile::Profile& window) {
   if (current_ns_ < kMinuteNs) return;
   current_ns_ = 0;
   if (minutes_.size() == kMinutesKept) minutes_.pop_back();
-  minutes_.push_front(std::exchange(current_, profile::Builder(rows_per_minute_)).finish());
+  const profile::Profile minute =
+      std::exchange(current_, profile::Builder(rows_per_minute_)).finish();
+  minutes_.emplace_front(output::to_pprof(minute)).shrink_to_fit();
 }
 
 profile::Profile History::recent(uint64_t duration_ns) const {
-  profile::Builder sum;
+  profile::Builder sum(2 * rows_per_minute_);
   sum.merge(current_.snapshot());
   uint64_t covered_ns = current_ns_;
-  for (const profile::Profile& minute : minutes_) {
+  for (const std::string& packed : minutes_) {
     if (duration_ns != 0 && covered_ns >= duration_ns) break;
+    const profile::Profile minute = output::read_pprof(output::gunzip(packed, SIZE_MAX).value());
     sum.merge(minute);
     covered_ns += minute.duration_ns;
   }

@@ -2,6 +2,7 @@
 
 #include <cstdint>
 #include <deque>
+#include <string>
 
 #include "profile/builder.h"
 
@@ -19,7 +20,7 @@ class History {
 
  private:
   size_t rows_per_minute_;
-  std::deque<profile::Profile> minutes_;  // The newest first.
+  std::deque<std::string> minutes_;  // The newest first; as pprof, which is a tenth of the size.
   profile::Builder current_;
   uint64_t current_ns_ = 0;
 };

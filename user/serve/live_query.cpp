@@ -1,7 +1,8 @@
 #include "serve/live_query.h"
 
+#include <sys/stat.h>
+
 #include <algorithm>
-#include <thread>
 
 #include "base/log.h"
 #include "base/time.h"
@@ -10,10 +11,14 @@
 namespace bpfsamp::serve {
 namespace {
 
-constexpr size_t kHistoryRowsPerCpu = 500;
-constexpr size_t kFewestHistoryRows = 3000;
-constexpr size_t kMostHistoryRows = 30'000;
+constexpr size_t kHistoryRowsPerMinute = 20'000;
 constexpr size_t kNotesRemembered = 256;
+
+// 0 if there is nothing at the path.
+uint64_t inode_of(const std::string& path) {
+  struct stat status{};
+  return stat(path.c_str(), &status) == 0 ? status.st_ino : 0;
+}
 
 Result<std::vector<std::string>> operator_keys(const QuerySettings& settings) {
   const query::Plan plan = TRY(query::compile(settings.options.query));
@@ -39,8 +44,7 @@ LiveQuery::LiveQuery(QuerySettings settings, std::vector<std::string> keys)
     : settings_(std::move(settings)),
       keys_(std::move(keys)),
       series_(settings_.name, keys_, 0),
-      history_(std::clamp(kHistoryRowsPerCpu * std::thread::hardware_concurrency(),
-                          kFewestHistoryRows, kMostHistoryRows)) {}
+      history_(kHistoryRowsPerMinute) {}
 
 Status LiveQuery::check(const QuerySettings& settings) {
   const std::vector<std::string> keys = TRY(operator_keys(settings));
@@ -53,20 +57,43 @@ Result<std::unique_ptr<LiveQuery>> LiveQuery::start(const QuerySettings& setting
   // If the operator's own query names containers, the sampler refuses instead.
   const Status layout = check_cgroup_layout();
   query->names_containers_ = layout.has_value();
-  query->sampler_ = TRY(sampler::Sampler::start(
-      with_profile_keys(settings.options, query->keys_, query->names_containers_)));
+  TRY(query->start_sampler());
   if (!layout) log::warning("profiles have no container labels: " + layout.error().cause);
   return query;
 }
 
-void LiveQuery::succeed(LiveQuery& earlier) {
-  // So far the two sampled side by side, and the earlier one has counted that time.
-  const profile::Profile overlap = sampler_->take();
-  log_new_notes(overlap);
-  const auto same_event = [](const profile::EventProfile& event, const std::string& name) {
-    return event.name == name;
-  };
-  if (keys_ != earlier.keys_ || !std::ranges::equal(overlap.events, earlier.events_, same_event) ||
+Status LiveQuery::start_sampler() {
+  const std::string& scope = settings_.options.scope.cgroup;
+  std::string path;
+  if (!scope.empty()) {
+    const containers::OpenCgroup cgroup = TRY(containers::open_cgroup(scope));
+    path = cgroup.path;
+  }
+  const uint64_t id = inode_of(path);
+  sampler_ =
+      TRY(sampler::Sampler::start(with_profile_keys(settings_.options, keys_, names_containers_)));
+  cgroup_path_ = std::move(path);
+  cgroup_id_ = id;
+  return {};
+}
+
+bool LiveQuery::cgroup_is_new() const {
+  const uint64_t id = inode_of(cgroup_path_);
+  return id != 0 && id != cgroup_id_;
+}
+
+void LiveQuery::follow_cgroup() {
+  const Status started = start_sampler();
+  log_once(started ? "following the new cgroup at " + cgroup_path_ : started.error().cause);
+}
+
+void LiveQuery::take_over_from(LiveQuery& earlier) {
+  earlier.sampler_->stop();
+  describe(sampler_->take());  // Up to now the two ran side by side.
+}
+
+void LiveQuery::inherit(LiveQuery& earlier) {
+  if (keys_ != earlier.keys_ || events_ != earlier.events_ ||
       settings_.options.query.hist != earlier.settings_.options.query.hist) {
     return;
   }
@@ -77,21 +104,23 @@ void LiveQuery::succeed(LiveQuery& earlier) {
 profile::Profile LiveQuery::take() {
   last_take_ns_ = monotonic_ns();
   profile::Profile window = sampler_->take();
-  events_.clear();
-  for (const profile::EventProfile& event : window.events) events_.push_back(event.name);
-  log_new_notes(window);
+  describe(window);
   series_.add(window, last_take_ns_);
   history_.add(window);
   return window;
 }
 
-void LiveQuery::log_new_notes(const profile::Profile& window) {
+void LiveQuery::describe(const profile::Profile& window) {
+  events_.clear();
   for (const profile::EventProfile& event : window.events) {
-    for (const std::string& note : event.notes) {
-      if (logged_notes_.size() == kNotesRemembered) logged_notes_.clear();
-      if (logged_notes_.insert(note).second) log::note(note);
-    }
+    events_.push_back(event.name);
+    for (const std::string& note : event.notes) log_once(note);
   }
+}
+
+void LiveQuery::log_once(const std::string& note) {
+  if (logged_notes_.size() == kNotesRemembered) logged_notes_.clear();
+  if (logged_notes_.insert(note).second) log::note(note);
 }
 
 Status check_cgroup_layout() {

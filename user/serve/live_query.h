@@ -24,8 +24,15 @@ class LiveQuery {
   [[nodiscard]] static Status check(const QuerySettings& settings);
   [[nodiscard]] static Result<std::unique_ptr<LiveQuery>> start(const QuerySettings& settings);
 
-  // Carries on the counters and the history of the stopped query that this one replaces.
-  void succeed(LiveQuery& earlier);
+  // Stops the query that this one replaces, so that each sample belongs to one of them.
+  void take_over_from(LiveQuery& earlier);
+  // After its last take(), carries on its counters and its history if they have the same form.
+  void inherit(LiveQuery& earlier);
+
+  // Whether --cgroup's directory was removed and made again, as when a service restarts.
+  [[nodiscard]] bool cgroup_is_new() const;
+  void follow_cgroup();
+
   // The window since the last call, after adding it to the series and the history.
   profile::Profile take();
 
@@ -39,13 +46,17 @@ class LiveQuery {
 
  private:
   LiveQuery(QuerySettings settings, std::vector<std::string> keys);
-  void log_new_notes(const profile::Profile& window);
+  Status start_sampler();
+  void describe(const profile::Profile& window);
+  void log_once(const std::string& note);
 
   QuerySettings settings_;
   std::vector<std::string> keys_;
   std::vector<std::string> events_;
   bool names_containers_ = false;
   std::unique_ptr<sampler::Sampler> sampler_;
+  std::string cgroup_path_;
+  uint64_t cgroup_id_ = 0;
   output::SeriesTable series_;
   History history_;
   uint64_t last_take_ns_ = 0;

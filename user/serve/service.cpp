@@ -110,8 +110,9 @@ void Service::replace_queries(const std::vector<QuerySettings>& wanted,
     if (heir == wanted.end()) {
       retire(feed);
     } else if (std::unique_ptr<LiveQuery>& query = started[heir - wanted.begin()]; query) {
+      query->take_over_from(*feed.query);
       retire(feed);
-      query->succeed(*feed.query);
+      query->inherit(*feed.query);
     } else {
       query = std::move(feed.query);
     }
@@ -171,6 +172,10 @@ void Service::step(int wake) {
   if (push_is_due) next_push_ns_ = now + settings_.push.interval.count();
   for (Feed& feed : feeds_) {
     LiveQuery& query = *feed.query;
+    if (query.cgroup_is_new()) {
+      take(feed);
+      query.follow_cgroup();
+    }
     const bool pull_is_due = std::ranges::any_of(
         pulls_, [&](const Pull& pull) { return pull.query == &query && pull.end_ns <= now; });
     if (push_is_due) {
