@@ -112,6 +112,14 @@ TEST(SavedResult, StopsUnpackingAtTheLimit) {
               HasSubstr("more than the limit of 2 MiB"));
 }
 
+TEST(SavedResult, ReadsLittleOfAFileThatItRefuses) {
+  const test::TempDir directory;
+  const std::string huge = directory.write("huge.json", "{");
+  ASSERT_EQ(truncate(huge.c_str(), 3000 * kMiB), 0);
+  EXPECT_THAT(test::error_of(load_saved_result(huge)), HasSubstr("limit of 2048 MiB"));
+  EXPECT_THAT(test::error_of(load_saved_result("/dev/zero")), HasSubstr("neither JSON nor pprof"));
+}
+
 TEST(SavedResult, ShowsOrExplainsADamagedFile) {
   std::mt19937 random(4);
   const profile::Profile profile = test::full_example();

@@ -33,6 +33,30 @@ int pump(z_stream& stream, int (*convert)(z_stream*, int), int flush, const Take
   return status;
 }
 
+// Gives the unpacked size.
+Result<size_t> inflate_all(std::string_view bytes, size_t limit,
+                           const std::function<void(std::string_view)>& take) {
+  z_stream stream{};
+  if (inflateInit2(&stream, kGzipWindow) != Z_OK) throw std::bad_alloc();
+  const StreamGuard guard(&stream, inflateEnd);
+  feed(stream, bytes);
+  int status = Z_OK;
+  while (status == Z_OK) {
+    status = pump(stream, inflate, Z_NO_FLUSH, take);
+    if (stream.total_out > limit) {
+      return failure(fmt::format("it unpacks to more than the limit of {} MiB", limit / kMiB));
+    }
+  }
+  if (status == Z_BUF_ERROR)
+    return failure("it is cut short: the gzip data ends early", "copy or record it again");
+  if (status != Z_STREAM_END) {
+    return failure(fmt::format("its gzip data is damaged: {}",
+                               stream.msg != nullptr ? stream.msg : zError(status)));
+  }
+  if (stream.avail_in > 0) return failure("more data follows the end of its gzip data");
+  return stream.total_out;
+}
+
 }  // namespace
 
 void write_gzip(Sink& sink, const std::function<void(Sink&)>& write) {
@@ -55,29 +79,11 @@ void write_gzip(Sink& sink, const std::function<void(Sink&)>& write) {
   (void)compress({}, Z_FINISH);
 }
 
+// The first pass only measures, so that refusing costs no memory.
 Result<std::string> gunzip(std::string_view bytes, size_t limit) {
-  z_stream stream{};
-  if (inflateInit2(&stream, kGzipWindow) != Z_OK) throw std::bad_alloc();
-  const StreamGuard guard(&stream, inflateEnd);
-  feed(stream, bytes);
   std::string plain;
-  int status = Z_OK;
-  bool too_large = false;
-  while (status == Z_OK && !too_large) {
-    status = pump(stream, inflate, Z_NO_FLUSH, [&](std::string_view piece) {
-      too_large = plain.size() + piece.size() > limit;
-      if (!too_large) plain += piece;
-    });
-  }
-  if (too_large) {
-    return failure(fmt::format("it unpacks to more than the limit of {} MiB", limit / kMiB));
-  }
-  if (status == Z_BUF_ERROR) return failure("it is cut short: the gzip data ends early");
-  if (status != Z_STREAM_END) {
-    return failure(fmt::format("its gzip data is damaged: {}",
-                               stream.msg != nullptr ? stream.msg : zError(status)));
-  }
-  if (stream.avail_in > 0) return failure("more data follows the end of its gzip data");
+  plain.reserve(TRY(inflate_all(bytes, limit, [](std::string_view) {})));
+  TRY(inflate_all(bytes, limit, [&](std::string_view piece) { plain += piece; }));
   return plain;
 }
 

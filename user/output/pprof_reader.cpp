@@ -89,7 +89,7 @@ class PprofReader {
       has_types = false;
     }
     if (!description.empty()) return read_json(description);
-    if (bytes_.starts_with(std::string_view("\x32\0", 2))) {  // Ours begin with the empty string.
+    if (bytes_.starts_with(kStartOfOurPprof)) {
       throw Unreadable("it is cut short: the pprof data ends early", kCopyAgain);
     }
     if (!has_types) throw Unreadable("it is neither JSON nor pprof", kNotOurs);

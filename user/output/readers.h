@@ -26,6 +26,9 @@ struct Unreadable : std::runtime_error {
   std::string fix;
 };
 
+// The empty string, as the first of its table.
+inline constexpr std::string_view kStartOfOurPprof{"\x32\0", 2};
+
 inline constexpr char kNotOurs[] = "give a .json or .pb.gz file that bpfsamp wrote with -o";
 inline constexpr char kCopyAgain[] = "copy or record it again";
 

@@ -3,6 +3,9 @@
 #include <fcntl.h>
 #include <sys/stat.h>
 
+#include <array>
+#include <cstring>
+
 #include <fmt/core.h>
 
 #include "base/fd.h"
@@ -13,9 +16,17 @@
 namespace bpfsamp::output {
 namespace {
 
-profile::Profile read_by_content(std::string_view bytes) {
+std::string_view as_text(std::string_view bytes) {
   constexpr std::string_view kByteOrderMark = "\xef\xbb\xbf";
-  const std::string_view text = trim(bytes.substr(bytes.starts_with(kByteOrderMark) ? 3 : 0));
+  return trim(bytes.substr(bytes.starts_with(kByteOrderMark) ? kByteOrderMark.size() : 0));
+}
+
+bool could_be_ours(std::string_view start) {
+  return is_gzip(start) || start.starts_with(kStartOfOurPprof) || as_text(start).starts_with('{');
+}
+
+profile::Profile read_by_content(std::string_view bytes) {
+  const std::string_view text = as_text(bytes);
   if (text.empty()) throw Unreadable("it is empty", kCopyAgain);
   if (text.starts_with('{')) return read_json(bytes);
   if (text.starts_with("\xff\xfe") || text.starts_with("\xfe\xff")) {
@@ -25,15 +36,27 @@ profile::Profile read_by_content(std::string_view bytes) {
   return read_pprof(bytes);
 }
 
+// Of a foreign file it reads only enough to say what it is.
 Result<std::string> read_input(const std::string& path) {
-  if (path == "-") return read_all(STDIN_FILENO, "stdin", kLargestFile);
+  const Fd input(path == "-" ? dup(STDIN_FILENO) : open(path.c_str(), O_RDONLY | O_CLOEXEC));
   struct stat file{};
-  if (stat(path.c_str(), &file) != 0)
-    return mistake(system_failure("cannot open " + path).value().cause);
-  if (static_cast<size_t>(file.st_size) > kLargestFile) {
-    return failure(fmt::format("{} is larger than the limit of {} MiB", path, kLargestFile / kMiB));
+  if (!input.valid() || fstat(input.get(), &file) != 0) {
+    return mistake(fmt::format("cannot open {}: {}", path, std::strerror(errno)));
   }
-  return read_file(path, kLargestFile);
+  std::string bytes;
+  std::array<char, 65536> piece;
+  while (bytes.size() < kMiB || could_be_ours(bytes)) {
+    if (std::max<size_t>(bytes.size(), file.st_size) > kLargestFile) {
+      return failure(
+          fmt::format("{} is larger than the limit of {} MiB", path, kLargestFile / kMiB));
+    }
+    bytes.reserve(file.st_size);
+    const ssize_t size = read(input.get(), piece.data(), piece.size());
+    if (size < 0) return system_failure("cannot read " + path);
+    if (size == 0) break;
+    bytes.append(piece.data(), size);
+  }
+  return bytes;
 }
 
 }  // namespace
