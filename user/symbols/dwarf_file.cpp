@@ -5,14 +5,20 @@
 #include <algorithm>
 #include <array>
 #include <cstring>
+#include <ctime>
 
 #include <fmt/core.h>
 
 namespace bpfsamp::symbols {
 namespace {
 
-constexpr size_t kMaxUnits = 200'000;
-constexpr size_t kMaxUnitRanges = 2'000'000;
+constexpr size_t kMeanRangesPerUnit = 32;
+
+double thread_cpu_seconds() {
+  timespec now{};
+  clock_gettime(CLOCK_THREAD_CPUTIME_ID, &now);
+  return static_cast<double>(now.tv_sec) + (static_cast<double>(now.tv_nsec) / 1e9);
+}
 
 // "info" for .debug_info and .zdebug_info; empty for a section that is not DWARF.
 std::string_view dwarf_part(const Section& section) {
@@ -77,9 +83,9 @@ Result<DwarfFile::Source> DwarfFile::load(ElfFile elf) {
 }
 
 Result<std::unique_ptr<DwarfFile>> DwarfFile::open(ElfFile elf, std::optional<ElfFile> supplement,
-                                                   uint64_t max_line_table) {
+                                                   const Limits& limits) {
   auto file = std::make_unique<DwarfFile>();
-  file->max_line_table_ = max_line_table;
+  file->limits_ = limits;
   file->memory_ = DwarfSize::of(elf).bytes;
   file->main_ = TRY(load(std::move(elf)));
   if (supplement) {
@@ -108,17 +114,18 @@ void DwarfFile::index_units() {
   Dwarf* dwarf = main_->dwarf.get();
   size_t header_size = 0;
   for (Dwarf_Off offset = 0, next = 0;
-       unit_count_ < kMaxUnits &&
+       unit_count_ < limits_.units &&
        dwarf_nextcu(dwarf, offset, &next, &header_size, nullptr, nullptr, nullptr) == 0;
        offset = next, ++unit_count_) {
     Dwarf_Die unit;
     if (dwarf_offdie(dwarf, offset + header_size, &unit) == nullptr) continue;
     for_each_code_range(unit, lowest_code_, [&](uint64_t start, uint64_t end) {
-      if (unit_ranges_.size() == kMaxUnitRanges) return false;
+      if (unit_ranges_.size() == limits_.units * kMeanRangesPerUnit) return false;
       unit_ranges_.push_back({start, end, offset + header_size});
       return true;
     });
   }
+  hit_limit_ = unit_count_ == limits_.units;
   // Of the units that claim one copy of an inline function, the first one's was linked.
   std::ranges::sort(unit_ranges_, {},
                     [](const UnitRange& range) { return std::pair(range.start, range.unit); });
@@ -158,11 +165,13 @@ DwarfUnit* DwarfFile::unit_at(Dwarf_Off offset, size_t memory_limit) {
   Dwarf_Die entry;
   if (dwarf_offdie(main_->dwarf.get(), offset, &entry) == nullptr) return nullptr;
   const uint64_t line_bytes = line_table_size(entry);
-  if (memory_ >= memory_limit || line_bytes > max_line_table_) {
+  if (memory_ >= memory_limit || line_bytes > limits_.line_table || cpu_seconds_ > limits_.cpu_seconds) {
     hit_limit_ = true;
     return nullptr;
   }
+  const double start = thread_cpu_seconds();
   DwarfUnit& unit = units_.try_emplace(offset, entry, lowest_code_).first->second;
+  cpu_seconds_ += thread_cpu_seconds() - start;
   memory_ += unit.memory();
   // A new session reads all unit headers again, so files with many units restart less often.
   line_bytes_in_libdw_ += line_bytes;

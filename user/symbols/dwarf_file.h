@@ -26,11 +26,15 @@ struct DwarfSize {
 // Lines and inlined calls from DWARF, which is held in memory. For one thread at a time.
 class DwarfFile {
  public:
-  // `supplement` is the file that dwz shares between several. Units whose line table exceeds
-  // `max_line_table` bytes are left out: libdw needs about 30 times that while it reads one.
-  [[nodiscard]] static Result<std::unique_ptr<DwarfFile>> open(ElfFile elf,
-                                                               std::optional<ElfFile> supplement,
-                                                               uint64_t max_line_table);
+  // Units beyond these are left out.
+  struct Limits {
+    uint64_t line_table;  // Bytes. libdw needs about 30 times that while it reads one.
+    size_t units;
+    double cpu_seconds;  // For reading all units.
+  };
+
+  // `supplement` is the file that dwz shares between several.
+  [[nodiscard]] static Result<std::unique_ptr<DwarfFile>> open(ElfFile elf, std::optional<ElfFile> supplement, const Limits& limits);
 
   // The function, which is left without a name, then what was inlined into it; or nothing.
   // Reads no further unit once memory() is beyond `memory_limit`.
@@ -61,7 +65,8 @@ class DwarfFile {
 
   std::optional<Source> supplement_;
   std::optional<Source> main_;
-  uint64_t max_line_table_ = 0;
+  Limits limits_{};
+  double cpu_seconds_ = 0;
   uint64_t lowest_code_ = 1;
   size_t memory_ = 0;
   size_t unit_count_ = 0;

@@ -12,10 +12,10 @@ struct DwarfLimits {
   uint64_t plain;
   uint64_t compressed;  // Inflating takes several milliseconds a MiB.
   uint64_t packaged;    // Compressed, in a debug package: every profile would pay for libc's.
-  uint64_t line_table;
+  DwarfFile::Limits reading;
 };
-constexpr DwarfLimits kCheapDwarf{12 * kMiB, 3 * kMiB, kMiB / 2, kMiB / 2};
-constexpr DwarfLimits kFullDwarf{1024 * kMiB, 1024 * kMiB, 1024 * kMiB, 8 * kMiB};
+constexpr DwarfLimits kCheapDwarf{12 * kMiB, 3 * kMiB, kMiB / 2, {kMiB / 2, 8192, 2}};
+constexpr DwarfLimits kFullDwarf{1024 * kMiB, 1024 * kMiB, 1024 * kMiB, {8 * kMiB, 200'000, 60}};
 
 bool is_vdso(const CodeFile& file) { return file.path == "[vdso]"; }
 
@@ -129,7 +129,7 @@ std::vector<SourceFrame> ElfFileNames::dwarf_frames(const CodeFile& file, uint64
   // Who asks for no lines needs no word about missing ones.
   if (detail_ == Symbolizer::Detail::kFull) {
     if (room_needed_ || (dwarf_ && dwarf_->hit_limit())) {
-      status = failure("its DWARF takes too much memory");
+      status = failure("its DWARF takes too much memory or time");
     }
     if (!status) {
       warnings_.add(fmt::format("lines are missing for {}: {}", file.path, status.error().cause));
@@ -176,7 +176,7 @@ Status ElfFileNames::read_lines(const CodeFile& file, size_t room) {
     room_needed_ = size.bytes;
     return {};
   }
-  dwarf_ = TRY(DwarfFile::open(std::move(found->elf), std::move(supplement), limits.line_table));
+  dwarf_ = TRY(DwarfFile::open(std::move(found->elf), std::move(supplement), limits.reading));
   return {};
 }
 
