@@ -55,7 +55,8 @@ TEST_F(Naming, Rust) {
       << majority(event.by("stack"));
 }
 
-TEST_F(Naming, ABpfProgramThatComesAndGoesDuringTheRun) {
+void sample_passing_bpf_program(Tally& tally) {
+  const TempDir folder;
   Child sampler(
       {build_path("bpfsamp"), "run", "-e", "cpu-clock:k", "-F", "2000", "--by", "sym", "-p",
        std::to_string(getpid()), "-o", folder / "out.json", "--", "sh", "-c",
@@ -77,8 +78,17 @@ TEST_F(Naming, ABpfProgramThatComesAndGoesDuringTheRun) {
       eventually([] { return shell("grep -q busy_latecomer /proc/kallsyms").status != 0; }));
   folder.write("done", "");
   ASSERT_EQ(sampler.wait().status, 0) << sampler.err();
-  EXPECT_THAT(parse_report(must(read_file(folder / "out.json"))).at(0).by("sym"),
-              Contains(Pair(testing::MatchesRegex("bpf_prog_.*_busy_latecomer"), Gt(50))));
+  tally = parse_report(must(read_file(folder / "out.json"))).at(0).by("sym");
+}
+
+TEST_F(Naming, ABpfProgramThatComesAndGoesDuringTheRun) {
+  const auto named = Contains(Pair(testing::MatchesRegex("bpf_prog_.*_busy_latecomer"), Gt(50)));
+  Tally tally;
+  // Any other process may load a program at the address that has just become free.
+  for (int tries = 0; tries < 4 && !testing::Value(tally, named); ++tries) {
+    sample_passing_bpf_program(tally);
+  }
+  EXPECT_THAT(tally, named);
 }
 
 }  // namespace

@@ -110,7 +110,8 @@ TEST_F(Names, AFloodOfDwarfUnitsIsNotIndexed) {
   const std::string unit("\x08\0\0\0\x04\0\0\0\0\0\x08\0", 12);
   std::string units;
   for (int i = 0; i < 200'000; ++i) units += unit;
-  output_of(fmt::format("objcopy --update-section .debug_info={} {} {}", root.write("units", units), program("bfd_pie"), root / "flood"));
+  output_of(fmt::format("objcopy --update-section .debug_info={} {} {}", root.write("units", units),
+                        program("bfd_pie"), root / "flood"));
   const CodeFile file = code_file(root / "flood");
   EXPECT_EQ(describe(names.locate(file, hot_code().offset)), "hot_a");
   EXPECT_LT(names.memory(), 12 * kMiB);

@@ -165,7 +165,8 @@ DwarfUnit* DwarfFile::unit_at(Dwarf_Off offset, size_t memory_limit) {
   Dwarf_Die entry;
   if (dwarf_offdie(main_->dwarf.get(), offset, &entry) == nullptr) return nullptr;
   const uint64_t line_bytes = line_table_size(entry);
-  if (memory_ >= memory_limit || line_bytes > limits_.line_table || cpu_seconds_ > limits_.cpu_seconds) {
+  if (memory_ >= memory_limit || line_bytes > limits_.line_table ||
+      cpu_seconds_ > limits_.cpu_seconds) {
     hit_limit_ = true;
     return nullptr;
   }

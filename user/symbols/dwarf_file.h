@@ -34,7 +34,9 @@ class DwarfFile {
   };
 
   // `supplement` is the file that dwz shares between several.
-  [[nodiscard]] static Result<std::unique_ptr<DwarfFile>> open(ElfFile elf, std::optional<ElfFile> supplement, const Limits& limits);
+  [[nodiscard]] static Result<std::unique_ptr<DwarfFile>> open(ElfFile elf,
+                                                               std::optional<ElfFile> supplement,
+                                                               const Limits& limits);
 
   // The function, which is left without a name, then what was inlined into it; or nothing.
   // Reads no further unit once memory() is beyond `memory_limit`.

@@ -51,7 +51,8 @@ Status KernelNames::start() {
                    "set the sysctl kernel.kptr_restrict to 0 or 1, and run with CAP_SYSLOG");
   }
   kernel_.build_id = kernel_build_id(root_ + "/sys/kernel/notes");
-  lookup_ = TRY(KernelLookup::load());
+  if (!lookup_) return Unexpected(lookup_.error());
+  usable_ = true;
   return {};
 }
 
@@ -63,7 +64,7 @@ std::optional<KernelSymbol> KernelNames::find(uint64_t address) {
                     (error.fix.empty() ? "" : "; " + error.fix));
     }
   }
-  return lookup_ ? lookup_->find(address) : std::nullopt;
+  return usable_ ? lookup_->find(address) : std::nullopt;
 }
 
 // Read again after a second, since a module can come back elsewhere.

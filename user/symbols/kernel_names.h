@@ -12,7 +12,7 @@
 
 namespace bpfsamp::symbols {
 
-// Names in the kernel, its modules and BPF programs. Reads nothing until asked. Thread-safe.
+// Names in the kernel, its modules and BPF programs. Thread-safe.
 class KernelNames {
  public:
   // `root` is the folder that holds proc/ and sys/.
@@ -44,7 +44,9 @@ class KernelNames {
   const std::string root_;
   std::mutex mutex_;
   bool started_ = false;
-  std::optional<KernelLookup> lookup_;
+  bool usable_ = false;
+  // Loaded at once: later it could take the place, and so the samples, of an unloaded program.
+  const Result<KernelLookup> lookup_ = KernelLookup::load();
   Module kernel_;
   std::map<std::string, Module> modules_;
   std::map<uint64_t, Announced> announced_;  // Disjoint, by start.
