@@ -32,14 +32,29 @@ static __always_inline __u64 claim(const struct slot* slot) {
   return (__u32)(slot->tally.samples - slot->floor);
 }
 
+// Slots fill in order, and never empty again.
+static __always_inline bool has_place_for(const struct bucket* bucket, __u64 hash) {
+  return bucket->slots[0].hash == hash || bucket->slots[1].hash == hash || !bucket->slots[1].hash;
+}
+
 // False if the ring is full. The table is then unchanged, so no earlier sample is lost.
 static __always_inline bool count_sample(struct lane* lane) {
   struct record* record = &lane->record;
   const __u64 hash = hash_add(record->hash, settings.seed) | 1;
-  const __u32 home = (hash >> 32) & settings.bucket_mask;
-  const __u32 index = record->lane * (settings.bucket_mask + 1) + home;
+  const __u32 first_bucket = record->lane * (settings.bucket_mask + 1);
+  __u32 index = first_bucket + ((hash >> 32) & settings.bucket_mask);
   struct bucket* bucket = element(&buckets, index);
   if (!bucket) return false;
+  // Without a second choice, three keys that share a bucket would evict each other for ever,
+  // however empty the table.
+  if (!has_place_for(bucket, hash)) {
+    const __u32 second_index = first_bucket + ((hash >> 8) & settings.bucket_mask);
+    struct bucket* second = element(&buckets, second_index);
+    if (second && has_place_for(second, hash)) {
+      index = second_index;
+      bucket = second;
+    }
+  }
 
   __u64 way = bucket->slots[1].hash == hash;
   OPAQUE(way);
@@ -57,7 +72,7 @@ static __always_inline bool count_sample(struct lane* lane) {
   struct slot* survivor = &bucket->slots[other & 1];
   struct spread* spread = spread_of(index, way & 1);
   record->hash = hash;
-  record->slot = home * 2 + way;
+  record->slot = (index - first_bucket) * 2 + way;
   record->before = slot->tally;
   if (spread) record->spread_before = *spread;
   if (!send_record(lane)) return false;

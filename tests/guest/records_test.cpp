@@ -228,6 +228,15 @@ TEST_P(InGuest, ARealMitosRecordingGivesItsKnownTotals) {
   EXPECT_EQ(longest, 1172);
 }
 
+// Among 1,000 keys, some bucket of the table nearly always gets three.
+TEST_P(InGuest, RepeatedKeysStayInTheKernel) {
+  script("icelake", "");
+  sh("seq 1000 | sed 's/.*/addr=&/' >script");
+  const GuestResult result = sample("-e mem-loads --by addr -- replay -b 50 -r 20 script");
+  EXPECT_EQ(result.counted, 20000);
+  EXPECT_LT(result.details.at("ring_records"), 1100);
+}
+
 TEST_P(InGuest, LatencyFromAnEventWithoutItIsRefused) {
   script("icelake", "latency=70\n");
   for (const std::string event : {"cycles", "cycles:pp", "cpu-clock"}) {
