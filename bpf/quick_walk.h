@@ -21,6 +21,16 @@ static __always_inline __u64 window_word(const struct lane* lane, __u64 offset) 
   return WINDOW_WORD(lane, offset % WINDOW_BYTES);
 }
 
+// Tests a copy and uses it at once. The verifier of 6.1 forgets the test if the compiler reloads
+// the offset from the stack.
+static __always_inline bool move_into_window(const char** origin, __u64 offset) {
+  OPAQUE(offset);
+  if (offset >= WINDOW_BYTES) return false;
+  *origin += offset;
+  OPAQUE(*origin);
+  return true;
+}
+
 static __always_inline void store_frame(struct lane* lane, __u64 frame) {
   __u64 word = lane->walk.next_word;
   lane->walk.next_word = word + 1;
@@ -77,15 +87,13 @@ static __always_inline bool quick_steps(struct lane* lane) {
     __u64 caller;
     if (site->by_fp) {
       // Nothing here needs the site's offsets at once, so the CPU can run ahead of their loads.
-      if (fp >= WINDOW_BYTES) break;
-      frame += fp;
+      if (!move_into_window(&frame, fp)) break;
       caller = WINDOW_WORD(frame, 8) & RETURN_ADDRESS_MASK;
       if (fp + 8 >= FRESH(walk->window_size) || fp < sp || caller == 0) break;
       sp = fp + site->to_cfa;
       fp = WINDOW_WORD(frame, 0) - FRESH(walk->window_start);
     } else {
-      if (sp >= WINDOW_BYTES) break;
-      frame += sp;
+      if (!move_into_window(&frame, sp)) break;
       caller = WINDOW_WORD(frame, site->to_return) & RETURN_ADDRESS_MASK;
       if (sp + site->reach >= FRESH(walk->window_size) || caller == 0) break;
       // By a mask, since there is no telling which frames save it.

@@ -156,6 +156,7 @@ static long walk_frames(__u32 round, struct walk_call* call) {
 
 // Goes on from lane->walk's registers. Global, so that the verifier checks it only once.
 __noinline int walk_user_stack(__u32 lane_index) {
+  if (!settings.stacks) return 0;  // Older verifiers check it even if nothing calls it.
   struct walk_call call = {element(&lanes, lane_index), element(&caches, 0)};
   if (!call.lane || !call.cache) return 0;
   struct lane* lane = call.lane;
