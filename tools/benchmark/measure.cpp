@@ -3,7 +3,7 @@
 #include <sys/wait.h>
 
 #include <algorithm>
-#include <cstdio>
+#include <ctime>
 #include <map>
 #include <thread>
 
@@ -47,6 +47,16 @@ bool has_ended(pid_t pid) {
   return waitid(P_PID, pid, &info, WEXITED | WNOHANG | WNOWAIT) != 0 || info.si_pid != 0;
 }
 
+// Of a process that has ended but is not reaped, without its children.
+double own_cpu_seconds(pid_t pid) {
+  clockid_t clock{};
+  timespec used{};
+  if (clock_getcpuclockid(pid, &clock) != 0 || clock_gettime(clock, &used) != 0) {
+    throw std::runtime_error("cannot read a tool's CPU time");
+  }
+  return static_cast<double>(used.tv_sec) + static_cast<double>(used.tv_nsec) / 1e9;
+}
+
 test::Outcome checked(test::Outcome outcome, const Tool& tool) {
   if (outcome.status != 0) throw std::runtime_error(tool.name + " failed: " + outcome.err);
   return outcome;
@@ -69,17 +79,10 @@ Cost measure(const Tool& tool, const Arguments& command) {
     const std::string status = read_file(fmt::format("/proc/{}/status", child.pid())).value_or("");
     peak_kib = std::max(peak_kib, number_after(status, "VmHWM:"));
   }
-  const test::Outcome outcome = checked(child.wait(), tool);
-
-  Cost cost{.cpu_seconds = outcome.cpu_seconds,
+  Cost cost{.cpu_seconds = own_cpu_seconds(child.pid()),
             .peak_mib = (peak_kib + correction_kib) / 1024,
             .wall_seconds = static_cast<double>(monotonic_ns() - start_ns) / 1e9};
-  double commands_cpu = 0;
-  if (const size_t at = outcome.out.find("spinner:"); at != std::string::npos) {
-    std::sscanf(outcome.out.c_str() + at, "spinner: %lf %*u %lf", &cost.interruption_ns,
-                &commands_cpu);
-  }
-  cost.cpu_seconds -= commands_cpu;
+  cost.interruption_ns = number_after(checked(child.wait(), tool).out, "spinner:");
   if (!tool.report.empty()) {
     const test::Outcome report = checked(test::run(tool.report), tool);
     cost.cpu_seconds += report.cpu_seconds;
@@ -93,6 +96,20 @@ Cost measure_spinning(const Tool& tool, int milliseconds) {
   return measure(tool,
                  {test::build_path("tools/benchmark/" + spinner), std::to_string(milliseconds),
                   std::to_string(sysconf(_SC_NPROCESSORS_ONLN) - 1)});
+}
+
+double median_wall_seconds(const Tool& tool, const Arguments& command, int rounds) {
+  std::vector<double> seconds;
+  for (int round = 0; round < rounds; ++round) {
+    const uint64_t start_ns = monotonic_ns();
+    test::Child child(tool.run(command));
+    siginfo_t info{};
+    waitid(P_PID, child.pid(), &info, WEXITED | WNOWAIT);
+    seconds.push_back(static_cast<double>(monotonic_ns() - start_ns) / 1e9);
+    checked(child.wait(), tool);
+    std::this_thread::sleep_for(20ms);
+  }
+  return quantile(seconds, 0.5);
 }
 
 double quantile(std::vector<double> values, double fraction) {

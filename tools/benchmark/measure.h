@@ -26,6 +26,7 @@ struct Cost {
 
 [[nodiscard]] Cost measure(const Tool& tool, const Arguments& command);
 [[nodiscard]] Cost measure_spinning(const Tool& tool, int milliseconds);
+[[nodiscard]] double median_wall_seconds(const Tool& tool, const Arguments& command, int rounds);
 [[nodiscard]] double quantile(std::vector<double> values, double fraction);
 
 }  // namespace bpfsamp::benchmark

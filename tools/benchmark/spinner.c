@@ -1,11 +1,14 @@
 // spinner MILLISECONDS CPU: spins on the time-stamp counter under generated call chains, and prints
-// the median length of its interruptions in nanoseconds, their number, and its own CPU seconds.
+// the median length of its interruptions in nanoseconds, and their number. With a third
+// argument it then interrupts its parent and stays, for a profiler that needs it alive for names.
 #define _GNU_SOURCE
 #include <sched.h>
+#include <signal.h>
 #include <stdint.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <time.h>
+#include <unistd.h>
 #include <x86intrin.h>
 
 enum { CHAINS = 300, SHORTEST = 12, LONGEST = 44, FUNCTIONS = 64 };  // main and libc add 4 frames.
@@ -43,14 +46,14 @@ __attribute__((noinline)) static void spin(const uint8_t* rest) {
 ALL(LINK)
 static Link* const kLinks[FUNCTIONS + 1] = {ALL(NAME) spin};
 
-static double seconds(clockid_t clock) {
+static double seconds(void) {
   struct timespec now;
-  clock_gettime(clock, &now);
+  clock_gettime(CLOCK_MONOTONIC, &now);
   return (double)now.tv_sec + (double)now.tv_nsec / 1e9;
 }
 
 int main(int argc, char** argv) {
-  if (argc != 3) return 2;
+  if (argc < 3) return 2;
   cpu_set_t cpus;
   CPU_ZERO(&cpus);
   CPU_SET(atoi(argv[2]), &cpus);
@@ -64,7 +67,7 @@ int main(int argc, char** argv) {
     chains[chain][length] = FUNCTIONS;
   }
 
-  const double start = seconds(CLOCK_MONOTONIC);
+  const double start = seconds();
   const uint64_t first_tick = __rdtsc();
   double elapsed = 0;
   while (elapsed < atof(argv[1]) / 1000) {
@@ -72,7 +75,7 @@ int main(int argc, char** argv) {
       const uint8_t* chain = chains[rand() % CHAINS];
       kLinks[*chain](chain + 1);
     }
-    elapsed = seconds(CLOCK_MONOTONIC) - start;
+    elapsed = seconds() - start;
   }
   const double tick_ns = elapsed * 1e9 / (double)(__rdtsc() - first_tick);
 
@@ -80,7 +83,8 @@ int main(int argc, char** argv) {
   for (int bin = 0; bin < BINS; ++bin) count += histogram[bin];
   int median = 0;
   for (uint64_t below = histogram[0]; below < count / 2; below += histogram[median]) ++median;
-  printf("spinner: %.1f %lu %.6f\n", median * TICKS_PER_BIN * tick_ns, count,
-         seconds(CLOCK_PROCESS_CPUTIME_ID));
+  printf("spinner: %.1f %lu\n", median * TICKS_PER_BIN * tick_ns, count);
+  fflush(stdout);
+  if (argc > 3 && kill(getppid(), SIGINT) == 0) pause();
   return 0;
 }

@@ -1,0 +1,31 @@
+#pragma once
+
+#include <map>
+#include <string>
+#include <vector>
+
+#include "support/paths.h"
+
+// The parts of the benchmark. Each prints a Markdown table.
+namespace bpfsamp::benchmark {
+
+struct Run {
+  int rounds = 21;
+  test::TempDir folder;
+  std::map<std::string, double> added_ns;  // By tool, once measure_samples has run.
+  std::vector<std::string> verdicts;
+  bool all_met = true;
+
+  // Ours must be at most 1/must of theirs, and should be at most 1/aim.
+  void judge(const std::string& what, double ours, double theirs, int must, int aim);
+};
+
+void measure_samples(Run& run);
+void measure_cost(Run& run);
+void measure_start(Run& run);
+void measure_names(Run& run);
+void measure_vectors(Run& run);
+void measure_workloads(Run& run);
+void measure_sizes(Run& run);
+
+}  // namespace bpfsamp::benchmark
