@@ -1,6 +1,8 @@
 #include "output/pprof.h"
 
 #include <algorithm>
+#include <map>
+#include <ranges>
 #include <span>
 
 #include <absl/container/flat_hash_map.h>
@@ -166,8 +168,8 @@ class PprofWriter {
                                    : inlined_locations_[std::vector(ids.begin(), ids.end())];
     if (id != 0) return id;
     std::vector<profile::Frame> frames;
-    for (auto frame = ids.rbegin(); frame != ids.rend(); ++frame) {
-      frames.push_back(profile_.frames[*frame]);
+    for (const profile::FrameId frame : std::views::reverse(ids)) {
+      frames.push_back(profile_.frames[frame]);
     }
     return id = write_location(frames);
   }
@@ -176,9 +178,9 @@ class PprofWriter {
   void find_locations(const profile::EventProfile& event, const profile::Row& row) {
     locations_.clear();
     if (!event.has_stack()) {
-      for (auto key = row.key.rbegin(); key != row.key.rend(); ++key) {
-        uint64_t& id = key_locations_[*key];
-        if (id == 0) id = write_location({{.function = *key}});
+      for (const profile::StringId key : std::views::reverse(row.key)) {
+        uint64_t& id = key_locations_[key];
+        if (id == 0) id = write_location({{.function = key}});
         locations_.push_back(id);
       }
     }
