@@ -83,7 +83,7 @@ Result<Hierarchies> find_hierarchies() {
 
 Status require_containers_in_v2(const Hierarchies& hierarchies) {
   if (hierarchies.v2.empty()) {
-    return failure("cgroup v2 is not mounted, and BPF cannot tell cgroups of v1 apart", kUseV2);
+    return mistake("cgroup v2 is not mounted, and BPF cannot tell cgroups of v1 apart", kUseV2);
   }
   std::map<std::string, std::string> in_v1;
   for (const std::string& mount : hierarchies.v1) collect_containers(mount, in_v1);
@@ -92,7 +92,7 @@ Status require_containers_in_v2(const Hierarchies& hierarchies) {
   collect_containers(hierarchies.v2, in_v2);
   for (const auto& [name, directory] : in_v1) {
     if (in_v2.contains(name) || !has_tasks(directory)) continue;
-    return failure(
+    return mistake(
         fmt::format("the container at {} has no group in cgroup v2, which is all that BPF sees",
                     directory),
         kUseV2);
