@@ -77,7 +77,7 @@ Cost measure(const Tool& tool, const Arguments& command) {
       if (const double kib = map_correction_kib(child.pid()); kib != 0) correction_kib = kib;
     }
     const std::string status = read_file(fmt::format("/proc/{}/status", child.pid())).value_or("");
-    peak_kib = std::max(peak_kib, number_after(status, "VmHWM:"));
+    if (const double kib = number_after(status, "VmHWM:"); kib != 0) peak_kib = kib;
   }
   Cost cost{.cpu_seconds = own_cpu_seconds(child.pid()),
             .peak_mib = (peak_kib + correction_kib) / 1024,

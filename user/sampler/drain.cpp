@@ -9,7 +9,6 @@
 
 #include "base/time.h"
 #include "bpfsamp/code_address.h"
-#include "sampler/namer.h"
 
 namespace bpfsamp::sampler {
 namespace {
@@ -19,6 +18,19 @@ constexpr int kDrainNiceness = -10;  // So that the profiled load cannot starve 
 constexpr size_t kIdleFilesKept = 128;
 // A record gets its time a little before it is visible, more so if its program is preempted.
 constexpr uint64_t kRecordDelayNs = 1'000'000'000;
+
+// Calls `visit` with each code address of a key. Return addresses point into their call.
+template <typename Visit>
+void for_each_code(const Key& key, const query::Plan& plan, Visit visit) {
+  using Kind = query::Column::Kind;
+  for (const query::Column& column : plan.columns) {
+    if (column.kind == Kind::kSym || column.kind == Kind::kDso || column.kind == Kind::kSrcline) {
+      visit(key.words[column.word]);
+    }
+  }
+  for (size_t i = plan.key_words; i < key.words.size(); ++i) visit(key.words[i]);
+  if (key.precise_leaf != 0) visit(key.precise_leaf);
+}
 
 }  // namespace
 

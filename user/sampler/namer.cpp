@@ -4,7 +4,6 @@
 #include <array>
 #include <cmath>
 
-#include <absl/container/flat_hash_set.h>
 #include <fmt/core.h>
 
 #include "bpfsamp/code_address.h"
@@ -87,6 +86,15 @@ class Namer {
     return place;
   }
 
+  // Spares reading debug information where the query has no other use for it.
+  StringId function(uint64_t code) {
+    const symbols::CodeFile* file = file_of(code);
+    if (file == nullptr) return place(code).function;
+    const auto [entry, is_new] = functions_.try_emplace(code);
+    if (is_new) entry->second = builder_.intern(symbolizer_.function(*file, code_offset(code)));
+    return entry->second;
+  }
+
   std::string data_name(uint64_t address, const Key& key) {
     if (code_is_kernel(address)) {
       const std::string variable = symbolizer_.kernel_variable(address);
@@ -114,7 +122,7 @@ class Namer {
       case Kind::kCgroup:
         return or_none(cgroup_name(batch_.cgroups.at(word), column.name));
       case Kind::kSym:
-        return place(word).function;
+        return function(word);
       case Kind::kDso:
         return place(word).module;
       case Kind::kSrcline:
@@ -175,26 +183,14 @@ class Namer {
   symbols::Symbolizer& symbolizer_;
   profile::Builder& builder_;
   absl::flat_hash_map<uint64_t, Place> places_;
+  absl::flat_hash_map<uint64_t, StringId> functions_;
   std::vector<uint64_t> codes_;  // Root first.
 };
-
-std::vector<uint64_t> kernel_addresses(const Batch& batch, const query::Plan& plan) {
-  absl::flat_hash_set<uint64_t> addresses;
-  for (const EventBatch& event : batch.events) {
-    for (const CountedKey& row : event.rows) {
-      for_each_code(*row.key, plan, [&addresses](uint64_t code) {
-        if (code_is_kernel(code)) addresses.insert(code);
-      });
-    }
-  }
-  return {addresses.begin(), addresses.end()};
-}
 
 }  // namespace
 
 profile::Profile name_batch(Batch batch, std::vector<profile::EventProfile> events, const Job& job,
                             symbols::Symbolizer& symbolizer) {
-  symbolizer.expect_kernel(kernel_addresses(batch, job.plan));
   profile::Builder builder(job.options.max_keys);
   Namer namer(batch, job.plan, symbolizer, builder);
   for (size_t index = 0; index < events.size(); ++index) {

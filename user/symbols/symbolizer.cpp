@@ -60,8 +60,6 @@ std::string Symbolizer::kernel_variable(uint64_t address) {
   return state_->kernel.variable(address);
 }
 
-void Symbolizer::expect_kernel(const std::vector<uint64_t>& /*addresses*/) {}
-
 void Symbolizer::add_kernel_symbol(uint64_t address, uint32_t size, std::string name) {
   state_->kernel.announce(address, size, std::move(name));
 }

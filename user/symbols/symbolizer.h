@@ -39,8 +39,6 @@ class Symbolizer {
   [[nodiscard]] std::string variable(const CodeFile& file, uint64_t image_offset);
   [[nodiscard]] std::string kernel_variable(uint64_t address);
 
-  // Has no effect: kernel addresses are looked up one by one.
-  void expect_kernel(const std::vector<uint64_t>& addresses);
   // What PERF_RECORD_KSYMBOL tells: BPF programs come and go.
   void add_kernel_symbol(uint64_t address, uint32_t size, std::string name);
   void forget(uint32_t file_id);
