@@ -71,7 +71,6 @@ static __always_inline void remember_call_site(struct lane* lane, __u64 code,
 // True if that was all the way to the root.
 static __always_inline bool quick_steps(struct lane* lane) {
   struct walk_state* walk = &lane->walk;
-  if (HAS_LINK_REGISTER && walk->sp & INEXACT_SP) return false;
   __u64 pc = walk->pc;
   __u64 sp = walk->sp - walk->window_start;  // Both count from the window's start.
   __u64 fp = walk->fp - walk->window_start;
@@ -93,6 +92,7 @@ static __always_inline bool quick_steps(struct lane* lane) {
       sp = fp + site->to_cfa;
       fp = WINDOW_WORD(frame, 0) - FRESH(walk->window_start);
     } else {
+      if (HAS_LINK_REGISTER && sp & INEXACT_SP) break;
       if (!move_into_window(&frame, sp)) break;
       caller = WINDOW_WORD(frame, site->to_return) & RETURN_ADDRESS_MASK;
       if (sp + site->reach >= FRESH(walk->window_size) || caller == 0) break;

@@ -93,7 +93,8 @@ static __always_inline enum step general_step(struct lane* lane, const struct ca
   }
   if (rule.kind == RULE_STOP) return stop_at(lane, frame, WALK_NO_RULE);
 
-  const bool by_sp = rule.kind == RULE_SP || rule.kind == RULE_STORED || rule.kind == RULE_SIGNAL;
+  const bool large = HAS_LINK_REGISTER && (rule.kind == RULE_LARGE_SP || rule.kind == RULE_LARGE_FP);
+  const bool by_sp = (large && rule.kind == RULE_LARGE_SP) || rule.kind == RULE_SP || rule.kind == RULE_STORED || rule.kind == RULE_SIGNAL;
   const __u64 base = by_sp ? walk->sp : walk->fp;
   const bool indirect = rule.kind == RULE_REALIGN || rule.kind == RULE_SIGNAL;
   const bool in_link = HAS_LINK_REGISTER && rule.return_slot == SLOT_UNSAVED;
@@ -108,7 +109,7 @@ static __always_inline enum step general_step(struct lane* lane, const struct ca
     }
     cfa = stored + rule.addend;
   }
-  const __u64 origin = indirect ? base : cfa;
+  const __u64 origin = indirect || large ? base : cfa;
   const __u64 return_at = in_link ? walk->sp : origin + rule.return_slot;
   const __u64 fp_at = rule.fp_slot == SLOT_UNSAVED ? return_at : origin + rule.fp_slot;
   const __u64 cfa_at = indirect ? cfa : return_at;

@@ -4,6 +4,7 @@
 
 #include <algorithm>
 #include <array>
+#include <cstring>
 
 #include "base/arch.h"
 
@@ -43,7 +44,14 @@ constexpr auto kX86SignalReturn = "\x48\xc7\xc0\x0f\0\0\0\x0f\x05"sv;  // mov $1
 
 // arm64
 constexpr auto kArmSignalReturn = "\x68\x11\x80\xd2\x01\0\0\xd4"sv;  // mov x8,#139; svc #0
+constexpr auto kArmStartContext = "\xe0\x03\x13\xaa"sv;  // mov x0,x19
 constexpr uint64_t kArmPltHeaderBytes = 32;
+
+// sub sp,sp,#N; or stp or str to [sp,#-N]!
+bool grows_arm_stack(uint32_t instruction) {
+  return (instruction & 0xff8003ff) == 0xd10003ff || (instruction & 0xffc003e0) == 0xa98003e0 ||
+         (instruction & 0xffe00fe0) == 0xf8000fe0;
+}
 
 bool is_plt(const symbols::Section& section) {
   return section.name.starts_with(".plt") || section.name == ".iplt";
@@ -99,6 +107,8 @@ BareCode::BareCode(const symbols::ElfFile& elf, bool is_loader, uint64_t gap_sta
   if (kHostArch == Arch::kX86) {
     find_prologue(gap_start);
     find_destructors(gap_start);
+  } else if (kHostArch == Arch::kArm64) {
+    find_arm_prologue(gap_start);
   }
 
   // The loader's entry goes on to call the constructors.
@@ -130,6 +140,17 @@ void BareCode::find_prologue(uint64_t gap_start) {
     prologue = bytes.find(kSetFp, here);
   }
   if (prologue != std::string_view::npos) first_prologue_ = bytes_start_ + prologue;
+}
+
+// The vDSO has no tables here, and its functions make no frames.
+void BareCode::find_arm_prologue(uint64_t gap_start) {
+  first_prologue_ = 0;
+  if (gap_start < bytes_start_) return;
+  for (first_prologue_ = gap_start; first_prologue_ - bytes_start_ + 4 <= bytes_.size(); first_prologue_ += 4) {
+    uint32_t instruction = 0;
+    memcpy(&instruction, &bytes_[first_prologue_ - bytes_start_], sizeof instruction);
+    if (grows_arm_stack(instruction)) return;
+  }
 }
 
 void BareCode::find_destructors(uint64_t gap_start) {
@@ -198,7 +219,10 @@ BareCode::Shape BareCode::arm64_shape(uint64_t address) const {
     const bool in_header = section.name == ".plt" && within < kArmPltHeaderBytes && within >= 4;
     return in_header ? Shape::kUnknown : Shape::kEntered;
   }
-  return Shape::kFramed;
+  if (instruction + 4 == gap_end_ && (has(gap_end_, kArmStartContext) || has(gap_end_ + 4, kArmStartContext))) {
+    return Shape::kRoot;
+  }
+  return first_prologue_ < instruction ? Shape::kFramed : Shape::kEntered;
 }
 
 BareCode::Shape BareCode::shape_at(uint64_t address) const {

@@ -37,6 +37,7 @@ class BareCode {
 
   [[nodiscard]] bool has(uint64_t address, std::string_view bytes) const;
   void find_prologue(uint64_t gap_start);
+  void find_arm_prologue(uint64_t gap_start);
   void find_destructors(uint64_t gap_start);
   [[nodiscard]] Shape shape_at(uint64_t address) const;
   [[nodiscard]] Shape x86_shape(uint64_t address) const;

@@ -55,6 +55,24 @@ const Expression* saved_value(const Recipe& recipe, unsigned number) {
   return nullptr;
 }
 
+// For a frame too large for its slots to count from the CFA.
+unwind_rule large_frame_rule(const Recipe& recipe, const Term& cfa) {
+  const auto slot = [&](const Expression* value) {
+    auto term = value != nullptr ? as_term(*value) : std::nullopt;
+    if (term) term->offset = static_cast<int64_t>(term->offset + static_cast<uint64_t>(cfa.offset));
+    return as_slot(term, kFromCfa);
+  };
+  const Expression* fp = saved_value(recipe, kFp);
+  const auto return_slot = slot(&recipe.return_address);
+  const auto fp_slot = fp != nullptr ? slot(fp) : int16_t{SLOT_UNSAVED};
+  if (kHostArch != Arch::kArm64 || !return_slot || !fp_slot ||
+      (fp != nullptr && std::abs(*return_slot - *fp_slot) > MAX_SLOT_SPREAD)) {
+    return kAskUserspace;
+  }
+  return {static_cast<int32_t>(cfa.offset), *return_slot, *fp_slot,
+          cfa.base == kSp ? RULE_LARGE_SP : RULE_LARGE_FP};
+}
+
 std::optional<rule_kind> kind_of(const Recipe& recipe, const Term& cfa) {
   if (cfa.offset != static_cast<int32_t>(cfa.offset) ||
       cfa.addend != static_cast<int16_t>(cfa.addend)) {
@@ -122,7 +140,7 @@ unwind_rule simplify(const Recipe& recipe) {
   } else if (kHostArch != Arch::kX86 && recipe.return_address == register_plus(kReturnColumn, 0)) {
     return_slot = SLOT_UNSAVED;
   }
-  if (!fp_slot || !return_slot) return kAskUserspace;
+  if (!fp_slot || !return_slot) return cfa->stored ? kAskUserspace : large_frame_rule(recipe, *cfa);
 
   std::vector<int64_t> words;
   if (slots_by_base) words.push_back(cfa->offset);
@@ -141,7 +159,7 @@ unwind_rule simplify(const Recipe& recipe) {
 
 bool keeps_frame_pointer(const unwind_rule& rule) {
   if (kHostArch == Arch::kPowerPc || rule.return_slot != rule.fp_slot + 8) return false;
-  if (rule.kind == RULE_REALIGN) return rule.fp_slot == 0;
+  if (rule.kind == RULE_REALIGN || rule.kind == RULE_LARGE_FP) return rule.fp_slot == 0;
   // On arm64, tables go on describing the frame by sp although fp points at the saved pair.
   if (rule.kind == RULE_SP) return kHostArch == Arch::kArm64;
   return (rule.kind == RULE_FP || rule.kind == RULE_GUESS) && rule.cfa_offset + rule.fp_slot == 0;

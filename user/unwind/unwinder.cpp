@@ -42,7 +42,7 @@ std::optional<uint64_t> find_cfa(const Interned& interned, Cursor& at) {
   const auto fp = at.registers.get(kFp);
   const bool sp_is_exact =
       kHostArch != Arch::kArm64 || (at.registers.get(kSp).value_or(0) & INEXACT_SP) == 0;
-  if (sp_is_exact || rule.kind == RULE_FP || rule.kind == RULE_GUESS) {
+  if (sp_is_exact || rule.kind == RULE_FP || rule.kind == RULE_LARGE_FP || rule.kind == RULE_GUESS) {
     return evaluate(recipe.cfa, at.registers, 0, at.stack);
   }
   return fp && keeps_frame_pointer(rule) ? std::optional(*fp - rule.fp_slot) : std::nullopt;

@@ -184,16 +184,23 @@ APART void binds_lazily(void) {
   }
 }
 
-#ifdef __x86_64__
+#if defined(__x86_64__) || defined(__aarch64__)
 APART void generated(void) {
+#ifdef __x86_64__
   // push %rbp; mov %rsp,%rbp; call *%rsi; pop %rbp; ret
   static const unsigned char kCode[] = {0x55, 0x48, 0x89, 0xe5, 0xff, 0xd6, 0x5d, 0xc3};
+#else
+  // stp x29,x30,[sp,#-48]!; mov x29,sp; blr x1; ldp x29,x30,[sp],#48; ret
+  static const unsigned kCode[] = {0xa9bd7bfd, 0x910003fd, 0xd63f0020, 0xa8c37bfd, 0xd65f03c0};
+#endif
   void* code = mmap(NULL, 4096, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
   memcpy(code, kCode, sizeof kCode);
   mprotect(code, 4096, PROT_READ | PROT_EXEC);
   ((void (*)(long, void (*)(long)))code)(budget_ms, SPIN);
 }
+#endif
 
+#ifdef __x86_64__
 void call_with_stored_sp(void (*function)(void));
 void call_without_tables(void (*function)(void));
 __asm__(
