@@ -71,16 +71,18 @@ static long follow_chain(__u32 round, struct copy_call* call) {
   }
   __u64 link[2];
   bpf_probe_read_user(link, sizeof(link), (const void*)call->fp);
-  const bool returns_to_code = find_mapping(&call->lane->walk, link[1] & RETURN_ADDRESS_MASK);
+  const bool returns_to_code =
+      HAS_BACK_CHAIN || find_mapping(&call->lane->walk, link[1] & RETURN_ADDRESS_MASK);
   call->fp = returns_to_code && round < MAX_CHAIN_LINKS - 1 ? link[0] : 0;
   return STEP_ON;
 }
 
 // 0 if unknown. C libraries keep a thread's control block at the end of its stack.
-static __always_inline __u64 end_of_stack(const struct walk_state* walk, struct task_struct* task) {
-  if (walk->stack_top - walk->sp <= MAX_STACK_COPY) return walk->stack_top;
+static __always_inline __u64 end_of_stack(const struct walk_state* walk, struct task_struct* task,
+                                          __u64 sp) {
+  if (walk->stack_top - sp <= MAX_STACK_COPY) return walk->stack_top;
   const __u64 block = thread_control_block(task);
-  return block - walk->sp <= MAX_STACK_COPY ? block : 0;
+  return block - sp <= MAX_STACK_COPY ? block : 0;
 }
 
 // Appends what userspace needs to go on from lane->walk's registers, in about `room` bytes.
@@ -108,8 +110,8 @@ __noinline int hand_over(__u32 lane_index, __u64 room) {
   lane->record.flags |= RECORD_UNFINISHED;
   lane->record_bytes = sizeof(lane->record) + word * 8 + sizeof(*start);
 
-  const __u64 known_end = end_of_stack(walk, task);
-  struct copy_call call = {lane, start->copy_address, known_end ?: page + UNBOUNDED_COPY, walk->fp};
+  const __u64 known_end = end_of_stack(walk, task, walk->sp);
+  struct copy_call call = {lane, start->copy_address, known_end ?: page + UNBOUNDED_COPY, 0};
   const __u64 affordable = page + STACK_PAGE + (room & ~(__u64)(STACK_PAGE - 1));
   if (call.end > affordable) call.end = affordable;
   bpf_loop(NEAR_STACK_COPY / STACK_PAGE, copy_near_page, &call, 0);
@@ -118,13 +120,14 @@ __noinline int hand_over(__u32 lane_index, __u64 room) {
     bpf_loop(MAX_STACK_COPY / STACK_PAGE, send_far_page, &call, 0);
   }
 
-  // Go's runtime works for a goroutine on another stack, and only frame pointers lead back.
+  // Signal handlers and Go's runtime may be on another stack, from which frame pointers lead back.
   if (room < UNBOUNDED_COPY) return 0;
   call.next = page;
+  call.fp = HAS_BACK_CHAIN ? walk->sp : walk->fp;
   bpf_loop(MAX_CHAIN_LINKS, follow_chain, &call, 0);
   if (call.fp == 0) return 0;
   call.next = call.fp & ~(__u64)(STACK_PAGE - 1);
-  call.end = call.next + OTHER_STACK_PAGES * STACK_PAGE;
-  bpf_loop(OTHER_STACK_PAGES, send_far_page, &call, 0);
+  call.end = end_of_stack(walk, task, call.fp) ?: call.next + OTHER_STACK_PAGES * STACK_PAGE;
+  bpf_loop(room / 2 / STACK_PAGE, send_far_page, &call, 0);
   return 0;
 }

@@ -93,8 +93,10 @@ static __always_inline enum step general_step(struct lane* lane, const struct ca
   }
   if (rule.kind == RULE_STOP) return stop_at(lane, frame, WALK_NO_RULE);
 
-  const bool large = HAS_LINK_REGISTER && (rule.kind == RULE_LARGE_SP || rule.kind == RULE_LARGE_FP);
-  const bool by_sp = (large && rule.kind == RULE_LARGE_SP) || rule.kind == RULE_SP || rule.kind == RULE_STORED || rule.kind == RULE_SIGNAL;
+  const bool large =
+      HAS_LINK_REGISTER && (rule.kind == RULE_LARGE_SP || rule.kind == RULE_LARGE_FP);
+  const bool by_sp = (large && rule.kind == RULE_LARGE_SP) || rule.kind == RULE_SP ||
+                     rule.kind == RULE_STORED || rule.kind == RULE_SIGNAL;
   const __u64 base = by_sp ? walk->sp : walk->fp;
   const bool indirect = rule.kind == RULE_REALIGN || rule.kind == RULE_SIGNAL;
   const bool in_link = HAS_LINK_REGISTER && rule.return_slot == SLOT_UNSAVED;
@@ -107,6 +109,7 @@ static __always_inline enum step general_step(struct lane* lane, const struct ca
     if (bpf_probe_read_user(&stored, sizeof(stored), (const void*)cfa) != 0) {
       return stop_at(lane, frame, WALK_UNREADABLE_STACK);
     }
+    if (HAS_BACK_CHAIN && stored == 0) return stop_at(lane, frame, WALK_COMPLETE);
     cfa = stored + rule.addend;
   }
   const __u64 origin = indirect || large ? base : cfa;

@@ -5,14 +5,14 @@
 #include <linux/types.h>
 
 enum rule_kind {
-  RULE_ASK,      // Not cached, or too intricate: userspace finishes the walk.
-  RULE_SP,       // cfa = sp + cfa_offset
-  RULE_FP,       // cfa = fp + cfa_offset
-  RULE_GUESS,    // As RULE_FP, but the caller may be on another stack, and a zero fp ends the walk.
+  RULE_ASK,    // Not cached, or too intricate: userspace finishes the walk.
+  RULE_SP,     // cfa = sp + cfa_offset
+  RULE_FP,     // cfa = fp + cfa_offset
+  RULE_GUESS,  // As RULE_FP, but the caller may be on another stack, and a zero fp ends the walk.
   RULE_LARGE_SP,  // As RULE_SP, but the slots are relative to sp: arm64 keeps them at the far end.
   RULE_LARGE_FP,  // As RULE_FP, but the slots are relative to fp.
-  RULE_STORED,   // cfa = *(sp + cfa_offset) + addend
-  RULE_REALIGN,  // cfa = *(fp + cfa_offset). The slots are relative to fp.
+  RULE_STORED,    // cfa = *(sp + cfa_offset) + addend
+  RULE_REALIGN,   // cfa = *(fp + cfa_offset). The slots are relative to fp.
   RULE_SIGNAL,  // cfa = *(sp + cfa_offset). The slots are relative to sp. The caller's pc is exact.
   RULE_ROOT,    // The outermost frame.
   RULE_STOP,    // Userspace knows no way on either.

@@ -44,7 +44,7 @@ constexpr auto kX86SignalReturn = "\x48\xc7\xc0\x0f\0\0\0\x0f\x05"sv;  // mov $1
 
 // arm64
 constexpr auto kArmSignalReturn = "\x68\x11\x80\xd2\x01\0\0\xd4"sv;  // mov x8,#139; svc #0
-constexpr auto kArmStartContext = "\xe0\x03\x13\xaa"sv;  // mov x0,x19
+constexpr auto kArmStartContext = "\xe0\x03\x13\xaa"sv;              // mov x0,x19
 constexpr uint64_t kArmPltHeaderBytes = 32;
 
 // sub sp,sp,#N; or stp or str to [sp,#-N]!
@@ -146,7 +146,8 @@ void BareCode::find_prologue(uint64_t gap_start) {
 void BareCode::find_arm_prologue(uint64_t gap_start) {
   first_prologue_ = 0;
   if (gap_start < bytes_start_) return;
-  for (first_prologue_ = gap_start; first_prologue_ - bytes_start_ + 4 <= bytes_.size(); first_prologue_ += 4) {
+  for (first_prologue_ = gap_start; first_prologue_ - bytes_start_ + 4 <= bytes_.size();
+       first_prologue_ += 4) {
     uint32_t instruction = 0;
     memcpy(&instruction, &bytes_[first_prologue_ - bytes_start_], sizeof instruction);
     if (grows_arm_stack(instruction)) return;
@@ -219,7 +220,8 @@ BareCode::Shape BareCode::arm64_shape(uint64_t address) const {
     const bool in_header = section.name == ".plt" && within < kArmPltHeaderBytes && within >= 4;
     return in_header ? Shape::kUnknown : Shape::kEntered;
   }
-  if (instruction + 4 == gap_end_ && (has(gap_end_, kArmStartContext) || has(gap_end_ + 4, kArmStartContext))) {
+  if (instruction + 4 == gap_end_ &&
+      (has(gap_end_, kArmStartContext) || has(gap_end_ + 4, kArmStartContext))) {
     return Shape::kRoot;
   }
   return first_prologue_ < instruction ? Shape::kFramed : Shape::kEntered;

@@ -42,7 +42,8 @@ std::optional<uint64_t> find_cfa(const Interned& interned, Cursor& at) {
   const auto fp = at.registers.get(kFp);
   const bool sp_is_exact =
       kHostArch != Arch::kArm64 || (at.registers.get(kSp).value_or(0) & INEXACT_SP) == 0;
-  if (sp_is_exact || rule.kind == RULE_FP || rule.kind == RULE_LARGE_FP || rule.kind == RULE_GUESS) {
+  if (sp_is_exact || rule.kind == RULE_FP || rule.kind == RULE_LARGE_FP ||
+      rule.kind == RULE_GUESS) {
     return evaluate(recipe.cfa, at.registers, 0, at.stack);
   }
   return fp && keeps_frame_pointer(rule) ? std::optional(*fp - rule.fp_slot) : std::nullopt;
@@ -74,6 +75,7 @@ std::optional<walk_end> step_out(const Interned& interned, Cursor& at) {
   at.stack.missed = 0;
   const auto cfa = find_cfa(interned, at);
   if (!cfa) return why_missing(at.stack);
+  if (kHostArch == Arch::kPowerPc && *cfa == 0) return WALK_COMPLETE;  // The back chain ends.
   // Signal handlers and Go may switch stacks. Other callers lie above.
   if (!is_signal && !is_go && *cfa < at.registers.get(kSp).value_or(0)) return WALK_NO_RULE;
   const auto returns = evaluate(recipe.return_address, at.registers, *cfa, at.stack);
