@@ -26,7 +26,8 @@ std::vector<Tool> bpf_peers() {
 }
 
 // Hosts drift, so the tools take turns in short rounds and a low quantile counts.
-void measure_added(Run& run, std::vector<Tool> tools) {
+// Gives the length of the empty program's interruption.
+double measure_added(Run& run, std::vector<Tool> tools) {
   constexpr double kLow = 0.25;
   tools.push_back(empty_program());
   std::map<std::string, std::vector<double>> medians;
@@ -43,6 +44,7 @@ void measure_added(Run& run, std::vector<Tool> tools) {
   for (const auto& [name, values] : medians) {
     fmt::print("| {} | {:.0f} ns |\n", name, run.added_ns[name] = quantile(values, kLow) - empty);
   }
+  return empty;
 }
 
 Cost print_cost(const Tool& tool, int samples) {
@@ -120,13 +122,16 @@ void measure_names(Run& run) {
 
 void measure_vectors(Run& run) {
   constexpr double kDefaultHertz = 149;
-  const Tool capturing = ours("bpfsamp, capturing xmm0", {"--by", "xmm0.u8[0]"});
-  measure_added(run, {capturing, ours("bpfsamp, rejecting before the capture",
-                                      {"--filter", "tid == 1 && xmm0.u8[0]"})});
-  const double whole_ns =
-      measure_spinning(ours("", {"--by", "xmm0.u8[0]"}, "2999"), 1000).interruption_ns;
-  run.judge("Slowdown by captures at the default rate, against 1%", whole_ns * kDefaultHertz / 1e9,
-            0.01, 1, 1);
+  const Tool capturing = ours("bpfsamp, capturing xmm0", {"--by", "sym,xmm0.u64[0]"});
+  const Tool rejecting =
+      ours("bpfsamp, rejecting before the capture", {"--filter", "nan(xmm0.f32) && tid == 1"});
+  const double empty_ns = measure_added(
+      run, {capturing, rejecting, ours("bpfsamp, the same without vectors", {"--by", "sym"})});
+  const double capture_ns = run.added_ns.at(capturing.name);
+  run.judge("Added per sample rejected before a capture, against the capture",
+            run.added_ns.at(rejecting.name), capture_ns, 50, 50);
+  run.judge("Slowdown by captures at the default rate, against 1%",
+            (empty_ns + capture_ns) * kDefaultHertz / 1e9, 0.01, 1, 1);
 }
 
 }  // namespace bpfsamp::benchmark

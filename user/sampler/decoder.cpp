@@ -70,9 +70,15 @@ const Decoded& Decoder::decode(const record& head, std::span<const __u64> body, 
       job_.plan.has(ColumnKind::kStack)) {
     const auto frames = body.subspan(key_area);
     add_kernel_frames(key, frames.first(head.kernel_frames));
+    const size_t kernel_end = key.words.size();
     key.precise_leaf = job_.samplings[head.event].precise ? locate(head.leaf, space) : 0;
     finish_stack(head, frames.subspan(head.kernel_frames),
                  body_bytes - (key_area + head.kernel_frames + head.user_frames) * 8, space);
+    // The user frames must not look like the callers of a kernel stack that was cut.
+    if (head.kernel_frames >= job_.max_kernel_frames) {
+      key.words.resize(kernel_end);
+      key.end = WALK_TOO_DEEP;
+    }
   }
   if (space != nullptr && tracker_->is_current(pid, head.time)) {
     spaces_.publish(pid, head.stamp, *space, located_);

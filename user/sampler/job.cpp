@@ -9,11 +9,16 @@
 #include "base/files.h"
 #include "base/perf_open.h"
 #include "base/text.h"
+#include "bpfsamp/records.h"
 
 namespace bpfsamp::sampler {
 namespace {
 
 constexpr size_t kMaxEvents = 64;
+
+uint64_t kernel_setting(const std::string& name, uint64_t its_default) {
+  return parse_number(read_value("/proc/sys/kernel/" + name).value_or("")).value_or(its_default);
+}
 
 bool can_sample_cycles() {
   perf_event_attr attr{.type = PERF_TYPE_HARDWARE, .config = PERF_COUNT_HW_CPU_CYCLES};
@@ -24,11 +29,7 @@ bool can_sample_cycles() {
 
 }  // namespace
 
-uint64_t kernel_max_rate() {
-  constexpr uint64_t kKernelDefault = 100'000;
-  return parse_number(read_value("/proc/sys/kernel/perf_event_max_sample_rate").value_or(""))
-      .value_or(kKernelDefault);
-}
+uint64_t kernel_max_rate() { return kernel_setting("perf_event_max_sample_rate", 100'000); }
 
 Result<Job> Job::make(const Options& options) {
   Job job{.options = options, .max_rate = kernel_max_rate()};
@@ -51,6 +52,8 @@ Result<Job> Job::make(const Options& options) {
     job.samplings.front().notes.emplace_back(
         "this machine cannot sample cycles, so cpu-clock is used");
   }
+  job.max_kernel_frames = std::min<uint64_t>(
+      kernel_setting("perf_event_max_stack", PERF_MAX_STACK_DEPTH), MAX_KERNEL_FRAMES);
   job.possible_cpus = TRY(bpfsamp::possible_cpus());
   std::random_device entropy;
   job.seed = uint64_t{entropy()} << 32 | entropy();

@@ -13,7 +13,8 @@ struct Job {
   std::vector<Sampling> samplings;
   CpuList possible_cpus;
   uint64_t max_rate = 0;  // The kernel's limit at the start.
-  uint64_t seed = 0;      // So that no profiled program can aim at hash collisions.
+  uint64_t max_kernel_frames = 0;
+  uint64_t seed = 0;  // So that no profiled program can aim at hash collisions.
 
   [[nodiscard]] static Result<Job> make(const Options& options);
 
