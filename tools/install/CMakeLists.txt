@@ -14,7 +14,7 @@ install(CODE "
   file(INSTALL \"${CMAKE_CURRENT_SOURCE_DIR}/completion.zsh\" RENAME _bpfsamp
        DESTINATION \"\${CMAKE_INSTALL_PREFIX}/${share}/zsh/\${folder}\")")
 install(FILES ${deploy}/bpfsamp.service DESTINATION lib/systemd/system)
-install(FILES ${PROJECT_SOURCE_DIR}/README.md TYPE DOC OPTIONAL)
+install(FILES ${PROJECT_SOURCE_DIR}/README.md TYPE DOC)
 install(FILES copyright ${PROJECT_SOURCE_DIR}/LICENSE
   ${deploy}/bpfsamp.toml TYPE DOC)
 install(DIRECTORY ${PROJECT_SOURCE_DIR}/docs TYPE DOC)
