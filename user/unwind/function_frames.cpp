@@ -108,6 +108,21 @@ Recipe to_recipe(Dwarf_Frame* frame, int return_column, bool is_signal) {
   return recipe;
 }
 
+// glibc's lazy binding on arm64 leaves the pair that the PLT pushed out of its CFA.
+void include_plt_push(Recipe& recipe) {
+  constexpr uint64_t kPushed = 16;
+  const auto is_slot = [](const Expression& value) {
+    return value.size() == 3 && value[1].atom == DW_OP_plus_uconst;
+  };
+  Expression& returns = recipe.return_address;
+  if (!is_slot(returns) || returns[1].first != 8 || recipe.cfa.size() != 1) return;
+  recipe.cfa[0].second += kPushed;
+  returns[1].first -= kPushed;
+  for (auto& [number, value] : recipe.saved) {
+    if (is_slot(value)) value[1].first -= kPushed;
+  }
+}
+
 // The entry for x86's lazy-binding stubs computes the CFA from the pc. At one pc it is plain.
 bool pin_to_address(Recipe& recipe, uint64_t address) {
   const bool uses_pc = std::ranges::any_of(recipe.cfa, [](const Operation& op) {
@@ -146,6 +161,7 @@ RecipeSpan FunctionFrames::at(uint64_t address) const {
   // Not the row's start, which libdw gets wrong after DW_CFA_restore_state.
   const int return_column = dwarf_frame_info(found, nullptr, &end, &is_signal);
   RecipeSpan span{to_recipe(found, return_column, is_signal), end};
+  if (kHostArch == Arch::kArm64) include_plt_push(span.recipe);
   if (pin_to_address(span.recipe, address)) span.end = address + 1;
   return span;
 }
