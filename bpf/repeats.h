@@ -52,7 +52,7 @@ static __always_inline bool hash_unfinished_stack(struct lane* lane) {
   lane->record.hash = hash_add(lane->record.hash, lane->record.stack_hash);
   // The key may be new although the stack is not.
   if (lane->record.stack_hash == lane->sent_stack_hash) {
-    lane->record_bytes = sizeof(lane->record) + word * 8 + sizeof(*start);
+    lane->record_bytes = sizeof(lane->record) + word * 8 + offsetof(struct walk_start, registers);
   }
   return true;
 }

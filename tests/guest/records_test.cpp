@@ -232,7 +232,7 @@ TEST_P(InGuest, ARealMitosRecordingGivesItsKnownTotals) {
 TEST_P(InGuest, RepeatedKeysStayInTheKernel) {
   script("icelake", "");
   sh("seq 1000 | sed 's/.*/addr=&/' >script");
-  const GuestResult result = sample("-e mem-loads --by addr -- replay -b 50 -r 20 script");
+  const GuestResult result = sample("-e mem-loads --by addr -- replay -b 16 -r 20 script");
   EXPECT_EQ(result.counted, 20000);
   EXPECT_LT(result.details.at("ring_records"), 1100);
 }

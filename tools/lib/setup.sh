@@ -29,7 +29,7 @@ configure() {
 
 # build [TARGET...]: silent if there is nothing to do.
 build() {
-  [[ -f $build_dir/build.ninja ]] || configure
+  [[ -f $build_dir/build.ninja ]] || configure -DBPFSAMP_TESTS=OFF
   ninja -C "$build_dir" -j "$(nproc)" "$@" </dev/null |
     sed -u -e '/^ninja: \(Entering\|no work\)/d' -e '/Re-checking globbed/d' >&2
 }

@@ -1,5 +1,6 @@
 #include <csignal>
 #include <new>
+#include <system_error>
 
 #include "base/log.h"
 #include "cli/command_line.h"
@@ -14,6 +15,10 @@ Result<int> dispatch(std::vector<std::string> arguments) try {
   return command != nullptr ? command->run() : 0;
 } catch (const std::bad_alloc&) {
   return system_failure("cannot go on", ENOMEM);
+} catch (const std::system_error& error) {
+  // As when no thread can be started.
+  const bool exhausted = error.code() == std::errc::resource_unavailable_try_again;
+  return failure(error.what(), exhausted ? "raise the limits on memory and on tasks" : "");
 } catch (const std::exception& exception) {
   return failure(exception.what());
 }

@@ -82,7 +82,7 @@ void choose_rate(Sampling& sampling, const Options& options) {
     sampling.frequency = 0;
   }
   if (sampling.period != 0 || sampling.frequency != 0) return;
-  if (!sampling.is_clock && !is_hardware(event)) {
+  if (sampling.is_unthrottled) {
     sampling.period = 1;
   } else if (options.continuous) {
     sampling.frequency = kContinuousFrequency;
@@ -201,6 +201,7 @@ Result<Sampling> plan_sampling(events::Event event, const query::Plan& plan, con
   const Counter& first = sampling.event.counters.front();
   const bool hardware = is_hardware(sampling.event);
   sampling.is_clock = is_clock_counter(first.attr);
+  sampling.is_unthrottled = !hardware && !sampling.is_clock;
   sampling.precise = hardware && (first.attr.precise_ip > 0 || first.supplies.precise ||
                                   first.driver == Driver::kPower);
   sampling.skip_user = first.attr.exclude_user != 0;

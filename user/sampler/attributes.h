@@ -17,7 +17,8 @@ struct Sampling {
   uint64_t frequency = 0;  // One of these two is set.
   uint64_t period = 0;
   bool is_clock = false;
-  bool precise = false;  // The hardware's record supplies the registers.
+  bool is_unthrottled = false;  // Neither a clock nor a hardware counter.
+  bool precise = false;         // The hardware's record supplies the registers.
   bool skip_user = false;
   bool skip_kernel = false;
   bool watch_throttling = false;

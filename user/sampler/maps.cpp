@@ -41,11 +41,15 @@ Result<MappedArray> MappedArray::create(const char* name, size_t value_size, siz
   return array;
 }
 
-Sizes::Sizes(const Options& options, size_t cpus) {
+Sizes::Sizes(const Job& job) {
   constexpr size_t kKiB = 1024;
+  const Options& options = job.options;
+  const size_t cpus = job.cpu_count();
+  // Faults and probes can come a hundred times as fast as a timer's or a counter's samples.
+  const bool bursts = std::ranges::any_of(job.samplings, &Sampling::is_unthrottled);
   const bool small = options.continuous;
   ring_bytes = small ? share(16 * kMiB, cpus, 128 * kKiB, 512 * kKiB)
-                     : share(64 * kMiB, cpus, 256 * kKiB, 2 * kMiB);
+                     : share(64 * kMiB, cpus, 256 * kKiB, (bursts ? 8 : 2) * kMiB);
   table_slots = small ? share(1 << 16, cpus, 512, 2048) : share(1 << 20, cpus, 2048, 16384);
   spaces = std::clamp<size_t>(std::bit_ceil(cpus * 64), 512, 8192);
   if (options.ring_bytes != 0) {
@@ -55,7 +59,7 @@ Sizes::Sizes(const Options& options, size_t cpus) {
 }
 
 Result<SharedMaps> SharedMaps::create(const Job& job, bool with_members) {
-  SharedMaps maps{Sizes(job.options, job.cpu_count())};
+  SharedMaps maps{Sizes(job)};
   maps.caches = TRY(MappedArray::create<::caches>("bpfsamp_caches", 1));
   maps.spaces = TRY(MappedArray::create<space>("bpfsamp_spaces", maps.sizes.spaces));
   maps.members =

@@ -46,7 +46,7 @@ struct Sizes {
   size_t table_slots;  // Per CPU and event.
   size_t spaces;
 
-  Sizes(const Options& options, size_t cpus);
+  explicit Sizes(const Job& job);
 };
 
 // The maps that the programs of all events share.
