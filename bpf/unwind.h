@@ -79,6 +79,7 @@ static __always_inline enum step general_step(struct lane* lane, const struct ca
                                               bool is_caller) {
   struct walk_state* walk = &lane->walk;
   struct unwind_rule rule = {.cfa_offset = 16, .return_slot = -8, .fp_slot = -16, RULE_GUESS};
+  if (HAS_BACK_CHAIN) rule = (struct unwind_rule){.return_slot = 16, SLOT_UNSAVED, RULE_STORED};
   __u64 frame = walk->pc;
   if (!walk->blind) {
     if (!find_mapping(walk, walk->pc)) return ask(lane);
@@ -128,8 +129,9 @@ static __always_inline enum step general_step(struct lane* lane, const struct ca
   }
 
   if (indirect) cfa = window_word(lane, cfa_at - walk->window_start);
+  const bool may_be_empty = in_link || (HAS_BACK_CHAIN && !is_caller);
   // Signal handlers and Go may switch stacks. Other callers lie above.
-  if (rule.kind != RULE_SIGNAL && rule.kind != RULE_GUESS && cfa < walk->sp + !in_link) {
+  if (rule.kind != RULE_SIGNAL && rule.kind != RULE_GUESS && cfa < walk->sp + !may_be_empty) {
     return rule.assumed ? stop_at(lane, frame, WALK_NO_RULE) : ask(lane);
   }
   push_frame(lane, frame);

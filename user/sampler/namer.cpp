@@ -6,6 +6,7 @@
 
 #include <fmt/core.h>
 
+#include "base/arch.h"
 #include "bpfsamp/code_address.h"
 #include "profile/builder.h"
 #include "sampler/verdict_cache.h"
@@ -148,8 +149,21 @@ class Namer {
     codes_.push_back(leaf);
   }
 
+  // POWER's kernel gives the link register as the second frame. That names the caller only until
+  // the function has saved it; then it repeats the third frame, or points into the function itself.
+  void drop_stale_link() {
+    const size_t size = codes_.size();
+    if (size < 2 || !code_is_kernel(codes_[size - 2])) return;
+    const uint64_t link = codes_[size - 2];
+    const StringId function = place(link).function;
+    if ((size > 2 && link == codes_[size - 3]) || function == place(codes_.back()).function) {
+      codes_.erase(codes_.end() - 2);
+    }
+  }
+
   std::vector<FrameId> stack(const Key& key) {
     codes_.assign(key.words.rbegin(), key.words.rend() - plan_.key_words);
+    if (kHostArch == Arch::kPowerPc) drop_stale_link();
     if (key.precise_leaf != 0) make_leaf(key.precise_leaf);
     std::vector<FrameId> frames;
     frames.reserve(codes_.size() + 1);

@@ -30,6 +30,8 @@ class BareCode {
     kPushedOne,
     kPushedFp,
     kPushedTwo,
+    kFramedLeaf,  // The return address is still in the link register.
+    kReleased,  // No frame, but the return address is in its slot in the caller's.
     kAfterClone,
     kSignalReturn,
     kRoot,
@@ -37,15 +39,16 @@ class BareCode {
 
   [[nodiscard]] bool has(uint64_t address, std::string_view bytes) const;
   void find_prologue(uint64_t gap_start);
-  void find_arm_prologue(uint64_t gap_start);
   void find_destructors(uint64_t gap_start);
   [[nodiscard]] Shape shape_at(uint64_t address) const;
   [[nodiscard]] Shape x86_shape(uint64_t address) const;
   [[nodiscard]] Shape x86_stub_shape(uint64_t address, uint64_t section_start) const;
   [[nodiscard]] Shape arm64_shape(uint64_t address) const;
+  [[nodiscard]] Shape power_shape(uint64_t address) const;
 
   uint64_t start_;
   uint64_t end_;
+  uint64_t gap_start_;
   uint64_t gap_end_;
   uint64_t bytes_start_ = 0;
   std::string bytes_;  // The code here, and a stretch before it.

@@ -158,7 +158,11 @@ unwind_rule simplify(const Recipe& recipe) {
 }
 
 bool keeps_frame_pointer(const unwind_rule& rule) {
-  if (kHostArch == Arch::kPowerPc || rule.return_slot != rule.fp_slot + 8) return false;
+  if (kHostArch == Arch::kPowerPc) {
+    // Every frame that is not empty begins with the link to its caller's.
+    return rule.return_slot == 16 && (rule.kind != RULE_SP || rule.cfa_offset > 0);
+  }
+  if (rule.return_slot != rule.fp_slot + 8) return false;
   if (rule.kind == RULE_REALIGN || rule.kind == RULE_LARGE_FP) return rule.fp_slot == 0;
   // On arm64, tables go on describing the frame by sp although fp points at the saved pair.
   if (rule.kind == RULE_SP) return kHostArch == Arch::kArm64;

@@ -190,6 +190,7 @@ walk_end Unwinder::confirm(const process::AddressSpace& space, std::span<const _
     if (last_kind == RULE_STOP) return WALK_NO_RULE;
     if (!keeps_frame_pointer(recipe->second)) return WALK_COPY_EXHAUSTED;
   }
+  if (kHostArch == Arch::kPowerPc) return walk;  // Its chain ends only where the stack does.
   return walk == WALK_COMPLETE && last_kind != RULE_GUESS ? WALK_NO_RULE : walk;
 }
 
