@@ -7,8 +7,9 @@ target_compile_options(bpfsamp_settings INTERFACE
   -Wall -Wextra -Wno-missing-field-initializers -ffunction-sections -fdata-sections
   $<$<BOOL:${BPFSAMP_WERROR}>:-Werror>)
 # False alarms of GCC: the first in every unity build, the second on GCC 12's own std::string.
+# -Wpsabi tells of calling conventions that changed before any supported compiler.
 target_compile_options(bpfsamp_settings INTERFACE
-  "$<$<COMPILE_LANG_AND_ID:CXX,GNU>:-Wno-subobject-linkage;-Wno-restrict>")
+  "$<$<COMPILE_LANG_AND_ID:CXX,GNU>:-Wno-subobject-linkage;-Wno-restrict;-Wno-psabi>")
 target_link_options(bpfsamp_settings INTERFACE -Wl,--gc-sections -Wl,--as-needed)
 
 if(BPFSAMP_SANITIZE)

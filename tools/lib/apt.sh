@@ -7,12 +7,14 @@ debian_mirror=${DEBIAN_MIRROR:-http://deb.debian.org/debian}
 # SUITE may be several, separated by spaces. Start with `update`; `install --download-only` then
 # fills STATE_DIR/cache/archives. Exporting APT_CONFIG=STATE_DIR/apt.conf points apt-cache there too.
 private_apt() {
-  local state suite
+  local state suite mirror
   state=$(realpath -m "$1")
   mkdir -p "$state"/{lists/partial,cache/archives/partial}
   touch "$state/status"
   for suite in $2; do
-    echo "deb [signed-by=/usr/share/keyrings/debian-archive-keyring.gpg] $debian_mirror $suite main"
+    mirror=$debian_mirror
+    [[ $suite != *-security ]] || mirror+=-security
+    echo "deb [signed-by=/usr/share/keyrings/debian-archive-keyring.gpg] $mirror $suite main"
   done >"$state/sources.list"
   cat >"$state/apt.conf" <<EOF
 Dir::Etc::SourceList "$state/sources.list";

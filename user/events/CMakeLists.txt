@@ -11,9 +11,21 @@ file(GLOB_RECURSE inputs CONFIGURE_DEPENDS ${own_tables}/*.?sv)
 set(tables ${own_tables})
 if(BPFSAMP_EVENT_TABLES)
   set(tables ${CMAKE_CURRENT_BINARY_DIR}/tables)
-  set(convert COMMAND convert_events --descriptions ${BPFSAMP_EVENT_TABLES} ${tables})
+  set(converter convert_events)
+  set(converter_program convert_events)
+  if(CMAKE_CROSSCOMPILING)
+    # It has to run here, so it comes from a second build with this machine's own compiler.
+    include(ExternalProject)
+    set(converter native_convert_events)
+    set(native ${PROJECT_BINARY_DIR}/native)
+    set(converter_program ${native}/tools/convert_events/convert_events)
+    ExternalProject_Add(${converter} SOURCE_DIR ${PROJECT_SOURCE_DIR} BINARY_DIR ${native}
+      BUILD_COMMAND ${CMAKE_COMMAND} --build . --target convert_events BUILD_ALWAYS ON
+      BUILD_BYPRODUCTS ${converter_program} INSTALL_COMMAND "")
+  endif()
+  set(convert COMMAND ${converter_program} --descriptions ${BPFSAMP_EVENT_TABLES} ${tables})
   file(GLOB_RECURSE json ${BPFSAMP_EVENT_TABLES}/*.json ${BPFSAMP_EVENT_TABLES}/*mapfile.csv)
-  list(APPEND inputs convert_events ${json})
+  list(APPEND inputs ${converter} ${converter_program} ${json})
 endif()
 
 set(embed ${PROJECT_SOURCE_DIR}/tools/cmake/EmbedEventTables.cmake)

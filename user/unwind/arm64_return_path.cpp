@@ -80,8 +80,8 @@ struct ReturnPath {
       constant_register = op.field(0, 5);
       constant = op.field(5, 16);
     }
-    if (op.is(0x910003fd, 0xffc003ff)) new_fp = sp + op.field(10, 12);  // add x29,sp,#N
-    if (op.is(0x8b2063ff, 0xbfe0ffff)) {  // add, sub sp,sp,xN
+    if (op.is(0x910003fd, 0xffc003ff)) new_fp = sp + op.field(10, 12);      // add x29,sp,#N
+    if (op.is(0x8b2063ff, 0xbfe0ffff)) {                                    // add, sub sp,sp,xN
       if (op.field(16, 5) != constant_register) return new_fp.has_value();  // fp will undo it.
       sp += op.field(30, 1) != 0 ? -constant : constant;
       return true;
@@ -134,7 +134,8 @@ std::optional<Recipe> frame_by_return_path(std::string_view code, size_t offset)
   for (int steps = 0; !open.empty() && steps < kMaxPathSteps; ++steps) {
     ReturnPath path = open.back();
     open.pop_back();
-    if (path.at / 4 >= visited.size() || path.at + 4 > code.size() || visited[path.at / 4]) continue;
+    if (path.at / 4 >= visited.size() || path.at + 4 > code.size() || visited[path.at / 4])
+      continue;
     visited[path.at / 4] = true;
     ArmInstruction op{};
     memcpy(&op.word, &code[path.at], sizeof op.word);

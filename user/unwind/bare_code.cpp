@@ -46,8 +46,8 @@ constexpr auto kX86SignalReturn = "\x48\xc7\xc0\x0f\0\0\0\x0f\x05"sv;  // mov $1
 
 // arm64
 constexpr auto kArmSignalReturn = "\x68\x11\x80\xd2\x01\0\0\xd4"sv;  // mov x8,#139; svc #0
-constexpr auto kArmLandingPad = "\x5f\x24\x03\xd5"sv;  // bti c
-constexpr auto kArmPltPush = "\xf0\x7b\xbf\xa9"sv;  // stp x16,x30,[sp,#-16]!
+constexpr auto kArmLandingPad = "\x5f\x24\x03\xd5"sv;                // bti c
+constexpr auto kArmPltPush = "\xf0\x7b\xbf\xa9"sv;                   // stp x16,x30,[sp,#-16]!
 constexpr uint64_t kArmPltHeaderBytes = 32;
 constexpr auto kArmStartContext = "\xe0\x03\x13\xaa"sv;  // mov x0,x19
 
@@ -59,11 +59,11 @@ struct Opcode {
 };
 constexpr Opcode kMakeFrame{0xf8210001, 0xffff0003};       // stdu r1,N(r1)
 constexpr Opcode kMakeLargeFrame{0x7c21016a, 0xffff07ff};  // stdux r1,r1,rN
-constexpr Opcode kAddToSp{0x38200000, 0xffe08000};  // addi r1,rN,N
-constexpr Opcode kLoadSp{0xe8210000, 0xffffffff};  // ld r1,0(r1)
-constexpr Opcode kMoveToSp{0x7c010378, 0xfc1f07ff};  // mr r1,rN
-constexpr Opcode kFetchLink{0x7c0802a6, 0xffffffff};  // mflr r0
-constexpr Opcode kStoreLink{0xf8010000, 0xffff0003};  // std r0,N(r1)
+constexpr Opcode kAddToSp{0x38200000, 0xffe08000};         // addi r1,rN,N
+constexpr Opcode kLoadSp{0xe8210000, 0xffffffff};          // ld r1,0(r1)
+constexpr Opcode kMoveToSp{0x7c010378, 0xfc1f07ff};        // mr r1,rN
+constexpr Opcode kFetchLink{0x7c0802a6, 0xffffffff};       // mflr r0
+constexpr Opcode kStoreLink{0xf8010000, 0xffff0003};       // std r0,N(r1)
 constexpr Opcode kCall{0x48000001, 0xfc000001};            // bl
 constexpr Opcode kIndirectCall{0x4e800421, 0xffffffff};    // bctrl
 constexpr Opcode kJump{0x48000000, 0xfc000001};            // b
@@ -221,7 +221,8 @@ BareCode::Shape BareCode::arm64_shape(uint64_t address) const {
     if (within >= section.header.sh_size) continue;
     if (!is_plt(section)) return within < 8 ? Shape::kEntered : Shape::kFramed;
     const uint64_t push = has(section.header.sh_addr, kArmLandingPad) ? 4 : 0;
-    const bool in_header = has(section.header.sh_addr + push, kArmPltPush) && within < kArmPltHeaderBytes;
+    const bool in_header =
+        has(section.header.sh_addr + push, kArmPltPush) && within < kArmPltHeaderBytes;
     return in_header && within >= push + 4 ? Shape::kPushedTwo : Shape::kEntered;
   }
   if (instruction + 4 == gap_end_ &&
@@ -251,7 +252,8 @@ BareCode::Shape BareCode::power_shape(uint64_t address) const {
     is_straight &= !kJump.is(word) && !kIndirectJump.is(word);
     if (has_frame) continue;
     if (kMakeFrame.is(word) || kMakeLargeFrame.is(word)) has_frame = true;
-    if (is_straight && (kAddToSp.is(word) || kLoadSp.is(word) || kMoveToSp.is(word))) has_frame = false;
+    if (is_straight && (kAddToSp.is(word) || kLoadSp.is(word) || kMoveToSp.is(word)))
+      has_frame = false;
   }
   return Shape::kUnknown;
 }
@@ -266,8 +268,9 @@ RecipeSpan BareCode::at(uint64_t address) const {
   const Shape shape = shape_at(address);
   if (kHostArch == Arch::kArm64 && shape == Shape::kFramed) {
     const uint64_t instruction = address & ~uint64_t{3};
-    return {frame_by_return_path(bytes_, instruction - bytes_start_).value_or(frame_pointer_guess()),
-            std::min(instruction + 4, end_)};
+    return {
+        frame_by_return_path(bytes_, instruction - bytes_start_).value_or(frame_pointer_guess()),
+        std::min(instruction + 4, end_)};
   }
   uint64_t end = address + 1;
   while (end < end_ && shape_at(end) == shape) ++end;

@@ -31,7 +31,7 @@ class BareCode {
     kPushedFp,
     kPushedTwo,
     kFramedLeaf,  // The return address is still in the link register.
-    kReleased,  // No frame, but the return address is in its slot in the caller's.
+    kReleased,    // No frame, but the return address is in its slot in the caller's.
     kAfterClone,
     kSignalReturn,
     kRoot,
