@@ -29,7 +29,7 @@ int on_tracepoint(void* context) {
   // The context's first word points to registers that hold the tracepoint's place.
   const struct registers* regs;
   __u64 ip;
-  bpf_probe_read_kernel(&regs, sizeof(regs), context);
+  bpf_probe_read_kernel(&regs, sizeof(void*), context);
   bpf_probe_read_kernel(&ip, sizeof(ip), &regs->words[REG_IP]);
   handle_sample(context, HOOK_TRACEPOINT, lane, cpu, ip, settings.every);
   return LET_OTHERS_SEE;
