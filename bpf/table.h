@@ -32,9 +32,9 @@ static __always_inline __u64 claim(const struct slot* slot) {
   return (__u32)(slot->tally.samples - slot->floor);
 }
 
-// Slots fill in order, and never empty again.
 static __always_inline bool has_place_for(const struct bucket* bucket, __u64 hash) {
-  return bucket->slots[0].hash == hash || bucket->slots[1].hash == hash || !bucket->slots[1].hash;
+  return bucket->slots[0].hash == hash || bucket->slots[1].hash == hash ||
+         !bucket->slots[1].hash;  // The first fills first.
 }
 
 // False if the ring is full. The table is then unchanged, so no earlier sample is lost.

@@ -1,4 +1,4 @@
-bpfsamp_test(run)
+bpfsamp_test(run bpfsamp_sampler)
 add_dependencies(run_test bpfsamp workload)
 
 # At a fixed address, so that a breakpoint can name its functions.

@@ -4,6 +4,7 @@
 #include <sys/uio.h>
 #include <sys/wait.h>
 
+#include <ranges>
 #include <set>
 
 #include <fmt/format.h>
@@ -54,8 +55,7 @@ class SteppedProgram {
 
   [[nodiscard]] std::vector<uint64_t> true_stack() const {
     std::vector<uint64_t> stack{pc()};
-    for (auto call = calls_.rbegin(); call != calls_.rend(); ++call)
-      stack.push_back(call->second - 1);
+    for (const auto& call : std::views::reverse(calls_)) stack.push_back(call.second - 1);
     return stack;
   }
 

@@ -3,6 +3,8 @@
 #include <algorithm>
 #include <array>
 
+#include "base/time.h"
+
 namespace bpfsamp::sampler {
 namespace {
 
@@ -43,6 +45,7 @@ lane_counts kernel_counts(const Program& program) {
 
 Ledger::Tenant Ledger::tenant_for(const Decoded& decoded) {
   Tenant tenant{.hist_value = decoded.hist_value.value_or(0),
+                .last_used_ns = now_ns_,
                 .has_one_value = decoded.hist_value.has_value(),
                 .fate = decoded.fate};
   if (decoded.fate != Decoded::Fate::kCounted) return tenant;
@@ -56,6 +59,7 @@ Ledger::Tenant Ledger::tenant_for(const Decoded& decoded) {
 }
 
 void Ledger::post(const record& head, const Decoded& decoded, size_t bytes) {
+  now_ns_ = head.time;
   ++records_;
   record_bytes_ += bytes;
   Tenant newcomer = tenant_for(decoded);
@@ -93,6 +97,7 @@ void Ledger::credit(Tenant& tenant, const Mark& mark) {
     counts.hist_max =
         std::max<uint64_t>(counts.hist_max, one ? tenant.hist_value : mark.values.max);
   }
+  tenant.last_used_ns = now_ns_;
   tenant.credited = mark.counted;
   tenant.low_sum = mark.values.low_sum;
   tenant.high_sum = mark.values.high_sum;
@@ -130,9 +135,31 @@ void Ledger::add_kernel_counts(profile::Accounting& accounting) {
   reported_ = now;
 }
 
+// Else the keys of containers and programs that are long gone would fill every slot, and stay in
+// memory. It takes two steps, since a program may be counting in the slot as it is cleared.
+void Ledger::evict_idle_tenants() {
+  constexpr uint64_t kIdleNs = 25'000'000'000;
+  constexpr uint64_t kNoticeNs = 5'000'000'000;
+  const size_t before = tenants_.size();
+  absl::erase_if(tenants_, [this](auto& entry) {
+    Tenant& tenant = entry.second;
+    if (now_ns_ < tenant.last_used_ns + (tenant.has_notice ? kNoticeNs : kIdleNs)) return false;
+    if (tenant.has_notice) return true;
+    program_.vacate(entry.first);
+    tenant.has_notice = true;
+    tenant.last_used_ns = now_ns_;
+    return false;
+  });
+  if (tenants_.size() < before) tenants_.rehash(0);
+}
+
 EventBatch Ledger::close_window(bool last) {
-  for (const auto& [index, mark] : observed_) credit(tenants_[index], mark);
-  observed_ = {};
+  now_ns_ = monotonic_ns();
+  for (const auto& [index, mark] : std::exchange(observed_, {})) {
+    if (const auto tenant = tenants_.find(index); tenant != tenants_.end())
+      credit(tenant->second, mark);
+  }
+  evict_idle_tenants();
 
   EventBatch batch;
   profile::Accounting& accounting = batch.accounting;
@@ -146,6 +173,7 @@ EventBatch Ledger::close_window(bool last) {
     }
     if (!has_slot) accounts_.erase(current);
   }
+  accounts_.rehash(0);
   pending_bytes_ = 0;
 
   accounting.filtered = std::exchange(filtered_, 0);

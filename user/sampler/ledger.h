@@ -43,12 +43,15 @@ class Ledger {
     uint64_t low_sum = 0;
     uint64_t high_sum = 0;
     uint64_t hist_value = 0;
+    uint64_t last_used_ns = 0;
+    bool has_notice = false;  // Its slot no longer matches its key.
     bool has_one_value = false;
     Decoded::Fate fate = Decoded::Fate::kOutOfScope;
   };
 
   [[nodiscard]] Tenant tenant_for(const Decoded& decoded);
   void credit(Tenant& tenant, const Mark& mark);
+  void evict_idle_tenants();
   void add_kernel_counts(profile::Accounting& accounting);
 
   const Program& program_;
@@ -56,6 +59,7 @@ class Ledger {
   absl::flat_hash_map<size_t, Tenant> tenants_;                       // By slot.
   std::vector<std::pair<size_t, Mark>> observed_;
   size_t pending_bytes_ = 0;
+  uint64_t now_ns_ = 0;
 
   // Of the open window.
   uint64_t filtered_ = 0;

@@ -216,6 +216,12 @@ Result<Program> Program::load(const Job& job, size_t event, const Reach& reach,
   return program;
 }
 
+void Program::vacate(size_t index) const {
+  slot& vacated = buckets_.as<slot>()[index];
+  shared_store(vacated.floor, shared_load(vacated.begun));
+  shared_store(vacated.hash, 0);
+}
+
 size_t Program::bytes() const { return lanes_.bytes() + buckets_.bytes() + spreads_.bytes(); }
 
 }  // namespace bpfsamp::sampler

@@ -24,6 +24,8 @@ class Program {
   // All lanes' slots, lane after lane. Without a histogram there are no spreads.
   [[nodiscard]] std::span<const slot> slots() const { return buckets_.as<slot>(); }
   [[nodiscard]] std::span<const spread> spreads() const { return spreads_.as<spread>(); }
+  // The next sample of the slot's key will announce it anew. The counts stay.
+  void vacate(size_t slot) const;
   [[nodiscard]] size_t bytes() const;
 
  private:

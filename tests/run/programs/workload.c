@@ -1,6 +1,7 @@
 // Work with a known truth. The arguments are a list of steps, each a word and a number.
 #define _GNU_SOURCE
 #include <pthread.h>
+#include <signal.h>
 #include <stdint.h>
 #include <stdio.h>
 #include <stdlib.h>
@@ -106,6 +107,11 @@ static void await(long unused) {
   while (access(getenv("GO"), F_OK) != 0) usleep(2000);
 }
 
+static void stop(long unused) {
+  (void)unused;
+  raise(SIGSTOP);
+}
+
 static void* worker(void* calls) {
   prctl(PR_SET_NAME, "worker");
   ramp((long)calls);
@@ -154,6 +160,7 @@ static const struct {
               {"syscalls", system_calls},
               {"writes", writes},
               {"await", await},
+              {"stop", stop},
               {"threads", threads},
               {"old-and-new-threads", old_and_new_threads},
               {"children", children}};
