@@ -47,7 +47,13 @@ bool has_ended(pid_t pid) {
   return waitid(P_PID, pid, &info, WEXITED | WNOHANG | WNOWAIT) != 0 || info.si_pid != 0;
 }
 
-// Of a process that has ended but is not reaped, without its children.
+test::Outcome checked(test::Outcome outcome, const Tool& tool) {
+  if (outcome.status != 0) throw std::runtime_error(tool.name + " failed: " + outcome.err);
+  return outcome;
+}
+
+}  // namespace
+
 double own_cpu_seconds(pid_t pid) {
   clockid_t clock{};
   timespec used{};
@@ -56,13 +62,6 @@ double own_cpu_seconds(pid_t pid) {
   }
   return static_cast<double>(used.tv_sec) + static_cast<double>(used.tv_nsec) / 1e9;
 }
-
-test::Outcome checked(test::Outcome outcome, const Tool& tool) {
-  if (outcome.status != 0) throw std::runtime_error(tool.name + " failed: " + outcome.err);
-  return outcome;
-}
-
-}  // namespace
 
 Cost measure(const Tool& tool, const Arguments& command) {
   const uint64_t start_ns = monotonic_ns();

@@ -24,6 +24,8 @@ struct Cost {
   double wall_seconds = 0;
 };
 
+// Without its children. It may have ended, if it is not yet reaped.
+[[nodiscard]] double own_cpu_seconds(pid_t pid);
 [[nodiscard]] Cost measure(const Tool& tool, const Arguments& command);
 [[nodiscard]] Cost measure_spinning(const Tool& tool, int milliseconds);
 [[nodiscard]] double median_wall_seconds(const Tool& tool, const Arguments& command, int rounds);
