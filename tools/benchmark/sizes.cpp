@@ -17,22 +17,26 @@ void compare_sizes(const std::string& what, int usual,
              small.cpu_seconds * 1000, small.peak_mib, large.cpu_seconds * 1000, large.peak_mib);
 }
 
-void compare_seconds(const std::string& what, int usual, const std::function<double(int)>& seconds_for) {
+void compare_seconds(const std::string& what, int usual,
+                     const std::function<double(int)>& seconds_for) {
   fmt::print("| {} | {} | {:.1f} ms | {:.1f} ms |\n", what, usual, seconds_for(usual) * 1000,
              seconds_for(10 * usual) * 1000);
 }
 
 // The server's CPU time for one request, while or after the work runs.
-double serve_seconds(const Arguments& query, const Arguments& work, const std::string& path, bool during) {
+double serve_seconds(const Arguments& query, const Arguments& work, const std::string& path,
+                     bool during) {
   const test::TestCgroup group;
-  const test::Child server(
-      plain("", {test::build_path("bpfsamp"), "serve", "--listen", "127.0.0.1:0", "--cgroup", group.path()}).run(query));
+  const test::Child server(plain("", {test::build_path("bpfsamp"), "serve", "--listen",
+                                      "127.0.0.1:0", "--cgroup", group.path()})
+                               .run(query));
   if (!test::eventually([&] { return server.err().find("http://") != std::string::npos; })) {
     throw std::runtime_error("serve failed: " + server.err());
   }
   const std::string log = server.err();
   const size_t url = log.find("http://");
-  const Arguments request{"curl", "-fsS", "--noproxy", "*", log.substr(url, log.find('\n', url) - url) + path};
+  const Arguments request{"curl", "-fsS", "--noproxy", "*",
+                          log.substr(url, log.find('\n', url) - url) + path};
   if (!during) {
     test::run(group.inside(work));
     test::run(request);
@@ -53,7 +57,8 @@ double refresh_seconds(const std::string& probe, const std::string& work) {
     return test::run({"env", "TERM=xterm", "script", "-qec",
                       fmt::format("stty cols 120 rows 40; {} top -e {} sh -c '{}; sleep {}.5'",
                                   test::build_path("bpfsamp"), probe, work, refreshes),
-                      "/dev/null"}).cpu_seconds;
+                      "/dev/null"})
+        .cpu_seconds;
   };
   return (seconds_with(4) - seconds_with(1)) / 3;
 }
@@ -102,10 +107,12 @@ void measure_sizes(Run& run) {
     return Arguments{"report", saved(size, "pb.gz"), "--base", saved(size, "pb.gz")};
   });
   compare_seconds("serve, a scrape of N series", 500, [&](int size) {
-    return serve_seconds({"-e", probe, "--by", "arg0"}, {workload, "ramp", std::to_string(size)}, "/metrics", false);
+    return serve_seconds({"-e", probe, "--by", "arg0"}, {workload, "ramp", std::to_string(size)},
+                         "/metrics", false);
   });
   compare_seconds("serve, a pprof pull of N stacks", kStacks, [&](int size) {
-    return serve_seconds({"-e", probe, "--ring-kib", "8192"}, {workload, "stacks", std::to_string(size)},
+    return serve_seconds({"-e", probe, "--ring-kib", "8192"},
+                         {workload, "stacks", std::to_string(size)},
                          "/debug/pprof/profile?seconds=2", true);
   });
   compare_seconds("top, a refresh with N stacks", kStacks, [&](int size) {
