@@ -62,6 +62,24 @@ TEST_P(ForeignGuest, TracepointIsExactAndHasBothStacks) {
       << heaviest(event.by("stack"));
 }
 
+std::string breakpoint_on(const std::string& path, const std::string& symbol) {
+  return "-e mem:0x" +
+         shell(fmt::format("nm {} | awk '$3 == \"{}\" {{printf $1}}'", path, symbol)).out;
+}
+
+TEST_P(ForeignGuest, BreakpointsAreExact) {
+  const std::string path = path_of("workload");
+  EXPECT_EQ(sample(breakpoint_on(path, "watched") + "/8:w --by sym workload writes 50")
+                .by("sym")["writes"],
+            50U);
+  const std::string on_calls = breakpoint_on(path, "probe") + ":x --by sym workload ramp 50";
+  if (platform().is_arm) {
+    EXPECT_EQ(sample(on_calls).by("sym"), (Tally{{"probe", 50}}));
+  } else {
+    EXPECT_THAT(shell("bpfsamp run " + on_calls).err, HasSubstr("use uprobe:"));
+  }
+}
+
 TEST_P(ForeignGuest, PageFaultsAreExactToThePage) {
   const ReportEvent event =
       sample(fmt::format("-e page-faults {} --by addr,page,stack workload faults 700", kInRegion));

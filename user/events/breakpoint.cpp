@@ -18,6 +18,9 @@ constexpr const char* kBreakpointSyntax = "write mem:0xADDRESS[/LENGTH][:r, w, r
 Result<uint32_t> parse_access(const std::string& letters) {
   if (letters == "rw" || letters == "wr") return HW_BREAKPOINT_RW;
   if (letters == "w") return HW_BREAKPOINT_W;
+  if (letters == "x" && kHostArch == Arch::kPowerPc) {
+    return mistake("POWER has no breakpoints on execution", "use uprobe:PATH:SYMBOL");
+  }
   if (letters == "x") return HW_BREAKPOINT_X;
   if (letters != "r") {
     return mistake(fmt::format("a breakpoint cannot watch for '{}'", letters),
