@@ -24,6 +24,7 @@ TEST(KernelGuard, KnowsWhichVersionsCanHang) {
 }
 
 TEST(KernelGuard, AnAffectedKernelsUserStacksAreNotWalked) {
+  if (test::kSanitized) GTEST_SKIP() << "a sanitizer allows no other preloaded library";
   SKIP_UNLESS_SAMPLING();
   const std::string preload = "LD_PRELOAD=" + build_path("tests/doctor/libold_kernel.so");
   const Outcome outcome = run({"env", preload, build_path("bpfsamp"), "run", "-e", "page-faults:u",

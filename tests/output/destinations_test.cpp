@@ -127,6 +127,7 @@ TEST_F(Files, AreAllTriedAfterAFullDisk) {
 }
 
 TEST_F(Files, AreWrittenWhereNamelessOnesCannotBeLinked) {
+  if (test::kSanitized) GTEST_SKIP() << "a sanitizer needs /proc";
   if (test::shell("unshare -m true").status != 0) GTEST_SKIP() << "needs mount namespaces";
   const test::Outcome outcome = test::shell("unshare -m sh -c 'mount -t tmpfs none /proc && " +
                                             report(" -o " + earlier_ + "'"));

@@ -223,7 +223,9 @@ TEST_F(Tracking, TellsWhatLiesBehindDataAddresses) {
     return tracker_->data_place(getpid(), monotonic_ns(), address_of(pointer), address_of(sp));
   };
   EXPECT_EQ(place(&local).region, "[stack]");
-  EXPECT_EQ(place(static_cast<char*>(sbrk(0)) - 1).region, "[heap]");
+  if (!test::kSanitized) {
+    EXPECT_EQ(place(static_cast<char*>(sbrk(0)) - 1).region, "[heap]");
+  }
   map_code(-1);
   EXPECT_EQ(place(area_).region, "[anon]");
   EXPECT_EQ(place(area_, area_).region, "[stack]");

@@ -193,8 +193,10 @@ TEST_F(PushTest, AStalledStoreCostsBoundedMemoryAndCountedDrops) {
   EXPECT_EQ(after.sum(kSamples), 1600);
   EXPECT_GT(after.sum(kDropped, {{"reason", "queue_full"}}), before.sum(kDropped));
   EXPECT_LE(after.sum("bpfsamp_push_queue_bytes"), 8192);
-  EXPECT_LT(after.sum("process_resident_memory_bytes"),
-            before.sum("process_resident_memory_bytes") + (2 << 20));
+  if (!test::kSanitized) {
+    EXPECT_LT(after.sum("process_resident_memory_bytes"),
+              before.sum("process_resident_memory_bytes") + (2 << 20));
+  }
   server_->signal(SIGTERM);
   const Outcome outcome = server_->wait(std::chrono::seconds(30));
   EXPECT_EQ(outcome.status, 0);

@@ -149,7 +149,9 @@ TEST_F(MappedFiles, AMillionFunctionsWithoutAnIndex) {
                                        "--format", "json", "--", dir_ / "many"});
   ASSERT_EQ(outcome.status, 0) << outcome.err;
   expect_stacks(parse_report(outcome.out).at(0), "*;many", "_start;*;main;many", 0.9);
-  EXPECT_LT(outcome.peak_rss_kib, 96 << 10);
+  if (!kSanitized) {
+    EXPECT_LT(outcome.peak_rss_kib, 96 << 10);
+  }
 }
 
 TEST_F(MappedFiles, FiveHundredProcessesOfTwentyMilliseconds) {

@@ -14,6 +14,13 @@ namespace bpfsamp::test {
 using Arguments = std::vector<std::string>;
 inline constexpr std::chrono::seconds kPatience{120};
 
+// A sanitizer has an allocator of its own, and needs /proc, descriptors and much memory.
+#if defined(__SANITIZE_ADDRESS__) || defined(__SANITIZE_THREAD__)
+inline constexpr bool kSanitized = true;
+#else
+inline constexpr bool kSanitized = false;
+#endif
+
 struct Outcome {
   int status = -1;  // As a shell gives it: 128 + N after signal N.
   std::string out;
