@@ -98,6 +98,7 @@ class SignalUnderTmux : public UnderTmux,
 
 TEST_P(SignalUnderTmux, RestoresTheTerminal) {
   const auto [signal_number, status] = GetParam();
+  if (test::kSanitized && signal_number == SIGSEGV) GTEST_SKIP() << "a sanitizer reports it";
   const test::Child sleeper({"sleep", "600"});
   start("-p " + std::to_string(sleeper.pid()));
   ASSERT_TRUE(shows("No samples|Module"));

@@ -42,7 +42,7 @@ std::optional<Symbol> SymbolTables::find(uint64_t address) const {
 ElfNames::ElfNames(const ElfFile& elf, const ElfFile* debug, bool is_vdso)
     : symbols_(elf, debug,
                is_vdso ? SymbolTable::Content::kStrongFunctions : SymbolTable::Content::kFunctions),
-      bounds_(elf),
+      frames_(FrameTable::indexed(elf)),
       stubs_(elf),
       go_(GoTable::read(elf)) {
   if (is_vdso && !symbols_.tables.empty()) name_jump_targets(elf);
@@ -73,7 +73,8 @@ ElfNames::Function ElfNames::function(uint64_t address) {
   const std::optional<Symbol> symbol = symbols_.find(address);
   if (symbol && symbol->sized) return {demangled(symbol->name), symbol->start};
 
-  const std::optional<uint64_t> start = bounds_.start_of(address);
+  const std::optional<FrameEntry> entry = frames_ ? frames_->find(address).entry : std::nullopt;
+  const auto start = entry ? std::optional(entry->start) : std::nullopt;
   // A symbol without a size may be followed by functions whose symbols were stripped.
   if (symbol && (start ? *start <= symbol->start : symbols_.complete)) {
     return {demangled(symbol->name), symbol->start};
@@ -107,8 +108,8 @@ const std::string& ElfNames::demangled(const std::string& symbol) {
 }
 
 size_t ElfNames::memory() const {
-  return symbols_.memory + bounds_.memory() + stubs_.memory() + (go_ ? go_->memory() : 0) +
-         demangled_bytes_;
+  return symbols_.memory + (frames_ ? frames_->memory() : 0) + stubs_.memory() +
+         (go_ ? go_->memory() : 0) + demangled_bytes_;
 }
 
 }  // namespace bpfsamp::symbols

@@ -8,7 +8,7 @@
 #include <vector>
 
 #include "symbols/elf_file.h"
-#include "symbols/function_bounds.h"
+#include "symbols/frame_table.h"
 #include "symbols/go_table.h"
 #include "symbols/plt_stubs.h"
 #include "symbols/symbol_table.h"
@@ -50,7 +50,7 @@ class ElfNames {
   [[nodiscard]] const std::string& demangled(const std::string& symbol);
 
   SymbolTables symbols_;
-  FunctionBounds bounds_;
+  std::optional<FrameTable> frames_;  // Tells where nameless functions start.
   PltStubs stubs_;
   std::optional<GoTable> go_;
   std::map<uint64_t, std::string> jump_targets_;

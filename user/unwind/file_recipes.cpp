@@ -56,16 +56,12 @@ FileRecipes::FileRecipes(const symbols::CodeFile& file) {
 }
 
 void FileRecipes::open_eh_frame(const symbols::ElfFile& elf) {
-  const auto reader = [&elf](uint64_t address, size_t size) {
-    return elf.content().bytes(elf.layout().offset_of(address).value_or(elf.size()), size);
-  };
-  if (const GElf_Phdr* header = elf.segment(PT_GNU_EH_FRAME)) {
-    eh_frame_ = FrameTable::indexed(reader, header->p_vaddr);
-  }
+  eh_frame_ = symbols::FrameTable::indexed(elf);
   const symbols::Section* section = elf.section(".eh_frame");
   if (!eh_frame_ && section != nullptr) {
-    eh_frame_ = FrameTable::scanned(reader, FrameTable::Format::kEhFrame, section->header.sh_addr,
-                                    section->header.sh_size, elf.layout().lowest_address());
+    eh_frame_ = symbols::FrameTable::scanned(
+        symbols::FrameTable::reader_of(elf), symbols::FrameTable::Format::kEhFrame,
+        section->header.sh_addr, section->header.sh_size, elf.layout().lowest_address());
   }
 }
 
@@ -81,8 +77,9 @@ void FileRecipes::open_debug_frame(const symbols::CodeFile& file, const symbols:
   auto reader = [bytes = std::move(*section)](uint64_t offset, size_t wanted) {
     return bytes.substr(std::min(offset, bytes.size()), wanted);
   };
-  debug_frame_ = FrameTable::scanned(std::move(reader), FrameTable::Format::kDebugFrame, 0, size,
-                                     elf.layout().lowest_address());
+  debug_frame_ =
+      symbols::FrameTable::scanned(std::move(reader), symbols::FrameTable::Format::kDebugFrame, 0,
+                                   size, elf.layout().lowest_address());
 }
 
 RecipeSpan FileRecipes::at_address(const symbols::CodeFile& file, const symbols::ElfFile& elf,
@@ -93,7 +90,8 @@ RecipeSpan FileRecipes::at_address(const symbols::CodeFile& file, const symbols:
   if (function_ && function_->covers(address)) return function_->at(address);
   if (bare_code_ && bare_code_->covers(address)) return bare_code_->at(address);
 
-  FrameTable::Found found = eh_frame_ ? eh_frame_->find(address) : FrameTable::Found{};
+  symbols::FrameTable::Found found =
+      eh_frame_ ? eh_frame_->find(address) : symbols::FrameTable::Found{};
   if (!found.entry && is_go_) {
     // Its .debug_frame leaves out fp, and runs past the runtime's switches of stack.
     auto frame = go_table_ ? go_table_->frame_at(address) : std::nullopt;
@@ -107,7 +105,7 @@ RecipeSpan FileRecipes::at_address(const symbols::CodeFile& file, const symbols:
   }
   if (!found.entry && !looked_for_debug_frame_) open_debug_frame(file, elf);
   if (!found.entry && debug_frame_) {
-    FrameTable::Found other = debug_frame_->find(address);
+    symbols::FrameTable::Found other = debug_frame_->find(address);
     found = {std::move(other.entry), std::max(found.gap_start, other.gap_start),
              std::min(found.gap_end, other.gap_end)};
   }

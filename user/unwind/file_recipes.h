@@ -6,9 +6,9 @@
 
 #include "symbols/code_file.h"
 #include "symbols/elf_file.h"
+#include "symbols/frame_table.h"
 #include "symbols/go_table.h"
 #include "unwind/bare_code.h"
-#include "unwind/frame_table.h"
 #include "unwind/function_frames.h"
 
 namespace bpfsamp::unwind {
@@ -31,8 +31,8 @@ class FileRecipes {
                                       uint64_t address);
 
   std::optional<symbols::ElfFile> elf_;
-  std::optional<FrameTable> eh_frame_;
-  std::optional<FrameTable> debug_frame_;
+  std::optional<symbols::FrameTable> eh_frame_;
+  std::optional<symbols::FrameTable> debug_frame_;
   std::optional<symbols::GoTable> go_table_;
   bool looked_for_debug_frame_ = false;
   bool is_go_ = false;

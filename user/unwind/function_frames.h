@@ -4,7 +4,7 @@
 #include <memory>
 #include <string>
 
-#include "unwind/frame_table.h"
+#include "symbols/frame_table.h"
 #include "unwind/recipe.h"
 
 struct Elf;
@@ -21,7 +21,7 @@ struct RecipeSpan {
 // Has libdw interpret the call-frame information of one function.
 class FunctionFrames {
  public:
-  explicit FunctionFrames(const FrameEntry& entry);
+  explicit FunctionFrames(const symbols::FrameEntry& entry);
   FunctionFrames(const FunctionFrames&) = delete;
   FunctionFrames& operator=(const FunctionFrames&) = delete;
   ~FunctionFrames();

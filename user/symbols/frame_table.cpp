@@ -1,4 +1,4 @@
-#include "unwind/frame_table.h"
+#include "symbols/frame_table.h"
 
 #include <dwarf.h>
 #include <elfutils/libdw.h>
@@ -9,7 +9,7 @@
 
 #include "base/files.h"
 
-namespace bpfsamp::unwind {
+namespace bpfsamp::symbols {
 namespace {
 
 constexpr size_t kEntryHeader = 8;  // Length, then the CIE's ID or the FDE's pointer to its CIE.
@@ -71,7 +71,17 @@ std::optional<uint8_t> address_encoding_of(std::string& cie) {
 
 }  // namespace
 
-std::optional<FrameTable> FrameTable::indexed(Reader reader, uint64_t header) {
+FrameTable::Reader FrameTable::reader_of(const ElfFile& elf) {
+  return [content = elf.content(), layout = elf.layout()](uint64_t address, size_t size) {
+    return content.bytes(layout.offset_of(address).value_or(content.size()), size);
+  };
+}
+
+std::optional<FrameTable> FrameTable::indexed(const ElfFile& elf) {
+  const GElf_Phdr* segment = elf.segment(PT_GNU_EH_FRAME);
+  if (segment == nullptr) return std::nullopt;
+  const uint64_t header = segment->p_vaddr;
+  Reader reader = reader_of(elf);
   const std::string head = reader(header, 16);
   const auto field = [&](size_t index) { return value_at<uint8_t>(head, index); };
   if (field(0) != 1 || field(2) != DW_EH_PE_udata4 ||
@@ -113,6 +123,10 @@ FrameTable FrameTable::scanned(Reader reader, Format format, uint64_t start, uin
   std::ranges::sort(table.scanned_, {}, &Row::code);
   table.row_count_ = table.scanned_.size();
   return table;
+}
+
+size_t FrameTable::memory() const {
+  return (scanned_.size() + pages_.size() * kRowsPerPage) * sizeof(Row);
 }
 
 FrameTable::Row FrameTable::row(size_t index) {
@@ -189,4 +203,4 @@ FrameTable::Found FrameTable::find(uint64_t address) {
   return found;
 }
 
-}  // namespace bpfsamp::unwind
+}  // namespace bpfsamp::symbols

@@ -8,7 +8,9 @@
 #include <string>
 #include <vector>
 
-namespace bpfsamp::unwind {
+#include "symbols/elf_file.h"
+
+namespace bpfsamp::symbols {
 
 // The call-frame information of one function, as a tiny .eh_frame section: a CIE and an FDE.
 struct FrameEntry {
@@ -33,13 +35,16 @@ class FrameTable {
     uint64_t gap_end = ~uint64_t{0};
   };
 
-  // Through the search table of .eh_frame_hdr.
-  [[nodiscard]] static std::optional<FrameTable> indexed(Reader reader, uint64_t header);
+  // Reads by load address. It borrows the file's descriptor.
+  [[nodiscard]] static Reader reader_of(const ElfFile& elf);
+  // Through the search table of .eh_frame_hdr, which stripping leaves alone.
+  [[nodiscard]] static std::optional<FrameTable> indexed(const ElfFile& elf);
   // By one pass over the section. `code` is the image's lowest address.
   [[nodiscard]] static FrameTable scanned(Reader reader, Format format, uint64_t start,
                                           uint64_t size, uint64_t code);
 
   [[nodiscard]] Found find(uint64_t address);
+  [[nodiscard]] size_t memory() const;
 
  private:
   struct Row {
@@ -73,4 +78,4 @@ class FrameTable {
   std::map<uint64_t, Cie> cies_;
 };
 
-}  // namespace bpfsamp::unwind
+}  // namespace bpfsamp::symbols
