@@ -19,6 +19,24 @@ constexpr size_t kIdleFilesKept = 128;
 // A record gets its time a little before it is visible, more so if its program is preempted.
 constexpr uint64_t kRecordDelayNs = 1'000'000'000;
 
+// Mapping records wake the thread at once, so that it opens a short process's files in time. In a
+// storm of processes those wake-ups would be most of its cost, so it then looks at intervals.
+class WakeBudget {
+ public:
+  static constexpr int kGapMilliseconds = 4;
+
+  [[nodiscard]] bool allows_wake() const { return paid_until_ns_ < monotonic_ns() + kBurstNs; }
+  void spend() {
+    const uint64_t now = monotonic_ns();
+    paid_until_ns_ = std::min(std::max(paid_until_ns_, now), now + kBurstNs) + kGapNs;
+  }
+
+ private:
+  static constexpr uint64_t kGapNs = kGapMilliseconds * uint64_t{1'000'000};
+  static constexpr uint64_t kBurstNs = 128 * kGapNs;
+  uint64_t paid_until_ns_ = 0;
+};
+
 // Calls `visit` with each code address of a key. Return addresses point into their call.
 template <typename Visit>
 void for_each_code(const Key& key, const query::Plan& plan, Visit visit) {
@@ -85,16 +103,21 @@ std::unique_lock<std::mutex> Drain::lock_first() {
 void Drain::run() {
   pthread_setname_np(pthread_self(), "bpfsamp-drain");
   setpriority(PRIO_PROCESS, gettid(), kDrainNiceness);
-  enum { kStop, kHotplug, kCgroups };
+  enum { kStop, kHotplug, kCgroups, kTracker };
+  const int tracker_fd = parts_.tracker != nullptr ? parts_.tracker->poll_fd() : -1;
   std::vector<pollfd> sources{{stop_signal_.get(), POLLIN},
                               {hotplug_->poll_fd(), POLLIN},
                               {parts_.cgroups != nullptr ? parts_.cgroups->poll_fd() : -1, POLLIN},
-                              {parts_.tracker != nullptr ? parts_.tracker->poll_fd() : -1, POLLIN}};
+                              {tracker_fd, POLLIN}};
   for (const Fd& ring : parts_.maps.rings) sources.push_back({ring.get(), POLLIN});
 
+  WakeBudget budget;
   while (true) {
-    poll(sources.data(), sources.size(), kIdleMilliseconds);
+    const bool prompt = budget.allows_wake();
+    sources[kTracker].fd = prompt ? tracker_fd : -1;
+    poll(sources.data(), sources.size(), prompt ? kIdleMilliseconds : WakeBudget::kGapMilliseconds);
     if (sources[kStop].revents != 0) return;
+    budget.spend();
     const auto lock = lock_first();
     if (sources[kHotplug].revents != 0) restore_cpus();
     if (sources[kCgroups].revents != 0) decoder_.follow_cgroups();
