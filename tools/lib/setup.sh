@@ -20,6 +20,12 @@ install_packages() {
   as_root apt-get -qq update >&2 || true # An unrelated source may be unreachable.
   as_root env DEBIAN_FRONTEND=noninteractive apt-get -qq install --no-install-recommends \
     -o DPkg::Lock::Timeout=300 "${missing[@]}" >&2 </dev/null
+  # Debian starts a server as it installs it. The tests start their own, on loopback.
+  local package
+  for package in "${missing[@]}"; do
+    [[ -d /run/systemd/system && $package =~ ^(prometheus|postgresql) ]] || continue
+    as_root systemctl disable --now "${BASH_REMATCH[1]}" >&2 || true
+  done
 }
 
 # configure CMAKE_OPTION...
