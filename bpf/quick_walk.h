@@ -43,8 +43,9 @@ static __always_inline void push_frame(struct lane* lane, __u64 frame) {
   lane->record.hash = hash_add(lane->record.hash, frame);
 }
 
+// Not hashed, so that calls near each other share pages here too, and do not collide.
 static __always_inline struct call_site* call_site_of(struct lane* lane, __u64 tag) {
-  return &lane->call_sites[(tag ^ tag >> 11) % CALL_SITES];
+  return &lane->call_sites[tag / 8 % CALL_SITES];
 }
 
 static __always_inline void remember_call_site(struct lane* lane, __u64 code,
