@@ -39,7 +39,7 @@ double serve_seconds(const Arguments& query, const Arguments& work, const std::s
                           log.substr(url, log.find('\n', url) - url) + path};
   if (!during) {
     test::run(group.inside(work));
-    test::run(request);
+    test::run({"sleep", "0.3"});  // A scrape so soon after the start would not take a profile.
   }
   const double before = own_cpu_seconds(server.pid());
   test::Child client(request);

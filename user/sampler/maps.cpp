@@ -49,7 +49,7 @@ Sizes::Sizes(const Job& job) {
   const bool bursts = std::ranges::any_of(job.samplings, &Sampling::is_unthrottled);
   const bool small = options.continuous;
   ring_bytes = small ? share(16 * kMiB, cpus, 128 * kKiB, 512 * kKiB)
-                     : share(64 * kMiB, cpus, 256 * kKiB, (bursts ? 8 : 2) * kMiB);
+                     : share(64 * kMiB, cpus, 256 * kKiB, (bursts ? 4 : 2) * kMiB);
   table_slots = small ? share(1 << 16, cpus, 512, 2048) : share(1 << 20, cpus, 2048, 16384);
   spaces = std::clamp<size_t>(std::bit_ceil(cpus * 64), 512, 8192);
   if (options.ring_bytes != 0) {
