@@ -204,7 +204,10 @@ TEST_F(DirectoryTest, ARemovedCgroupKeepsItsNamesUntilItIsForgotten) {
   ASSERT_TRUE(announces(second));
   directory_->forget_removed(before_ns);
   EXPECT_EQ(directory_->names(first).container, "box");
-  EXPECT_THAT(directory_->forget_removed(monotonic_ns()), Contains(first));
+  directory_->keep(first);
+  directory_->forget_unkept(monotonic_ns());
+  EXPECT_EQ(directory_->names(first).container, "box");
+  directory_->forget_removed(monotonic_ns());
   EXPECT_EQ(directory_->names(first), Names{});
   EXPECT_EQ(directory_->names(second).container, "box");
 }

@@ -37,6 +37,7 @@ struct Cgroup {
   Names names;
   uint64_t first_seen_ns = 0;
   bool removed = false;
+  bool kept = false;
 
   [[nodiscard]] bool lacks_names() const {
     if (!clues.container_id.empty()) return found.container.empty();
@@ -157,6 +158,14 @@ struct Directory::State {
     return found == cgroups.end() ? nullptr : &found->second;
   }
 
+  void forget(uint64_t id) {
+    const Cgroup* cgroup = find(id);
+    if (cgroup == nullptr || !cgroup->removed) return;
+    if (Cgroup* parent = find(cgroup->parent)) parent->children.erase(id);
+    cgroups.erase(id);
+    changed.erase(id);
+  }
+
   std::string root;
   TreeWatcher watcher;
   Fd timer{timerfd_create(CLOCK_MONOTONIC, TFD_NONBLOCK | TFD_CLOEXEC)};
@@ -165,6 +174,7 @@ struct Directory::State {
   std::set<uint64_t> changed;
   std::multimap<uint64_t, uint64_t> retries;           // From a time to an ID.
   std::deque<std::pair<uint64_t, uint64_t>> removals;  // Likewise.
+  std::deque<std::pair<uint64_t, uint64_t>> kept_removals;
   uint64_t next_rescan_ns = 0;
   Names unknown;
 };
@@ -210,19 +220,29 @@ const Names& Directory::names(uint64_t id) {
   return cgroup != nullptr ? cgroup->names : state_->unknown;
 }
 
-std::vector<uint64_t> Directory::forget_removed(uint64_t time_ns) {
-  std::vector<uint64_t> forgotten;
+void Directory::keep(uint64_t id) {
+  std::ignore = names(id);  // It may be too new to be known.
+  if (Cgroup* cgroup = state_->find(id)) cgroup->kept = true;
+}
+
+void Directory::forget_unkept(uint64_t time_ns) {
   auto& removals = state_->removals;
   for (; !removals.empty() && removals.front().first < time_ns; removals.pop_front()) {
-    const uint64_t id = removals.front().second;
-    const Cgroup* cgroup = state_->find(id);
-    if (cgroup == nullptr || !cgroup->removed) continue;
-    if (Cgroup* parent = state_->find(cgroup->parent)) parent->children.erase(id);
-    state_->cgroups.erase(id);
-    state_->changed.erase(id);
-    forgotten.push_back(id);
+    const Cgroup* cgroup = state_->find(removals.front().second);
+    if (cgroup != nullptr && cgroup->kept) {
+      state_->kept_removals.push_back(removals.front());
+    } else {
+      state_->forget(removals.front().second);
+    }
   }
-  return forgotten;
+}
+
+void Directory::forget_removed(uint64_t time_ns) {
+  forget_unkept(time_ns);
+  auto& removals = state_->kept_removals;
+  for (; !removals.empty() && removals.front().first < time_ns; removals.pop_front()) {
+    state_->forget(removals.front().second);
+  }
 }
 
 Status Directory::require_match(const Selectors& selectors) {

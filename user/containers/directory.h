@@ -70,8 +70,11 @@ class Directory {
   std::vector<uint64_t> update();
   // Also answers for a removed cgroup, until forget_removed(). All empty for an unknown ID.
   [[nodiscard]] const Names& names(uint64_t id);
-  // Drops the cgroups that were removed before a monotonic time, and returns them.
-  std::vector<uint64_t> forget_removed(uint64_t time_ns);
+  // Drops the cgroups that were removed before a monotonic time.
+  void forget_removed(uint64_t time_ns);
+  // The same, but for those that keep() was called for.
+  void forget_unkept(uint64_t time_ns);
+  void keep(uint64_t id);
   // An error that lists what is running, if one of the selectors matches nothing.
   [[nodiscard]] Status require_match(const Selectors& selectors);
 

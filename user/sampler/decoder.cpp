@@ -83,7 +83,12 @@ const Decoded& Decoder::decode(const record& head, std::span<const __u64> body, 
   if (space != nullptr && tracker_->is_current(pid, head.time)) {
     spaces_.publish(pid, head.stamp, *space, located_);
   }
-  if (decoded_.fate == Fate::kCounted) place_data(head);
+  if (decoded_.fate == Fate::kCounted) {
+    place_data(head);
+    for (const query::Column& column : job_.plan.columns) {
+      if (column.kind == ColumnKind::kCgroup) cgroups_->keep(key.words[column.word]);
+    }
+  }
   return decoded_;
 }
 

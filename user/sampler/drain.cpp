@@ -130,9 +130,10 @@ void Drain::drain_rings() {
   round_start_ns_ = monotonic_ns();
   decoder_.follow_processes();
   for (const auto& ring : rings_) ring_buffer__consume(ring.get());
-  if (parts_.tracker != nullptr && round_start_ns_ > kRecordDelayNs) {
-    parts_.tracker->forget_before(round_start_ns_ - kRecordDelayNs);
-  }
+  const uint64_t settled_ns = round_start_ns_ - std::min(round_start_ns_, kRecordDelayNs);
+  if (parts_.tracker != nullptr) parts_.tracker->forget_before(settled_ns);
+  // Most short-lived cgroups are never sampled, and need not wait for the next batch.
+  if (parts_.cgroups != nullptr) parts_.cgroups->forget_unkept(settled_ns);
   size_t pending = 0;
   for (const Ledger& ledger : ledgers_) pending += ledger.pending_bytes();
   pending_bytes_ = pending;
