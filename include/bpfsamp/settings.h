@@ -26,7 +26,6 @@ struct settings {
   __u32 bucket_mask;
   __u32 space_mask;
   __u32 ring_bytes;
-  __u32 page_size;
   __u32 pid_namespace;  // Its inode number, or 0 for the initial one.
   __u32 only_mem_op;    // PERF_MEM_OP_*: IBS samples every op, whatever was asked for.
 
