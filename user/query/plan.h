@@ -79,6 +79,10 @@ struct Column {
   int word = 0;  // Its first index in query_frame::key.
   Notation notation = Notation::kDecimal;
   std::span<const std::string_view> vocabulary;  // For Notation::kWord.
+
+  [[nodiscard]] bool holds_code_address() const {
+    return kind == Kind::kSym || kind == Kind::kDso || kind == Kind::kSrcline;
+  }
 };
 
 // Straight BPF code for splicing into the sampling program. It gets a query_frame in r1, may

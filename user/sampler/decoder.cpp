@@ -141,8 +141,7 @@ bool Decoder::decide(std::span<const __u64> operands, const process::AddressSpac
 void Decoder::locate_columns(const process::AddressSpace* space) {
   if (space == nullptr) return;
   for (const query::Column& column : job_.plan.columns) {
-    if (column.kind == ColumnKind::kSym || column.kind == ColumnKind::kSrcline ||
-        column.kind == ColumnKind::kDso) {
+    if (column.holds_code_address()) {
       uint64_t& word = decoded_.key.words[column.word];
       word = locate(word, space);
     }

@@ -40,11 +40,8 @@ class WakeBudget {
 // Calls `visit` with each code address of a key. Return addresses point into their call.
 template <typename Visit>
 void for_each_code(const Key& key, const query::Plan& plan, Visit visit) {
-  using Kind = query::Column::Kind;
   for (const query::Column& column : plan.columns) {
-    if (column.kind == Kind::kSym || column.kind == Kind::kDso || column.kind == Kind::kSrcline) {
-      visit(key.words[column.word]);
-    }
+    if (column.holds_code_address()) visit(key.words[column.word]);
   }
   for (size_t i = plan.key_words; i < key.words.size(); ++i) visit(key.words[i]);
   if (key.precise_leaf != 0) visit(key.precise_leaf);

@@ -10,6 +10,7 @@
 #include "base/perf_open.h"
 #include "base/text.h"
 #include "bpfsamp/records.h"
+#include "sampler/kernel_guard.h"
 
 namespace bpfsamp::sampler {
 namespace {
@@ -54,6 +55,7 @@ Result<Job> Job::make(const Options& options) {
   }
   job.max_kernel_frames = std::min<uint64_t>(
       kernel_setting("perf_event_max_stack", PERF_MAX_STACK_DEPTH), MAX_KERNEL_FRAMES);
+  job.may_read_user = !user_reads_can_hang_here();
   job.possible_cpus = TRY(bpfsamp::possible_cpus());
   std::random_device entropy;
   job.seed = uint64_t{entropy()} << 32 | entropy();

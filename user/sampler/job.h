@@ -14,6 +14,7 @@ struct Job {
   CpuList possible_cpus;
   uint64_t max_rate = 0;  // The kernel's limit at the start.
   uint64_t max_kernel_frames = 0;
+  bool may_read_user = false;
   uint64_t seed = 0;  // So that no profiled program can aim at hash collisions.
 
   [[nodiscard]] static Result<Job> make(const Options& options);

@@ -12,7 +12,6 @@
 #include <sampler.skel.h>
 
 #include "base/text.h"
-#include "sampler/kernel_guard.h"
 #include "sampler/splice.h"
 
 namespace bpfsamp::sampler {
@@ -81,7 +80,7 @@ settings choose_settings(const Job& job, size_t event, const Reach& reach, const
 
   chosen.stacks = job.plan.has(query::Column::Kind::kStack);
   chosen.kernel_stacks = !sampling.skip_kernel;
-  chosen.may_read_user = !user_reads_can_hang_here();
+  chosen.may_read_user = job.may_read_user;
   chosen.precise = sampling.precise;
   if (chosen.precise && chosen.stacks) chosen.late_inputs |= INPUT_BIT(INPUT_CODE);
   chosen.ip_from_data = counter.driver == events::Counter::Driver::kPower;

@@ -12,7 +12,6 @@
 #include "base/files.h"
 #include "base/time.h"
 #include "sampler/drain.h"
-#include "sampler/kernel_guard.h"
 #include "sampler/namer.h"
 
 namespace bpfsamp::sampler {
@@ -51,7 +50,8 @@ std::future<Fd> open_first_counter() {
   });
 }
 
-profile::EventProfile describe(const Sampling& sampling, const query::Plan& plan) {
+profile::EventProfile describe(const Sampling& sampling, const Job& job) {
+  const query::Plan& plan = job.plan;
   profile::EventProfile event{.name = sampling.event.name,
                               .frequency = sampling.frequency,
                               .period = sampling.period,
@@ -63,7 +63,7 @@ profile::EventProfile describe(const Sampling& sampling, const query::Plan& plan
     event.hist = plan.hist->title;
     event.hist_is_float = plan.hist->type == query::NumberType::kFloat;
   }
-  if (plan.has(query::Column::Kind::kStack) && user_reads_can_hang_here()) {
+  if (plan.has(query::Column::Kind::kStack) && !job.may_read_user) {
     event.notes.emplace_back(
         "user stacks are cut to one frame, because reading them can hang this kernel; "
         "Linux 6.1.36, 6.3.10 and 6.4 have the fix");
@@ -212,7 +212,7 @@ profile::Profile Sampler::take() {
   const uint64_t start_ns = std::exchange(state.window_start_ns, end_ns);
   std::vector<profile::EventProfile> events;
   for (const Sampling& sampling : state.job.samplings) {
-    events.push_back(describe(sampling, state.job.plan));
+    events.push_back(describe(sampling, state.job));
   }
   profile::Profile profile =
       name_batch(state.drain->collect(), std::move(events), state.job, state.symbolizer);
