@@ -1,4 +1,4 @@
-#include "containers/cgroup_path.h"
+#include "host/containers/cgroup_path.h"
 
 #include <algorithm>
 #include <random>

@@ -1,4 +1,4 @@
-#include "containers/directory.h"
+#include "host/containers/directory.h"
 
 #include <poll.h>
 #include <sys/stat.h>

@@ -2,8 +2,8 @@
 #include <cstdlib>
 #include <string>
 
-#include "containers/cgroup_path.h"
-#include "containers/directory.h"
+#include "host/containers/cgroup_path.h"
+#include "host/containers/directory.h"
 
 // Any user with a delegated cgroup chooses these names.
 extern "C" int LLVMFuzzerTestOneInput(const uint8_t* data, size_t size) {

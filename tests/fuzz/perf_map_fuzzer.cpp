@@ -6,12 +6,12 @@
 
 #include "base/files.h"
 #include "base/text.h"
-#include "symbols/perf_map.h"
+#include "runtimes/perf_map.h"
 
 // A map that is read while it grows must name what one that is read whole names.
 extern "C" int LLVMFuzzerTestOneInput(const uint8_t* data, size_t size) {
   using bpfsamp::Fd;
-  using bpfsamp::symbols::PerfMap;
+  using bpfsamp::runtimes::PerfMap;
   const std::string_view text(reinterpret_cast<const char*>(data), size);
   const Fd file(memfd_create("map", MFD_CLOEXEC));
   PerfMap growing{Fd(dup(file.get()))};

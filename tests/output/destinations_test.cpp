@@ -10,8 +10,8 @@
 
 #include "base/files.h"
 #include "examples.h"
-#include "output/folded.h"
-#include "output/json.h"
+#include "formats/folded.h"
+#include "formats/json.h"
 #include "output/output_file.h"
 #include "support/paths.h"
 #include "support/process.h"
@@ -43,7 +43,7 @@ class Files : public testing::Test {
   }
   std::string report(const std::string& rest) {
     return test::build_path("bpfsamp") + " report " +
-           directory_.write("in.json", to_json(profile_)) + rest;
+           directory_.write("in.json", formats::to_json(profile_)) + rest;
   }
   void expect_only_the_earlier_file() {
     EXPECT_EQ(must(read_file(earlier_)), "earlier");
@@ -59,8 +59,8 @@ TEST_F(Files, ArePrivateAndChosenByExtensionInAnyCase) {
   const mode_t mask = umask(0);
   must(write({earlier_, directory_ / "b.FoLdEd"}));
   umask(mask);
-  EXPECT_EQ(must(read_file(earlier_)), to_json(profile_));
-  EXPECT_EQ(must(read_file(directory_ / "b.FoLdEd")), to_folded(profile_));
+  EXPECT_EQ(must(read_file(earlier_)), formats::to_json(profile_));
+  EXPECT_EQ(must(read_file(directory_ / "b.FoLdEd")), formats::to_folded(profile_));
   EXPECT_EQ(status_of(earlier_).st_mode, S_IFREG | 0600);
   EXPECT_THAT(list_directory(directory_.path()), ElementsAre("a.json", "b.FoLdEd"));
 }
@@ -102,7 +102,7 @@ TEST_F(Files, AreCheckedBeforeAnythingIsWritten) {
 
 TEST_F(Files, SurviveAKillInTheMiddleOfWriting) {
   OutputFile file = must(OutputFile::open(earlier_));
-  const auto die_midway = [](Sink& sink) {
+  const auto die_midway = [](formats::Sink& sink) {
     sink << std::string(kMiB, 'x');
     raise(SIGKILL);
   };
@@ -123,7 +123,7 @@ TEST_F(Files, SurviveAFailedWrite) {
 
 TEST_F(Files, AreAllTriedAfterAFullDisk) {
   EXPECT_THAT(test::error_of(write({link_to("/dev/full"), earlier_})), HasSubstr("No space left"));
-  EXPECT_EQ(must(read_file(earlier_)), to_json(profile_));
+  EXPECT_EQ(must(read_file(earlier_)), formats::to_json(profile_));
 }
 
 TEST_F(Files, AreWrittenWhereNamelessOnesCannotBeLinked) {
@@ -132,7 +132,7 @@ TEST_F(Files, AreWrittenWhereNamelessOnesCannotBeLinked) {
   const test::Outcome outcome = test::shell("unshare -m sh -c 'mount -t tmpfs none /proc && " +
                                             report(" -o " + earlier_ + "'"));
   EXPECT_EQ(outcome.status, 0) << outcome.err;
-  EXPECT_EQ(must(read_file(earlier_)), to_json(profile_));
+  EXPECT_EQ(must(read_file(earlier_)), formats::to_json(profile_));
   EXPECT_THAT(list_directory(directory_.path()), ElementsAre("a.json", "in.json"));
 }
 
@@ -148,7 +148,7 @@ TEST_F(Files, GoThroughAPipeOnlyIfItIsTheCallers) {
   ASSERT_EQ(mkfifo(pipe.c_str(), 0666), 0);
   const Fd reader(open(pipe.c_str(), O_RDONLY | O_NONBLOCK));
   must(write({pipe}));
-  EXPECT_EQ(must(read_all(reader.get(), pipe, kMiB)), to_folded(profile_));
+  EXPECT_EQ(must(read_all(reader.get(), pipe, kMiB)), formats::to_folded(profile_));
 
   if (chown(pipe.c_str(), kSomeone, kSomeone) != 0) GTEST_SKIP() << "the rest needs root";
   EXPECT_THAT(test::error_of(write({pipe})), HasSubstr("not a regular file"));
@@ -159,7 +159,7 @@ TEST_F(Files, GoThroughAPipeOnlyIfItIsTheCallers) {
 }
 
 TEST_F(Files, GoToStdoutThroughALink) {
-  EXPECT_EQ(test::shell(report(" -o " + link_to("/dev/stdout"))).out, to_json(profile_));
+  EXPECT_EQ(test::shell(report(" -o " + link_to("/dev/stdout"))).out, formats::to_json(profile_));
 }
 
 TEST_F(Files, AreWrittenThoughStdoutsReaderLeaves) {
@@ -167,7 +167,7 @@ TEST_F(Files, AreWrittenThoughStdoutsReaderLeaves) {
   const test::Outcome outcome =
       test::shell("{ " + report(" --format json -o " + earlier_) + "; echo $? >&2; } | head -c 1");
   EXPECT_EQ(outcome.err, "0\n");
-  EXPECT_EQ(must(read_file(earlier_)), to_json(profile_));
+  EXPECT_EQ(must(read_file(earlier_)), formats::to_json(profile_));
 }
 
 }  // namespace

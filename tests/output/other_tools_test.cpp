@@ -1,9 +1,9 @@
 #include <gmock/gmock.h>
 
 #include "examples.h"
-#include "output/json.h"
-#include "output/pprof.h"
-#include "output/saved_result.h"
+#include "formats/json.h"
+#include "formats/pprof.h"
+#include "formats/saved_result.h"
 #include "support/paths.h"
 #include "support/process.h"
 #include "support/results.h"
@@ -31,7 +31,7 @@ TEST(Jq, FindsTheContractsMembers) {
       test::lines_of(read_with(
           R"(jq -c '.version, (.events[0] | (.samples | [.seen, .filtered, .counted, .lost, .lost_by_reason]),
                      (.rows[] | [.key, .samples, .total])), (.events[1].rows[0] | .key, (.hist | del(.buckets)))' $FILE)",
-          to_json(test::full_example()))),
+          formats::to_json(test::full_example()))),
       testing::ElementsAre(
           "1", R"([110,7,100,3,{"ring_full":3}])",
           R"([{"comm":"app","stack":["main","work","square"]},50,50000000])",
@@ -44,13 +44,13 @@ TEST(Jq, FindsTheContractsMembers) {
 TEST(Jq, MayReorderAndIndentAResult) {
   if (!test::has_program("jq")) GTEST_SKIP() << "needs jq";
   const profile::Profile profile = test::full_example();
-  EXPECT_TRUE(test::must(parse_saved_result(
-                  read_with("jq --sort-keys . $FILE", to_json(profile)))) == profile);
+  EXPECT_TRUE(test::must(formats::parse_saved_result(
+                  read_with("jq --sort-keys . $FILE", formats::to_json(profile)))) == profile);
 }
 
 TEST(GoPprof, ShowsLinesInlinesLabelsAndEvents) {
   if (!test::has_program("go")) GTEST_SKIP() << "needs go";
-  const std::string pprof = to_pprof(test::full_example());
+  const std::string pprof = formats::to_pprof(test::full_example());
   const std::string top = read_with("go tool pprof -top -lines $FILE", pprof);
   EXPECT_THAT(top, HasSubstr("File: app\nBuild ID: 0123abcd\n"));
   EXPECT_THAT(top, HasSubstr("110 samples seen = 7 filtered + 100 counted + 3 lost"));
@@ -66,18 +66,20 @@ TEST(GoPprof, ShowsLinesInlinesLabelsAndEvents) {
 
 TEST(GoPprof, AcceptsEmptyAndAwkwardProfiles) {
   if (!test::has_program("go")) GTEST_SKIP() << "needs go";
-  EXPECT_THAT(read_with("go tool pprof -raw $FILE", to_pprof({})), HasSubstr("samples/count"));
+  EXPECT_THAT(read_with("go tool pprof -raw $FILE", formats::to_pprof({})),
+              HasSubstr("samples/count"));
   for (uint64_t seed = 0; seed < 8; ++seed) {
-    EXPECT_THAT(read_with("go tool pprof -raw $FILE", to_pprof(test::random_profile(seed))),
-                HasSubstr("Mappings"));
+    EXPECT_THAT(
+        read_with("go tool pprof -raw $FILE", formats::to_pprof(test::random_profile(seed))),
+        HasSubstr("Mappings"));
   }
 }
 
 TEST(GoPprof, WritesFilesThatAreToldFromOurs) {
   if (!test::has_program("go")) GTEST_SKIP() << "needs go";
   const std::string rewritten =
-      read_with("go tool pprof -proto $FILE", to_pprof(test::full_example()));
-  EXPECT_THAT(test::error_of(parse_saved_result(rewritten)), HasSubstr("another tool"));
+      read_with("go tool pprof -proto $FILE", formats::to_pprof(test::full_example()));
+  EXPECT_THAT(test::error_of(formats::parse_saved_result(rewritten)), HasSubstr("another tool"));
 }
 
 TEST(Protoc, DecodesPprofWithItsOwnSchema) {
@@ -87,7 +89,7 @@ TEST(Protoc, DecodesPprofWithItsOwnSchema) {
   }
   const std::string text = read_with(
       "gunzip < $FILE | protoc -I" + schema + " --decode perftools.profiles.Profile profile.proto",
-      to_pprof(test::full_example()));
+      formats::to_pprof(test::full_example()));
   EXPECT_THAT(text, HasSubstr("  value: 50\n  value: 50000000\n  value: 0\n  value: 0\n"));
   EXPECT_THAT(text, HasSubstr("  address: 8208\n"));
   EXPECT_THAT(text, HasSubstr("time_nanos: 1700000000123456789\nduration_nanos: 2500000000\n"));

@@ -1,7 +1,7 @@
 #include <gmock/gmock.h>
 
 #include "examples.h"
-#include "output/html.h"
+#include "render/html.h"
 #include "support/paths.h"
 #include "support/process.h"
 #include "support/profiles.h"
@@ -65,7 +65,7 @@ class Page : public testing::Test {
 
 TEST_F(Page, ZoomsSearchesInvertsFiltersAndSwitchesEvents) {
   EXPECT_THAT(
-      drive(to_html(test::full_example()), R"js(
+      drive(render::to_html(test::full_example()), R"js(
       say(drawn(1), '/', drawn(3), '/', drawn(4));
       say(rowOf('functions', 2));
       pointAt('mousemove', 3, 0.5);
@@ -100,7 +100,7 @@ TEST_F(Page, KeepsMarkupAsTextAndTakesAFilterFromTheAddress) {
   profile::Profile profile = test::known_profile(
       {"container", "stack"}, {{{"web"}, markup, 1}, {{markup}, "main", 5}}, markup);
   profile.scope = markup;
-  EXPECT_THAT(drive(to_html(profile),
+  EXPECT_THAT(drive(render::to_html(profile),
                     "pointAt('mousemove', 2, 0.5); say(document.images.length, drawn(2));",
                     "#key.container=web"),
               ElementsAre("0 &lt;/script&gt;&lt;!--&lt;script&gt;&lt;img src=x&gt;=100"));
@@ -113,7 +113,9 @@ TEST_F(Page, ShowsGrowthInRedAndShrinkingInBlue) {
       test::known_profile({"pid", "stack"},
                           {{{"2"}, "a", 600}, {{"2"}, "b", 200}, {{"2"}, "c", 200}})));
   EXPECT_THAT(
-      drive(collect([&](Sink& sink) { write_comparison_html(comparison, sink); }), R"js(
+      drive(formats::collect(
+                [&](formats::Sink& sink) { render::write_comparison_html(comparison, sink); }),
+            R"js(
       say(drawn(1), colorAt(1, 0.3), colorAt(1, 0.7), colorAt(1, 0.9));
       say(rowOf('functions', 1));
       byId('basewidth').click();
@@ -123,11 +125,12 @@ TEST_F(Page, ShowsGrowthInRedAndShrinkingInBlue) {
 }
 
 TEST_F(Page, SaysWhenThereIsNothing) {
-  EXPECT_THAT(drive(to_html({}), "say(byId('heading').textContent);"), ElementsAre("No samples"));
+  EXPECT_THAT(drive(render::to_html({}), "say(byId('heading').textContent);"),
+              ElementsAre("No samples"));
 }
 
 TEST_F(Page, DrawsAHundredThousandStacks) {
-  const std::vector<std::string> said = drive(to_html(test::large_profile(100'000)), R"js(
+  const std::vector<std::string> said = drive(render::to_html(test::large_profile(100'000)), R"js(
       const ready = performance.now();
       say(byId('selection').textContent, colorAt(2, 0.2));
       say(Math.round(ready));)js");

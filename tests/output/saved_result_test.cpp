@@ -1,4 +1,4 @@
-#include "output/saved_result.h"
+#include "formats/saved_result.h"
 
 #include <random>
 
@@ -7,10 +7,10 @@
 
 #include "base/files.h"
 #include "examples.h"
-#include "output/gzip.h"
-#include "output/json.h"
-#include "output/pprof.h"
-#include "output/table.h"
+#include "formats/gzip.h"
+#include "formats/json.h"
+#include "formats/pprof.h"
+#include "render/table.h"
 #include "support/paths.h"
 #include "support/process.h"
 #include "support/profiles.h"
@@ -22,18 +22,22 @@ namespace {
 using test::must;
 using testing::HasSubstr;
 
-std::string refusal_of(std::string_view bytes) { return test::error_of(parse_saved_result(bytes)); }
+std::string refusal_of(std::string_view bytes) {
+  return test::error_of(formats::parse_saved_result(bytes));
+}
 
 std::string gzipped(std::string_view bytes) {
-  return collect([&](Sink& sink) { write_gzip(sink, [&](Sink& plain) { plain << bytes; }); });
+  return formats::collect([&](formats::Sink& sink) {
+    formats::write_gzip(sink, [&](formats::Sink& plain) { plain << bytes; });
+  });
 }
 
 TEST(SavedResult, LosesNothingInEitherFormat) {
   for (uint64_t seed = 0; seed < 150; ++seed) {
     const profile::Profile profile = test::random_profile(seed);
-    for (const std::string& saved : {to_json(profile), to_pprof(profile)}) {
-      const profile::Profile read = must(parse_saved_result(saved));
-      ASSERT_EQ(to_json(read), to_json(profile)) << "seed " << seed;
+    for (const std::string& saved : {formats::to_json(profile), formats::to_pprof(profile)}) {
+      const profile::Profile read = must(formats::parse_saved_result(saved));
+      ASSERT_EQ(formats::to_json(read), formats::to_json(profile)) << "seed " << seed;
       ASSERT_TRUE(read == profile) << "seed " << seed;
     }
   }
@@ -41,14 +45,14 @@ TEST(SavedResult, LosesNothingInEitherFormat) {
 
 TEST(SavedResult, OpensVersionOneFiles) {
   for (const std::string name : {"version1.json", "version1.pb.gz"}) {
-    EXPECT_TRUE(must(load_saved_result(test::source_path("tests/output/data/" + name))) ==
+    EXPECT_TRUE(must(formats::load_saved_result(test::source_path("tests/output/data/" + name))) ==
                 test::full_example())
         << name;
   }
 }
 
 TEST(SavedResult, NeedsOnlyTheMembersOfTheContract) {
-  const profile::Profile profile = must(parse_saved_result(R"({"version": 1, "events": [
+  const profile::Profile profile = must(formats::parse_saved_result(R"({"version": 1, "events": [
     {"name": "page-faults", "samples": {"seen": 7102, "filtered": 99, "counted": 7001, "lost": 2},
      "rows": [{"key": {"sym": "main", "reg.di": "0x2a", "stack": ["_start", "fault_[k]"]},
                "samples": 7001, "total": 7001, "added later": [{}]}]}]})"));
@@ -59,20 +63,20 @@ TEST(SavedResult, NeedsOnlyTheMembersOfTheContract) {
 
 TEST(SavedResult, OpensFilesAsOtherToolsLeaveThem) {
   const profile::Profile profile = test::full_example();
-  const std::string json = to_json(profile);
+  const std::string json = formats::to_json(profile);
   for (const std::string& bytes :
        {"\xef\xbb\xbf" + json, absl::StrReplaceAll(json, {{"\n", "\r\n"}}), "\n " + json + "\n\n",
-        gzipped(json), must(gunzip(to_pprof(profile), kMiB))}) {
-    EXPECT_TRUE(must(parse_saved_result(bytes)) == profile);
+        gzipped(json), must(formats::gunzip(formats::to_pprof(profile), kMiB))}) {
+    EXPECT_TRUE(must(formats::parse_saved_result(bytes)) == profile);
   }
 }
 
 TEST(SavedResult, SaysThatACutFileIsCut) {
   const profile::Profile profile =
       test::known_profile({"comm", "stack"}, {{{"é\n"}, "main;f_[k]", 2, {5}}});
-  const std::string pprof = to_pprof(profile);
+  const std::string pprof = formats::to_pprof(profile);
   for (const std::string& whole :
-       {std::string(trim(to_json(profile))), pprof, must(gunzip(pprof, kMiB))}) {
+       {std::string(trim(formats::to_json(profile))), pprof, must(formats::gunzip(pprof, kMiB))}) {
     for (size_t size = 2; size < whole.size(); ++size) {
       ASSERT_THAT(refusal_of(whole.substr(0, size)), HasSubstr("cut short")) << size;
     }
@@ -80,7 +84,7 @@ TEST(SavedResult, SaysThatACutFileIsCut) {
 }
 
 TEST(SavedResult, NamesWhatIsWrongWithAForeignFile) {
-  const std::string json = to_json(test::full_example());
+  const std::string json = formats::to_json(test::full_example());
   const auto changed = [&](const char* from, const char* to) {
     return absl::StrReplaceAll(json, {{from, to}});
   };
@@ -108,7 +112,7 @@ TEST(SavedResult, NamesWhatIsWrongWithAForeignFile) {
 }
 
 TEST(SavedResult, StopsUnpackingAtTheLimit) {
-  EXPECT_THAT(test::error_of(gunzip(gzipped(std::string(3 * kMiB, ' ')), 2 * kMiB)),
+  EXPECT_THAT(test::error_of(formats::gunzip(gzipped(std::string(3 * kMiB, ' ')), 2 * kMiB)),
               HasSubstr("more than the limit of 2 MiB"));
 }
 
@@ -116,19 +120,21 @@ TEST(SavedResult, ReadsLittleOfAFileThatItRefuses) {
   const test::TempDir directory;
   const std::string huge = directory.write("huge.json", "{");
   ASSERT_EQ(truncate(huge.c_str(), 3000 * kMiB), 0);
-  EXPECT_THAT(test::error_of(load_saved_result(huge)), HasSubstr("limit of 2048 MiB"));
-  EXPECT_THAT(test::error_of(load_saved_result("/dev/zero")), HasSubstr("neither JSON nor pprof"));
+  EXPECT_THAT(test::error_of(formats::load_saved_result(huge)), HasSubstr("limit of 2048 MiB"));
+  EXPECT_THAT(test::error_of(formats::load_saved_result("/dev/zero")),
+              HasSubstr("neither JSON nor pprof"));
 }
 
 TEST(SavedResult, ShowsOrExplainsADamagedFile) {
   std::mt19937 random(4);
   const profile::Profile profile = test::full_example();
-  for (const std::string& whole : {to_json(profile), must(gunzip(to_pprof(profile), kMiB))}) {
+  for (const std::string& whole :
+       {formats::to_json(profile), must(formats::gunzip(formats::to_pprof(profile), kMiB))}) {
     for (int round = 0; round < 150; ++round) {
       std::string bytes = whole;
       bytes[random() % bytes.size()] = whole[random() % whole.size()];
-      const Result<profile::Profile> read = parse_saved_result(bytes);
-      ASSERT_THAT(read ? to_table(*read) : read.error().cause,
+      const Result<profile::Profile> read = formats::parse_saved_result(bytes);
+      ASSERT_THAT(read ? render::to_table(*read) : read.error().cause,
                   testing::ContainsRegex("ample|it |its |missing"));
     }
   }
@@ -144,7 +150,7 @@ TEST(Report, RendersAndComparesWithoutPrivileges) {
   EXPECT_EQ(test::shell(without_privileges + test::build_path("bpfsamp") +
                         " report - --format JSON < " + directory / "a.PB.GZ")
                 .out,
-            to_json(test::full_example()));
+            formats::to_json(test::full_example()));
   EXPECT_THAT(test::run_bpfsamp({"report", json, "--base", directory / "a.PB.GZ"}).out,
               HasSubstr("cpu-clock · total +0.0%"));
 }

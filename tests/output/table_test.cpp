@@ -1,11 +1,11 @@
-#include "output/table.h"
+#include "render/table.h"
 
 #include <gmock/gmock.h>
 
 #include "examples.h"
-#include "output/comparison_table.h"
-#include "output/folded.h"
-#include "output/numbers.h"
+#include "formats/folded.h"
+#include "formats/numbers.h"
+#include "render/comparison_table.h"
 #include "support/profiles.h"
 #include "support/results.h"
 
@@ -17,7 +17,7 @@ using testing::HasSubstr;
 using testing::Not;
 
 TEST(Table, ShowsAccountingKeysAndFunctions) {
-  EXPECT_THAT(to_table(test::full_example()),
+  EXPECT_THAT(render::to_table(test::full_example()),
               testing::StartsWith(R"(app --fast · 2.50 s · 2023-11-14 22:13:20 UTC
 
 cpu-clock at 1,000 Hz · total 100.0 ms
@@ -43,7 +43,7 @@ Note: cycles cannot be sampled here
 
 TEST(Table, ShowsAHistogramWithBars) {
   const std::string table =
-      to_table(test::known_profile({"sym"}, {{{"load"}, "", 5, {4, 4, 4, 4, 1000}}}));
+      render::to_table(test::known_profile({"sym"}, {{{"load"}, "", 5, {4, 4, 4, 4, 1000}}}));
   EXPECT_THAT(table,
               HasSubstr("count 5  sum 1,016  min 4  p50 4  p90 1,000  p99 1,000  max 1,000\n"));
   EXPECT_THAT(table, HasSubstr(" 1,000      1   20.0%  ██████████\n"));
@@ -53,39 +53,41 @@ TEST(Table, SaysWhatIsLeftOut) {
   std::vector<test::KnownRow> rows;
   for (int i = 0; i < 50; ++i) rows.push_back({{std::to_string(i)}, "f" + std::to_string(i)});
   const profile::Profile profile = test::known_profile({"cpu", "stack"}, rows);
-  const std::string table = to_table(profile, {.rows = 20});
+  const std::string table = render::to_table(profile, {.rows = 20});
   EXPECT_THAT(table, HasSubstr("… 40 more rows with 80.0%"));
   EXPECT_THAT(table, HasSubstr("… 20 more functions with 40.0% self"));
-  EXPECT_THAT(to_table(profile), Not(HasSubstr("more")));
+  EXPECT_THAT(render::to_table(profile), Not(HasSubstr("more")));
 }
 
 TEST(Table, SaysWhenThereIsNothing) {
-  EXPECT_EQ(to_table({}), "Scope not recorded\nNo samples\n");
-  EXPECT_THAT(to_table({.events = {{.name = "cycles", .samples = {.seen = 5, .filtered = 5}}}}),
-              HasSubstr("No samples: the filter rejected them all"));
+  EXPECT_EQ(render::to_table({}), "Scope not recorded\nNo samples\n");
+  EXPECT_THAT(
+      render::to_table({.events = {{.name = "cycles", .samples = {.seen = 5, .filtered = 5}}}}),
+      HasSubstr("No samples: the filter rejected them all"));
 }
 
 TEST(Table, FitsAnyWidthAndHoldsNoControlCharacter) {
   for (size_t width = 2; width < 130; ++width) {
-    const std::string table = to_table(test::random_profile(width), {.width = width, .rows = 10});
+    const std::string table =
+        render::to_table(test::random_profile(width), {.width = width, .rows = 10});
     for (const std::string& line : test::lines_of(table)) {
       ASSERT_EQ(printable(line), line);
-      ASSERT_LE(width_of(line), width) << line;
+      ASSERT_LE(render::width_of(line), width) << line;
     }
   }
 }
 
 TEST(Table, CountsWideLettersAsTwoCells) {
-  EXPECT_EQ(width_of("a漢e\u0301"), 4U);
-  EXPECT_EQ(shorten("漢字漢字漢字end", 9), "漢字…end");
+  EXPECT_EQ(render::width_of("a漢e\u0301"), 4U);
+  EXPECT_EQ(render::shorten("漢字漢字漢字end", 9), "漢字…end");
 }
 
 TEST(Table, WritesNumbersForPeople) {
-  EXPECT_EQ(grouped(UINT64_MAX), "18,446,744,073,709,551,615");
-  EXPECT_EQ(hist_value(-123456, false), "-123,456");
-  EXPECT_EQ(hist_value(0x1p64L, false), "18,446,744,073,709,551,616");
-  EXPECT_EQ(percent(1, 100000), "<0.1%");
-  EXPECT_EQ(percent(99999, 100000), ">99.9%");
+  EXPECT_EQ(formats::grouped(UINT64_MAX), "18,446,744,073,709,551,615");
+  EXPECT_EQ(formats::hist_value(-123456, false), "-123,456");
+  EXPECT_EQ(formats::hist_value(0x1p64L, false), "18,446,744,073,709,551,616");
+  EXPECT_EQ(formats::percent(1, 100000), "<0.1%");
+  EXPECT_EQ(formats::percent(99999, 100000), ">99.9%");
 }
 
 TEST(Table, ComparesSharesAndNotCounts) {
@@ -94,8 +96,8 @@ TEST(Table, ComparesSharesAndNotCounts) {
                           {{{}, "main;same", 2}, {{}, "main;gone", 3}, {{}, "main;grew", 5}}),
       test::known_profile(
           {"stack"}, {{{}, "main;same", 200}, {{}, "main;grew", 700}, {{}, "main;new", 100}})));
-  const std::string table =
-      collect([&](Sink& sink) { write_comparison_table(comparison, {}, sink); });
+  const std::string table = formats::collect(
+      [&](formats::Sink& sink) { render::write_comparison_table(comparison, {}, sink); });
   EXPECT_THAT(table, ContainsRegex("-30.0 +30.0% +- .* gone\n +\\+20.0 +50.0% +70.0% .* grew\n"
                                    " +\\+10.0 +- +10.0% .* new\n"));
   EXPECT_THAT(table, ContainsRegex(" 0.0 +20.0% +20.0% .* same\n"));
@@ -105,18 +107,21 @@ TEST(Table, ComparesCallersToo) {
   const auto comparison = test::must(profile::compare(
       test::known_profile({"stack"}, {{{}, "old;a", 1}, {{}, "old;b", 2}, {{}, "old;c", 3}}),
       test::known_profile({"stack"}, {{{}, "old;a", 3}, {{}, "new;b", 1}, {{}, "new;c", 2}})));
-  EXPECT_THAT(collect([&](Sink& sink) { write_comparison_table(comparison, {.rows = 2}, sink); }),
+  EXPECT_THAT(formats::collect([&](formats::Sink& sink) {
+                render::write_comparison_table(comparison, {.rows = 2}, sink);
+              }),
               ContainsRegex("\n\n +0.0 +- +- +\\+50.0 +- +50.0% +new\n… 2 more functions"));
 }
 
 TEST(Folded, PutsEventAndKeysFirstAndJoinsSourceLines) {
-  EXPECT_EQ(to_folded(test::full_example()),
+  EXPECT_EQ(formats::to_folded(test::full_example()),
             "cpu-clock;app;main;work;square 50\ncpu-clock;app;main;work 40\n"
             "cpu-clock;reader;main;do_read_[k] 10\nmem-loads;0xffffffffffffffff 100\n");
 }
 
 TEST(Folded, KeepsSeparatorsInNamesAsText) {
-  EXPECT_EQ(to_folded(test::known_profile({"stack", "comm"}, {{{"", "a;b\n\x1b 9"}, "main", 2}})),
+  EXPECT_EQ(formats::to_folded(
+                test::known_profile({"stack", "comm"}, {{{"", "a;b\n\x1b 9"}, "main", 2}})),
             "a\\x3bb\\x0a\\x1b 9;main 2\n");
 }
 

@@ -10,10 +10,10 @@
 #include <fmt/core.h>
 
 #include "base/text.h"
+#include "export/push_request.h"
 #include "fixture.h"
-#include "output/gzip.h"
+#include "formats/gzip.h"
 #include "profile/builder.h"
-#include "serve/push_request.h"
 
 namespace bpfsamp::test {
 namespace {
@@ -236,13 +236,14 @@ TEST(PushRequests, ALargeProfileIsCutToPyroscopesLimits) {
   }
   uint64_t counted = 0;
   size_t decoded = 0;
-  for (const serve::PushRequest& request : serve::encode_push(std::move(builder).finish(), {})) {
+  for (const exporting::PushRequest& request :
+       exporting::encode_push(std::move(builder).finish(), {})) {
     counted += request.samples;
     size_t plain_bytes = 0;
     for (const PushedSeries& series : decode_with_protoc(request.body)) {
       EXPECT_EQ(series.labels.at("__name__"), "process_cpu");
       EXPECT_EQ(series.labels.at("service_name"), "host");
-      plain_bytes += output::gunzip(series.pprof, SIZE_MAX).value().size();
+      plain_bytes += formats::gunzip(series.pprof, SIZE_MAX).value().size();
       const TempDir scratch;
       const size_t samples = std::stoul(shell("gunzip < " + scratch.write("p", series.pprof) +
                                               " | protoc --decode_raw | grep -c '^2[ :]'")

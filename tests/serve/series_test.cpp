@@ -1,8 +1,8 @@
 #include <cmath>
 #include <random>
 
+#include "export/prometheus.h"
 #include "fixture.h"
-#include "output/prometheus.h"
 #include "profile/builder.h"
 
 namespace bpfsamp::test {
@@ -19,8 +19,8 @@ profile::Profile window_of(const std::vector<std::string>& keys,
   return std::move(builder).finish();
 }
 
-Metrics page_of(const output::SeriesTable& table) {
-  output::MetricsPage page;
+Metrics page_of(const exporting::SeriesTable& table) {
+  exporting::MetricsPage page;
   table.write(page);
   return Metrics(page.text());
 }
@@ -37,7 +37,7 @@ TEST(Series, AnyKeysAndValuesMakeAValidPage) {
       byte = random() % 2 == 0 ? "\"\\\n\r{},="[random() % 8] : 1 + random() % 255;
     rows[name] = 1;
   }
-  output::SeriesTable table("q", keys, 5000);
+  exporting::SeriesTable table("q", keys, 5000);
   table.add(window_of(keys, rows), 1);
   const Metrics page = page_of(table);
   EXPECT_EQ(lint_metrics(page.text), "");
@@ -50,7 +50,7 @@ TEST(Series, AnyKeysAndValuesMakeAValidPage) {
 
 TEST(Series, UnderChurnAndACapNothingIsLostAndNothingDecreases) {
   std::mt19937 random(3);
-  output::SeriesTable table("", {"comm"}, 10);
+  exporting::SeriesTable table("", {"comm"}, 10);
   std::map<std::string, double> before;
   for (uint64_t time = 5; time < 300; ++time) {
     std::map<std::string, uint64_t> rows;
@@ -88,7 +88,7 @@ TEST(Series, HistogramBucketsCountExactlyTheValuesUpToTheirBound) {
       values.push_back(value);
     }
     const Metrics page(
-        output::collect([&](output::Sink& sink) { output::write_prometheus(window, sink); }));
+        formats::collect([&](formats::Sink& sink) { exporting::write_prometheus(window, sink); }));
     const auto buckets = page.all("bpfsamp_hist_bucket", {{"comm", "a"}, {"hist", "x"}});
     ASSERT_GT(buckets.size(), 30);
     for (const Metrics::Sample& bucket : buckets) {

@@ -1,4 +1,4 @@
-#include "symbols/demangle.h"
+#include "binary/demangle.h"
 
 #include <random>
 
@@ -7,7 +7,7 @@
 namespace bpfsamp::test {
 namespace {
 
-using symbols::demangle;
+using binary::demangle;
 
 // Template arguments that each hold the one before twice. `first` is that of B<C, C>.
 std::string doubling_arguments(const std::string& start, int first, int levels) {
@@ -46,7 +46,7 @@ TEST(Demangle, LongNamesAreDemangledThenCutAndStayDistinct) {
     return demangle(fmt::format("_ZN2ns{}{}{}Ev", size + 1, std::string(size, 'x'), last));
   };
   EXPECT_EQ(name_of(1500, 'a'), "ns::" + std::string(1500, 'x') + 'a');
-  EXPECT_EQ(name_of(5000, 'a').size(), symbols::kMaxNameBytes);
+  EXPECT_EQ(name_of(5000, 'a').size(), binary::kMaxNameBytes);
   EXPECT_THAT(name_of(5000, 'a'), StartsWith("ns::xxx"));
   EXPECT_NE(name_of(5000, 'a'), name_of(5000, 'b'));
 }
@@ -54,11 +54,11 @@ TEST(Demangle, LongNamesAreDemangledThenCutAndStayDistinct) {
 TEST(Demangle, SymbolsThatExplodeAreBounded) {
   const std::string huge = demangle(doubling_arguments("_Z1fI1AI1BI1CS2_E", 3, 32));
   EXPECT_THAT(huge, StartsWith("f<A<B<C, C>, B<B<C, C>, B<C, C> >"));
-  EXPECT_EQ(huge.size(), symbols::kMaxNameBytes);
+  EXPECT_EQ(huge.size(), binary::kMaxNameBytes);
   const std::string endless = doubling_arguments("_Z1fIDp1AI1BI1CS2_E", 3, 32);
   EXPECT_EQ(demangle(endless), endless);
   for (const char* start : {"_Z1fI", "_RINvC1a1f"}) {
-    EXPECT_LE(demangle(start + std::string(100000, 'P')).size(), symbols::kMaxNameBytes);
+    EXPECT_LE(demangle(start + std::string(100000, 'P')).size(), binary::kMaxNameBytes);
   }
 }
 
@@ -72,12 +72,12 @@ TEST(Demangle, AgreesWithCppFiltOnRealSymbolsAndSurvivesTheirMutations) {
   std::mt19937 random(1);
   size_t index = 0;
   for (const std::string_view symbol : split(mangled, '\n')) {
-    if (const std::string_view name = expected.at(index++); name.size() <= symbols::kMaxNameBytes) {
+    if (const std::string_view name = expected.at(index++); name.size() <= binary::kMaxNameBytes) {
       EXPECT_EQ(demangle(symbol), name);
     }
     std::string changed(symbol);
     changed[random() % changed.size()] = symbol[random() % symbol.size()];
-    EXPECT_LE(demangle(changed).size(), symbols::kMaxNameBytes);
+    EXPECT_LE(demangle(changed).size(), binary::kMaxNameBytes);
   }
 }
 

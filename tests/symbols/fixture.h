@@ -9,7 +9,7 @@
 
 namespace bpfsamp::test {
 
-using symbols::CodeFile;
+using binary::CodeFile;
 using symbols::Location;
 using symbols::Symbolizer;
 using testing::Contains;
@@ -64,7 +64,7 @@ inline std::string build_id(const std::string& path) {
 // "hot_a hot.c:25 > between hot.c:17"
 inline std::string describe(const Location& location) {
   std::string text;
-  for (const symbols::SourceFrame& frame : location.frames) {
+  for (const binary::SourceFrame& frame : location.frames) {
     text += (text.empty() ? "" : " > ") + frame.function;
     if (frame.line == 0) continue;
     text += fmt::format(" {}:{}", frame.source.substr(frame.source.rfind('/') + 1), frame.line);

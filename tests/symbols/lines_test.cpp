@@ -45,7 +45,7 @@ TEST_F(Names, EveryByteOfOptimizedCppAgreesWithAddr2line) {
     for (uint64_t i = 0; i < code.size; ++i) {
       const Location location = names.locate(file, code.offset + i);
       std::string places;
-      for (const symbols::SourceFrame& frame : location.frames) {
+      for (const binary::SourceFrame& frame : location.frames) {
         if (frame.line == 0) continue;
         places +=
             fmt::format("{}:{} ", frame.source.substr(frame.source.rfind('/') + 1), frame.line);

@@ -3,7 +3,7 @@
 #include <gmock/gmock.h>
 
 #include "base/files.h"
-#include "output/saved_result.h"
+#include "formats/saved_result.h"
 #include "support/paths.h"
 #include "support/process.h"
 #include "support/results.h"
@@ -77,7 +77,7 @@ TEST_F(UnderTmux, ShowsRowsCallersAndNamesAndFollowsAResize) {
   tmux({"send-keys", "q"});
   expect_restored(0);
   EXPECT_THAT(screen_, HasSubstr("printed by the command"));
-  EXPECT_THAT(test::must(output::load_saved_result(directory_ / "all.json")).strings,
+  EXPECT_THAT(test::must(formats::load_saved_result(directory_ / "all.json")).strings,
               testing::Contains("spin"));
 }
 

@@ -19,7 +19,7 @@ class LiveView : public testing::Test {
     add_window(test::known_profile({"comm", "stack"}, rows));
   }
   void add_window(profile::Profile window) {
-    history_.add(std::move(window));
+    sums_.add(std::move(window));
     view_.update();
   }
   // The selected line ends in " <".
@@ -32,8 +32,8 @@ class LiveView : public testing::Test {
     return text;
   }
 
-  History history_{1000};
-  View view_{history_};
+  WindowSums sums_{1000};
+  View view_{sums_};
 };
 
 TEST_F(LiveView, SortsAndStepsIntoCallersAndBack) {
@@ -73,7 +73,7 @@ TEST_F(LiveView, ForgetsOldRowsButNotLosses) {
   lossy.events[0].samples.lost["ring_full"] = 4;
   add_window(lossy);
   EXPECT_THAT(screen_after({Key::kPause}), HasSubstr("4 ring full"));
-  for (size_t i = 0; i < History::kRecentWindows; ++i) add({{{"x"}, "late"}});
+  for (size_t i = 0; i < WindowSums::kRecentWindows; ++i) add({{{"x"}, "late"}});
   EXPECT_THAT(screen_after(), ContainsRegex("PAUSED.*early"));
   EXPECT_THAT(screen_after({Key::kPause}), Not(HasSubstr("early")));
   EXPECT_THAT(screen_after(), HasSubstr("4 samples lost since the start"));
@@ -98,7 +98,7 @@ TEST_F(LiveView, FitsEverySizeAfterAnyKeys) {
     const Screen screen = view_.draw(size);
     ASSERT_EQ(screen.size(), size.height);
     for (const Line& line : screen) {
-      ASSERT_LE(output::width_of(line.text), size.width);
+      ASSERT_LE(render::width_of(line.text), size.width);
       ASSERT_EQ(printable(line.text), line.text);
     }
   }

@@ -13,7 +13,7 @@
 #include "base/arch.h"
 #include "base/time.h"
 #include "bpfsamp/code_address.h"
-#include "process/tracker.h"
+#include "host/tracker.h"
 #include "support/paths.h"
 #include "support/process.h"
 #include "support/results.h"
@@ -91,7 +91,7 @@ void expect_true_stacks(const std::string& compiler) {
                                              test::source_path("tests/unwind/stepped_program.c"),
                                              dir / "stepped"));
   ASSERT_EQ(built.status, 0) << built.err;
-  const auto tracker = test::must(process::Tracker::create({.threads = {getpid()}}));
+  const auto tracker = test::must(host::Tracker::create({.threads = {getpid()}}));
   SteppedProgram program(dir / "stepped");
   Unwinder unwinder;
   std::set<uint64_t> seen;
@@ -99,10 +99,10 @@ void expect_true_stacks(const std::string& compiler) {
   std::vector<std::string> cut;
   do {
     if (!seen.insert(program.pc()).second) continue;
-    const process::AddressSpace& space = *tracker->space_at(program.pid(), monotonic_ns());
+    const host::AddressSpace& space = *tracker->space_at(program.pid(), monotonic_ns());
     std::vector<uint64_t> truth = program.true_stack();
     for (uint64_t& pc : truth) {
-      const process::CodeMapping* mapping = space.find(pc);
+      const host::CodeMapping* mapping = space.find(pc);
       pc = mapping != nullptr ? mapping->code + (pc - mapping->start) : 0;
     }
     std::vector<uint64_t> frames;

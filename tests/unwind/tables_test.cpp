@@ -13,11 +13,11 @@
 #include "base/arch.h"
 #include "base/files.h"
 #include "base/text.h"
+#include "binary/elf_file.h"
 #include "bpfsamp/code_address.h"
 #include "support/paths.h"
 #include "support/process.h"
 #include "support/results.h"
-#include "symbols/elf_file.h"
 #include "unwind/expression.h"
 #include "unwind/unwinder.h"
 
@@ -26,12 +26,12 @@ namespace {
 
 using test::must;
 
-std::shared_ptr<symbols::CodeFile> code_file_at(const std::string& path) {
-  return std::make_shared<symbols::CodeFile>(
-      symbols::CodeFile{.id = 1, .path = path, .fd = Fd(open(path.c_str(), O_RDONLY | O_CLOEXEC))});
+std::shared_ptr<binary::CodeFile> code_file_at(const std::string& path) {
+  return std::make_shared<binary::CodeFile>(
+      binary::CodeFile{.id = 1, .path = path, .fd = Fd(open(path.c_str(), O_RDONLY | O_CLOEXEC))});
 }
 
-unwind_rule rule_at(Unwinder& unwinder, const symbols::CodeFile& file, uint64_t offset) {
+unwind_rule rule_at(Unwinder& unwinder, const binary::CodeFile& file, uint64_t offset) {
   unwind_rule rule{};
   for (const RuleRow& row : unwinder.block(file, offset - (offset % RULE_BLOCK_BYTES))) {
     if (row.offset <= offset % RULE_BLOCK_BYTES) rule = row.rule;
@@ -52,7 +52,7 @@ class Assembled : public testing::Test {
         test::run({"gcc", "-shared", "-nostdlib", dir_.write("a.s", source), "-o", path_});
     ASSERT_EQ(built.status, 0) << built.err;
     file_ = code_file_at(path_);
-    text_ = must(symbols::ElfFile::open(file_->fd.get())).section(".text")->header.sh_offset;
+    text_ = must(binary::ElfFile::open(file_->fd.get())).section(".text")->header.sh_offset;
     space_.mappings = {{kBase, 2 * kBase, code_in_file(1, 0), file_}};
   }
   [[nodiscard]] uint64_t pc(uint64_t in_text) const { return kBase + text_ + in_text; }
@@ -60,9 +60,9 @@ class Assembled : public testing::Test {
 
   test::TempDir dir_;
   std::string path_ = dir_ / "a.so";
-  std::shared_ptr<symbols::CodeFile> file_;
+  std::shared_ptr<binary::CodeFile> file_;
   uint64_t text_ = 0;
-  process::AddressSpace space_;
+  host::AddressSpace space_;
   Unwinder unwinder_;
   std::vector<uint64_t> frames_;
 };
@@ -143,7 +143,7 @@ TEST_F(Assembled, AMillionFunctionsTakeLittleMemory) {
 TEST_F(Assembled, SurvivesCorruptAndShrinkingFiles) {
   assemble(kFourFunctions);
   const std::string clean = must(read_file(path_));
-  const auto elf = must(symbols::ElfFile::open(file_->fd.get()));
+  const auto elf = must(binary::ElfFile::open(file_->fd.get()));
   const uint64_t tables = elf.segment(PT_GNU_EH_FRAME)->p_offset;
   std::mt19937_64 random(2);
   std::vector<uint64_t> stack(64);
@@ -153,8 +153,8 @@ TEST_F(Assembled, SurvivesCorruptAndShrinkingFiles) {
       bytes[random() % 4 == 0 ? random() % 512 : tables + (random() % 140)] =
           static_cast<char>(random());
     }
-    const auto file = std::make_shared<symbols::CodeFile>(
-        symbols::CodeFile{.id = id, .fd = Fd(memfd_create("corrupt", MFD_CLOEXEC))});
+    const auto file = std::make_shared<binary::CodeFile>(
+        binary::CodeFile{.id = id, .fd = Fd(memfd_create("corrupt", MFD_CLOEXEC))});
     must(write_all(file->fd.get(), bytes, "memfd"));
     const auto rows = unwinder_.block(*file, text_);
     ASSERT_EQ(rows.front().offset, 0U);
@@ -175,7 +175,7 @@ TEST(Tables, AgreeWithReadelfOnTheCLibrary) {
   Dl_info library{};
   ASSERT_NE(dladdr(dlsym(RTLD_DEFAULT, "gnu_get_libc_version"), &library), 0);
   const auto file = code_file_at(library.dli_fname);
-  const auto elf = must(symbols::ElfFile::open(file->fd.get()));
+  const auto elf = must(binary::ElfFile::open(file->fd.get()));
   const std::string dump = test::run({"readelf", "-wFN", file->path}).out;
   Unwinder unwinder;
   size_t compared = 0;

@@ -3,7 +3,7 @@
 #include <memory>
 
 #include "cli/output_options.h"
-#include "output/saved_result.h"
+#include "formats/saved_result.h"
 #include "profile/comparison.h"
 
 namespace bpfsamp::cli {
@@ -21,13 +21,13 @@ Result<int> report(const ReportOptions& options) {
   }
   auto destinations = TRY(options.output.open());
   if (options.base.empty()) {
-    const profile::Profile saved = TRY(output::load_saved_result(options.file));
+    const profile::Profile saved = TRY(formats::load_saved_result(options.file));
     TRY(destinations.write(saved));
     return 0;
   }
   TRY(destinations.check_comparable());
-  profile::Profile base = TRY(output::load_saved_result(options.base));
-  profile::Profile newer = TRY(output::load_saved_result(options.file));
+  profile::Profile base = TRY(formats::load_saved_result(options.base));
+  profile::Profile newer = TRY(formats::load_saved_result(options.file));
   const profile::Comparison comparison = TRY(profile::compare(std::move(base), std::move(newer)));
   TRY(destinations.write_comparison(comparison));
   return 0;

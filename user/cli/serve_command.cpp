@@ -10,6 +10,7 @@
 #include "base/log.h"
 #include "base/text.h"
 #include "base/time.h"
+#include "base/token.h"
 #include "cli/config_file.h"
 #include "cli/sampling_options.h"
 #include "serve/daemon.h"
@@ -92,9 +93,9 @@ Status set_time(std::chrono::nanoseconds& time, std::string_view name, const std
   return {};
 }
 
-Result<serve::PushSettings> parse_push(const ServiceOptions& typed) {
-  serve::PushSettings push{typed.push, typed.push_token_file, typed.push_user, typed.push_tenant,
-                           typed.push_ca};
+Result<exporting::PushSettings> parse_push(const ServiceOptions& typed) {
+  exporting::PushSettings push{typed.push, typed.push_token_file, typed.push_user,
+                               typed.push_tenant, typed.push_ca};
   if (!push.user.empty() && push.token_file.empty()) {
     return mistake("--push-user needs a password", "put it in --push-token-file");
   }
@@ -106,7 +107,7 @@ Result<serve::PushSettings> parse_push(const ServiceOptions& typed) {
   for (const std::string_view label : typed.push_labels) {
     const size_t equals = label.find('=');
     const std::string name(trim(label.substr(0, equals)));
-    if (equals == std::string_view::npos || output::label_name(name) != lower_case(name)) {
+    if (equals == std::string_view::npos || exporting::label_name(name) != lower_case(name)) {
       return mistake(fmt::format("--push-label '{}' is not NAME=VALUE", label),
                      "a name has letters, digits and underscores, as in region=eu-west");
     }
@@ -129,7 +130,7 @@ Result<serve::Settings> parse_service(const ServiceOptions& typed) {
     settings.listen.key = TRY(read_file(typed.tls_key, kMiB));
     if (settings.listen.certificate.empty()) return mistake(typed.tls_cert + " is empty");
   }
-  if (!typed.token_file.empty()) settings.token = TRY(serve::read_token(typed.token_file));
+  if (!typed.token_file.empty()) settings.token = TRY(read_token(typed.token_file));
   settings.max_series =
       TRY(count_option("--max-series", typed.max_series, INT_MAX, settings.max_series));
   settings.max_profiles =
@@ -148,7 +149,7 @@ Result<serve::QuerySettings> parse_layers(const std::string& name,
     overlay_options(sum.describe(), layer.describe());
   }
   Result<sampler::Options> options =
-      sum.parse(fmt::format("{}", fmt::join(serve::kContainerKeys, ",")));
+      sum.parse(fmt::format("{}", fmt::join(profile::kContainerKeys, ",")));
   if (!options) return Unexpected(serve::about_query(name, options.error()));
   if (sum.max_keys.empty()) options->max_keys = kKeysPerWindow;
   return serve::QuerySettings{valid_utf8(name), std::move(*options), spell_options(sum.describe())};

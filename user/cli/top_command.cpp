@@ -21,12 +21,12 @@ struct LiveSession {
   sampler::Sampler& sampler;
   Target& target;
   top::CommandOutput& command_output;
-  top::History& history;
+  top::WindowSums& sums;
 
   void take() {
     profile::Profile window = sampler.take();
     window.scope = valid_utf8(target.describe(window.scope));
-    history.add(std::move(window));
+    sums.add(std::move(window));
   }
 
   void show_until_end(top::Terminal& terminal) {
@@ -34,7 +34,7 @@ struct LiveSession {
     using Clock = std::chrono::steady_clock;
     // The signal of a resize may wake another thread, so this one looks now and then.
     constexpr auto kLongestWait = 200ms;
-    top::View view(history);
+    top::View view(sums);
     terminal.show(view.draw(terminal.size()));
     for (auto next_take = Clock::now() + 300ms;
          !target.wait(kLongestWait, command_output.input_fd());) {
@@ -70,8 +70,8 @@ Result<int> sample_live(const TopOptions& typed) {
   std::unique_ptr<sampler::Sampler> sampler = TRY(sampler::Sampler::start(options));
   TRY(target.start());
 
-  top::History history(options.max_keys);
-  LiveSession session{*sampler, target, command_output, history};
+  top::WindowSums sums(options.max_keys);
+  LiveSession session{*sampler, target, command_output, sums};
   session.show_until_end(*terminal);
   terminal.reset();
   sampler->stop();
@@ -79,7 +79,7 @@ Result<int> sample_live(const TopOptions& typed) {
   sampler.reset();
   const int status = target.finish();
   command_output.replay();
-  TRY(destinations.write(history.since_start()));
+  TRY(destinations.write(sums.since_start()));
   return status;
 }
 

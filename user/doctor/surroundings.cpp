@@ -5,9 +5,9 @@
 
 #include <fmt/format.h>
 
-#include "containers/directory.h"
-#include "containers/hierarchy.h"
 #include "events/machine.h"
+#include "host/containers/directory.h"
+#include "host/containers/hierarchy.h"
 #include "sampler/vector_cpu.h"
 
 namespace bpfsamp::doctor {

@@ -13,7 +13,7 @@ namespace {
 
 Status apply_definition(std::string_view definition, Candidate& candidate) {
   Terms fields;
-  for (Term& term : TRY(parse_terms(definition))) {
+  for (PmuTerm& term : TRY(parse_terms(definition))) {
     if (term.name == "period") {
       candidate.counter.default_period = TRY(term_number(term));
     } else if (term.value == "?") {

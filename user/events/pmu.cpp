@@ -96,7 +96,7 @@ Result<Pmu> read_pmu(const std::string& devices, const std::string& name) {
 
 bool is_field(const Pmu& pmu, const std::string& name) { return find_field(pmu, name).has_value(); }
 
-Result<uint64_t> term_number(const Term& term) {
+Result<uint64_t> term_number(const PmuTerm& term) {
   if (const auto number = parse_number(term.value.value_or("1"))) return *number;
   return mistake(fmt::format("the value of '{}' is not a 64-bit number: '{}'", term.name,
                              term.value.value_or("")),
@@ -108,7 +108,7 @@ Status encode_terms(const Pmu& pmu, const Terms& terms, perf_event_attr& attr) {
   std::array<uint64_t, kConfigWords.size()> cleared{};
   std::array<uint64_t, kConfigWords.size()> set{};
   std::set<std::string_view> seen;
-  for (const Term& term : terms) {
+  for (const PmuTerm& term : terms) {
     const std::optional<Field> field = find_field(pmu, term.name);
     if (!field) return unknown_field(pmu, term.name);
     if (!seen.insert(term.name).second) {

@@ -45,6 +45,6 @@ struct Pmu {
 // Each term replaces what `attr` had in its field. A term without a value is 1.
 [[nodiscard]] Status encode_terms(const Pmu& pmu, const Terms& terms, perf_event_attr& attr);
 [[nodiscard]] bool is_field(const Pmu& pmu, const std::string& name);
-[[nodiscard]] Result<uint64_t> term_number(const Term& term);
+[[nodiscard]] Result<uint64_t> term_number(const PmuTerm& term);
 
 }  // namespace bpfsamp::events

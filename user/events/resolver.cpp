@@ -14,7 +14,7 @@
 namespace bpfsamp::events {
 namespace {
 
-Result<uint64_t> rate_of(const Term& term) {
+Result<uint64_t> rate_of(const PmuTerm& term) {
   const uint64_t rate = TRY(term_number(term));
   if (term.value && rate > 0 && rate <= INT64_MAX) return rate;
   return mistake(fmt::format("'{}' needs a value from 1 to 2^63 - 1", term.name));
@@ -23,7 +23,7 @@ Result<uint64_t> rate_of(const Term& term) {
 // Takes out the terms that every event has, and gives back those for the PMU.
 Result<Terms> apply_common_terms(const Terms& terms, Event& event) {
   Terms fields;
-  for (const Term& term : terms) {
+  for (const PmuTerm& term : terms) {
     if (term.name == "period") {
       event.period = TRY(rate_of(term));
     } else if (term.name == "freq") {
@@ -42,12 +42,12 @@ Result<Terms> apply_common_terms(const Terms& terms, Event& event) {
 
 Status apply_fields(const Terms& fields, Candidate& candidate) {
   for (const std::string& parameter : candidate.parameters) {
-    if (std::ranges::find(fields, parameter, &Term::name) == fields.end()) {
+    if (std::ranges::find(fields, parameter, &PmuTerm::name) == fields.end()) {
       return mistake(fmt::format("it needs a value for '{}'", parameter));
     }
   }
   if (fields.empty()) return {};
-  const auto threshold = std::ranges::find(fields, "ldlat", &Term::name);
+  const auto threshold = std::ranges::find(fields, "ldlat", &PmuTerm::name);
   if (threshold != fields.end() && candidate.counter.only == Counter::Only::kLoads &&
       !is_field(*candidate.pmu, "ldlat")) {
     return mistake("this CPU's IBS has no ldlat",
@@ -62,7 +62,7 @@ Status apply_fields(const Terms& fields, Candidate& candidate) {
 
 // In PMU/.../, the event's name is a bare word or the value of event=.
 std::optional<std::string> take_event_name(Terms& terms, const PmuList& pmus) {
-  const auto found = std::ranges::find_if(terms, [&](const Term& term) {
+  const auto found = std::ranges::find_if(terms, [&](const PmuTerm& term) {
     if (term.value) return term.name == "event" && isalpha(term.value->front()) != 0;
     return term.name != "period" && term.name != "freq" && term.name != "name" &&
            std::ranges::none_of(pmus, [&](const Pmu* pmu) { return is_field(*pmu, term.name); });

@@ -20,7 +20,7 @@ constexpr uint64_t kPowerMarked = 1 << 8;
 std::optional<uint64_t> config_of(const Pmu& pmu, std::string_view definition) {
   Terms terms = parse_terms(definition).value_or(Terms{});
   std::erase_if(terms,
-                [](const Term& term) { return term.name != "event" && term.name != "umask"; });
+                [](const PmuTerm& term) { return term.name != "event" && term.name != "umask"; });
   perf_event_attr attr{};
   if (terms.empty() || !encode_terms(pmu, terms, attr)) return std::nullopt;
   return attr.config;

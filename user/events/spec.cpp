@@ -121,7 +121,7 @@ Result<Terms> parse_terms(std::string_view text) {
     start = end + 1;
     if (part.empty()) continue;
     const size_t equals = part.find('=');
-    Term term{lower_case(trim(part.substr(0, equals)))};
+    PmuTerm term{lower_case(trim(part.substr(0, equals)))};
     if (equals != std::string_view::npos) {
       std::string_view value = trim(part.substr(equals + 1));
       if (value.size() > 1 && value.front() == '\'' && value.back() == '\'') {

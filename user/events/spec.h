@@ -12,11 +12,11 @@ namespace bpfsamp::events {
 
 inline constexpr size_t kMaxSpecBytes = 65536;
 
-struct Term {
+struct PmuTerm {
   std::string name;  // Lower case.
   std::optional<std::string> value;
 };
-using Terms = std::vector<Term>;
+using Terms = std::vector<PmuTerm>;
 
 // HEAD, or HEAD/TERMS/MODIFIERS. What the colons in a head mean depends on the name before them.
 struct Spec {

@@ -1,13 +1,1 @@
-find_package(ZLIB REQUIRED)
-find_library(PROMETHEUS_CORE prometheus-cpp-core REQUIRED)
-
-bpfsamp_stage(output bpfsamp_profile ZLIB::ZLIB ${PROMETHEUS_CORE})
-
-# The HTML page is embedded as string literals.
-foreach(part IN ITEMS page.html page.css model.js flame.js tables.js page.js)
-  string(MAKE_C_IDENTIFIER ${part} variable)
-  file(READ page/${part} ${variable})
-  set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS page/${part})
-endforeach()
-configure_file(page/parts.h.in generated/page_parts.h @ONLY)
-target_include_directories(bpfsamp_output PRIVATE ${CMAKE_CURRENT_BINARY_DIR})
+bpfsamp_stage(output bpfsamp_export bpfsamp_formats bpfsamp_render)

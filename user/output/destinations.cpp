@@ -4,8 +4,8 @@
 #include <optional>
 
 #include "base/log.h"
-#include "output/formats.h"
-#include "output/heading.h"
+#include "formats/heading.h"
+#include "output/format_list.h"
 #include "output/output_file.h"
 
 namespace bpfsamp::output {
@@ -13,7 +13,7 @@ namespace {
 
 // For a user who does not see the table, which would say it.
 void warn_about(const profile::EventProfile& event) {
-  for (const HeadingLine& line : heading(event)) {
+  for (const formats::HeadingLine& line : formats::heading(event)) {
     if (line.is_warning) log::warning(event.name + ": " + line.text);
   }
 }
@@ -29,11 +29,12 @@ struct Destinations::State {
   // Stdout is last, since its reader may be slow.
   std::vector<Destination> all;
 
-  Status write(const std::function<void(const Format&, const Layout&, Sink&)>& render) {
+  Status write(
+      const std::function<void(const Format&, const render::Layout&, formats::Sink&)>& render) {
     Status result;
     for (Destination& to : all) {
-      const Layout layout = to.file ? Layout() : Layout::of_stdout();
-      const auto content = [&](Sink& sink) { render(*to.format, layout, sink); };
+      const render::Layout layout = to.file ? render::Layout() : render::Layout::of_stdout();
+      const auto content = [&](formats::Sink& sink) { render(*to.format, layout, sink); };
       Status status =
           to.file ? to.file->write(content) : write_to(STDOUT_FILENO, "stdout", content);
       if (status) continue;
@@ -75,9 +76,8 @@ Status Destinations::write(const profile::Profile& profile) {
   if (const auto& last = state_->all.back(); last.file || last.format->name != "table") {
     std::ranges::for_each(profile.events, warn_about);
   }
-  return state_->write([&](const Format& format, const Layout& layout, Sink& sink) {
-    format.write(profile, layout, sink);
-  });
+  return state_->write([&](const Format& format, const render::Layout& layout,
+                           formats::Sink& sink) { format.write(profile, layout, sink); });
 }
 
 Status Destinations::check_comparable() const {
@@ -91,9 +91,8 @@ Status Destinations::check_comparable() const {
 
 Status Destinations::write_comparison(const profile::Comparison& comparison) {
   TRY(check_comparable());
-  return state_->write([&](const Format& format, const Layout& layout, Sink& sink) {
-    format.compare(comparison, layout, sink);
-  });
+  return state_->write([&](const Format& format, const render::Layout& layout,
+                           formats::Sink& sink) { format.compare(comparison, layout, sink); });
 }
 
 }  // namespace bpfsamp::output

@@ -58,9 +58,10 @@ std::string path_of_descriptor(const Fd& fd) { return fmt::format("/proc/self/fd
 
 }  // namespace
 
-Status write_to(int fd, const std::string& name, const std::function<void(Sink&)>& content) {
+Status write_to(int fd, const std::string& name,
+                const std::function<void(formats::Sink&)>& content) {
   HeldSignals fatal({SIGPIPE, SIGXFSZ});  // write() reports both as errors.
-  Sink sink([&](std::string_view bytes) { return write_all(fd, bytes, name); });
+  formats::Sink sink([&](std::string_view bytes) { return write_all(fd, bytes, name); });
   content(sink);
   Status status = sink.flush();
   fatal.discard();
@@ -150,7 +151,7 @@ Status OutputFile::create_named_draft() {
   return {};
 }
 
-Status OutputFile::complete_draft(const std::function<void(Sink&)>& content) {
+Status OutputFile::complete_draft(const std::function<void(formats::Sink&)>& content) {
   if (draft_is_named_) TRY(create_named_draft());
   TRY(write_to(file_.get(), path_, content));
   fchmod(file_.get(), kPrivate);  // Whatever the umask. It fails where files have no modes.
@@ -161,7 +162,7 @@ Status OutputFile::complete_draft(const std::function<void(Sink&)>& content) {
   return {};
 }
 
-Status OutputFile::write(const std::function<void(Sink&)>& content) {
+Status OutputFile::write(const std::function<void(formats::Sink&)>& content) {
   if (in_place_) return write_to(file_.get(), path_, content);
   if (!draft_is_named_) TRY(complete_draft(content));
 

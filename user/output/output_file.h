@@ -5,7 +5,7 @@
 
 #include "base/fd.h"
 #include "base/result.h"
-#include "output/sink.h"
+#include "formats/sink.h"
 
 namespace bpfsamp::output {
 
@@ -15,7 +15,7 @@ namespace bpfsamp::output {
 class OutputFile {
  public:
   [[nodiscard]] static Result<OutputFile> open(const std::string& path);
-  [[nodiscard]] Status write(const std::function<void(Sink&)>& content);
+  [[nodiscard]] Status write(const std::function<void(formats::Sink&)>& content);
 
  private:
   OutputFile() = default;
@@ -23,7 +23,7 @@ class OutputFile {
   [[nodiscard]] Status inspect_earlier_file();
   [[nodiscard]] Status prepare_draft();
   [[nodiscard]] Status create_named_draft();
-  [[nodiscard]] Status complete_draft(const std::function<void(Sink&)>& content);
+  [[nodiscard]] Status complete_draft(const std::function<void(formats::Sink&)>& content);
   [[nodiscard]] Unexpected refusal(int error_number = errno) const;
 
   std::string path_;
@@ -37,6 +37,6 @@ class OutputFile {
 
 // A reader that has gone away, as `head` does, is no error.
 [[nodiscard]] Status write_to(int fd, const std::string& name,
-                              const std::function<void(Sink&)>& content);
+                              const std::function<void(formats::Sink&)>& content);
 
 }  // namespace bpfsamp::output

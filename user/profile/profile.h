@@ -1,5 +1,6 @@
 #pragma once
 
+#include <array>
 #include <cstdint>
 #include <map>
 #include <string>
@@ -16,6 +17,8 @@ inline constexpr std::string_view kOther = "[other]";
 inline constexpr std::string_view kTruncated = "[truncated]";
 inline constexpr std::string_view kStackKey = "stack";
 inline constexpr std::string_view kKernelSuffix = "_[k]";
+inline constexpr std::array<std::string_view, 4> kContainerKeys = {"container", "pod", "namespace",
+                                                                   "unit"};
 
 using StringId = uint32_t;  // Into Profile::strings, where 0 is "".
 using FrameId = uint32_t;   // Into Profile::frames.

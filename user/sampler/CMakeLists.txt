@@ -1,3 +1,3 @@
 bpfsamp_stage(sampler
-  bpfsamp_containers bpfsamp_events bpfsamp_process bpfsamp_profile bpfsamp_query bpfsamp_skeleton
+  bpfsamp_containers bpfsamp_events bpfsamp_host bpfsamp_profile bpfsamp_query bpfsamp_skeleton
   bpfsamp_symbols bpfsamp_unwind)

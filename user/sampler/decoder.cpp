@@ -20,7 +20,7 @@ void add_kernel_frames(Key& key, std::span<const __u64> frames) {
 
 }  // namespace
 
-Decoder::Decoder(const Job& job, const SharedMaps& maps, process::Tracker* tracker,
+Decoder::Decoder(const Job& job, const SharedMaps& maps, host::Tracker* tracker,
                  containers::Directory* cgroups, symbols::Symbolizer& symbolizer)
     : job_(job),
       operands_(job.operands()),
@@ -52,7 +52,7 @@ const Decoded& Decoder::decode(const record& head, std::span<const __u64> body, 
 
   const auto pid = static_cast<pid_t>(head.pid);
   const bool needs_space = (head.flags & (RECORD_UNLOCATED | RECORD_UNFINISHED)) != 0 && pid != 0;
-  const process::AddressSpace* space = needs_space ? space_for(head, body, key_area) : nullptr;
+  const host::AddressSpace* space = needs_space ? space_for(head, body, key_area) : nullptr;
   located_.clear();
   Key& key = decoded_.key;
   key.data.reset();
@@ -92,8 +92,8 @@ const Decoded& Decoder::decode(const record& head, std::span<const __u64> body, 
   return decoded_;
 }
 
-const process::AddressSpace* Decoder::space_for(const record& head, std::span<const __u64> body,
-                                                size_t key_area) {
+const host::AddressSpace* Decoder::space_for(const record& head, std::span<const __u64> body,
+                                             size_t key_area) {
   const auto pid = static_cast<pid_t>(head.pid);
   // Only the innermost address is certain to be code.
   uint64_t pc = head.leaf;
@@ -105,14 +105,14 @@ const process::AddressSpace* Decoder::space_for(const record& head, std::span<co
   return tracker_->space_with(pid, head.time, pc);
 }
 
-uint64_t Decoder::locate(uint64_t address, const process::AddressSpace* space) {
+uint64_t Decoder::locate(uint64_t address, const host::AddressSpace* space) {
   if (space == nullptr || code_is_kernel(address) || code_is_in_file(address)) return address;
-  const process::CodeMapping* mapping = space->find(address);
+  const host::CodeMapping* mapping = space->find(address);
   return mapping == nullptr ? address
                             : located_.emplace_back(mapping->code + address - mapping->start);
 }
 
-bool Decoder::decide(std::span<const __u64> operands, const process::AddressSpace* space) {
+bool Decoder::decide(std::span<const __u64> operands, const host::AddressSpace* space) {
   query_frame frame{};
   for (size_t i = 0; i < operands.size(); ++i) {
     std::memcpy(reinterpret_cast<char*>(&frame) + size_t{operands_[i]} * 8, &operands[i], 8);
@@ -138,7 +138,7 @@ bool Decoder::decide(std::span<const __u64> operands, const process::AddressSpac
   return true;
 }
 
-void Decoder::locate_columns(const process::AddressSpace* space) {
+void Decoder::locate_columns(const host::AddressSpace* space) {
   if (space == nullptr) return;
   for (const query::Column& column : job_.plan.columns) {
     if (column.holds_code_address()) {
@@ -149,7 +149,7 @@ void Decoder::locate_columns(const process::AddressSpace* space) {
 }
 
 void Decoder::finish_stack(const record& head, std::span<const __u64> frames, size_t rest_bytes,
-                           const process::AddressSpace* space) {
+                           const host::AddressSpace* space) {
   Key& key = decoded_.key;
   const size_t known = head.user_frames - head.guessed_frames;
   user_frames_.assign(frames.begin(), frames.begin() + static_cast<ptrdiff_t>(known));
@@ -198,7 +198,7 @@ void Decoder::place_data(const record& head) {
     if (column.kind != ColumnKind::kDataSym) continue;
     uint64_t& address = decoded_.key.words[column.word];
     if (address == 0 || code_is_kernel(address)) continue;
-    decoded_.key.data = std::make_shared<process::DataPlace>(
+    decoded_.key.data = std::make_shared<host::DataPlace>(
         tracker_->data_place(static_cast<pid_t>(head.pid), head.time, address, head.user_sp));
     address = 0;  // So that all addresses of one place share a key.
   }

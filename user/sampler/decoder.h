@@ -27,7 +27,7 @@ struct Decoded {
 class Decoder {
  public:
   // `tracker` and `cgroups` are null if the job names no addresses, or no cgroups.
-  Decoder(const Job& job, const SharedMaps& maps, process::Tracker* tracker,
+  Decoder(const Job& job, const SharedMaps& maps, host::Tracker* tracker,
           containers::Directory* cgroups, symbols::Symbolizer& symbolizer);
 
   // `body` is what follows the record's head. The result is valid until the next call.
@@ -49,18 +49,18 @@ class Decoder {
     walk_end end = WALK_COMPLETE;
   };
 
-  [[nodiscard]] bool decide(std::span<const __u64> operands, const process::AddressSpace* space);
-  void locate_columns(const process::AddressSpace* space);
+  [[nodiscard]] bool decide(std::span<const __u64> operands, const host::AddressSpace* space);
+  void locate_columns(const host::AddressSpace* space);
   void finish_stack(const record& head, std::span<const __u64> frames, size_t rest_bytes,
-                    const process::AddressSpace* space);
+                    const host::AddressSpace* space);
   void place_data(const record& head);
-  const process::AddressSpace* space_for(const record& head, std::span<const __u64> body,
-                                         size_t key_area);
-  uint64_t locate(uint64_t address, const process::AddressSpace* space);
+  const host::AddressSpace* space_for(const record& head, std::span<const __u64> body,
+                                      size_t key_area);
+  uint64_t locate(uint64_t address, const host::AddressSpace* space);
 
   const Job& job_;
   const std::vector<uint8_t> operands_;
-  process::Tracker* tracker_;
+  host::Tracker* tracker_;
   containers::Directory* cgroups_;
   unwind::Unwinder unwinder_;
   RuleCache rules_;

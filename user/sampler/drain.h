@@ -24,7 +24,7 @@ class Drain {
     const SharedMaps& maps;
     const std::vector<Program>& programs;
     Counters& counters;
-    process::Tracker* tracker;
+    host::Tracker* tracker;
     containers::Directory* cgroups;
     symbols::Symbolizer& symbolizer;
   };

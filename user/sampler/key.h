@@ -9,8 +9,8 @@
 #include <absl/container/flat_hash_map.h>
 
 #include "bpfsamp/unwind_rule.h"
-#include "containers/directory.h"
-#include "process/tracker.h"
+#include "host/containers/directory.h"
+#include "host/tracker.h"
 #include "profile/profile.h"
 
 namespace bpfsamp::sampler {
@@ -20,7 +20,7 @@ struct Key {
   std::vector<uint64_t> words;  // The query's key, then the frames, innermost first.
   walk_end end = WALK_COMPLETE;
   uint64_t precise_leaf = 0;  // Where the frames are the interrupt's and not the sample's.
-  std::shared_ptr<const process::DataPlace> data;
+  std::shared_ptr<const host::DataPlace> data;
 };
 
 struct Counts {
@@ -45,7 +45,7 @@ struct EventBatch {
 // One window's samples, with all that it takes to name them while sampling goes on.
 struct Batch {
   std::vector<EventBatch> events;
-  absl::flat_hash_map<uint32_t, std::shared_ptr<const symbols::CodeFile>> files;
+  absl::flat_hash_map<uint32_t, std::shared_ptr<const binary::CodeFile>> files;
   absl::flat_hash_map<uint64_t, containers::Names> cgroups;
 };
 

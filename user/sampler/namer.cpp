@@ -49,7 +49,7 @@ class Namer {
     StringId source = 0;  // "file:line", if the query asks for it.
   };
 
-  [[nodiscard]] const symbols::CodeFile* file_of(uint64_t code) const {
+  [[nodiscard]] const binary::CodeFile* file_of(uint64_t code) const {
     if (!code_is_in_file(code)) return nullptr;
     const auto file = batch_.files.find(code_file(code));
     return file == batch_.files.end() ? nullptr : file->second.get();
@@ -66,7 +66,7 @@ class Namer {
     Place& place = entry->second;
     if (!is_new) return place;
     const symbols::Location location = locate(code);
-    for (const symbols::SourceFrame& source : location.frames) {
+    for (const binary::SourceFrame& source : location.frames) {
       const profile::Frame frame{.function = builder_.intern(source.function),
                                  .module = builder_.intern(location.module),
                                  .build_id = builder_.intern(location.build_id),
@@ -79,7 +79,7 @@ class Namer {
       place.frames.push_back(builder_.intern(frame));
     }
     place.module = builder_.intern(file_name(location.module));
-    const symbols::SourceFrame& innermost = location.frames.back();
+    const binary::SourceFrame& innermost = location.frames.back();
     if (innermost.line != 0 && plan_.has(query::Column::Kind::kSrcline)) {
       place.source =
           builder_.intern(fmt::format("{}:{}", file_name(innermost.source), innermost.line));
@@ -89,7 +89,7 @@ class Namer {
 
   // Spares reading debug information where the query has no other use for it.
   StringId function(uint64_t code) {
-    const symbols::CodeFile* file = file_of(code);
+    const binary::CodeFile* file = file_of(code);
     if (file == nullptr) return place(code).function;
     const auto [entry, is_new] = functions_.try_emplace(code);
     if (is_new) entry->second = builder_.intern(symbolizer_.function(*file, code_offset(code)));

@@ -7,8 +7,8 @@
 #include <vector>
 
 #include "base/cpus.h"
-#include "containers/directory.h"
 #include "events/resolve.h"
+#include "host/containers/directory.h"
 #include "query/plan.h"
 
 namespace bpfsamp::sampler {

@@ -13,7 +13,7 @@ bool RuleCache::has(uint64_t code) const {
   return kernel_.blocks[index].block == block || kernel_.blocks[index ^ 1].block == block;
 }
 
-void RuleCache::teach(const symbols::CodeFile& file, uint64_t code, bool with_neighbours) {
+void RuleCache::teach(const binary::CodeFile& file, uint64_t code, bool with_neighbours) {
   const uint64_t blocks = with_neighbours ? 4 : 1;
   const uint64_t first = code / RULE_BLOCK_BYTES / blocks * blocks;
   for (uint64_t block = first; block < first + blocks; ++block) {
@@ -21,7 +21,7 @@ void RuleCache::teach(const symbols::CodeFile& file, uint64_t code, bool with_ne
   }
 }
 
-void RuleCache::teach_block(const symbols::CodeFile& file, uint64_t block) {
+void RuleCache::teach_block(const binary::CodeFile& file, uint64_t block) {
   const auto rows = unwinder_.block(file, code_offset(block * RULE_BLOCK_BYTES));
   rule_block filled{};
   for (size_t i = 0; i < std::min<size_t>(rows.size(), RULES_PER_BLOCK); ++i) {

@@ -15,10 +15,10 @@ class RuleCache {
   [[nodiscard]] bool has(uint64_t code) const;
   // Caches the block that holds `code`. For a sampled instruction, `with_neighbours` also caches
   // those around it, where the next samples are likely to fall.
-  void teach(const symbols::CodeFile& file, uint64_t code, bool with_neighbours);
+  void teach(const binary::CodeFile& file, uint64_t code, bool with_neighbours);
 
  private:
-  void teach_block(const symbols::CodeFile& file, uint64_t block);
+  void teach_block(const binary::CodeFile& file, uint64_t block);
   uint16_t index_of(const unwind_rule& rule);
 
   caches& kernel_;

@@ -81,7 +81,7 @@ struct Sampler::State {
   std::unique_ptr<containers::Directory> cgroups;
   std::optional<SharedMaps> maps;
   std::vector<Program> programs;
-  std::unique_ptr<process::Tracker> tracker;
+  std::unique_ptr<host::Tracker> tracker;
   std::optional<Counters> counters;
   std::unique_ptr<Drain> drain;
 
@@ -123,7 +123,7 @@ struct Sampler::State {
 
   Status open_events(const std::vector<pid_t>& threads) {
     if (job.names_addresses()) {
-      tracker = TRY(process::Tracker::create(
+      tracker = TRY(host::Tracker::create(
           {.threads = threads,
            .from_exec = reach.from_exec(),
            .cgroup_fd = reach.counter_cgroup(),

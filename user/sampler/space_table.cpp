@@ -7,11 +7,11 @@
 namespace bpfsamp::sampler {
 namespace {
 
-std::vector<space_mapping> choose_mappings(const process::AddressSpace& addresses,
+std::vector<space_mapping> choose_mappings(const host::AddressSpace& addresses,
                                            std::span<const uint64_t> sampled,
                                            const space* published) {
   std::vector<space_mapping> chosen;
-  for (const process::CodeMapping& mapping : addresses.mappings) {
+  for (const host::CodeMapping& mapping : addresses.mappings) {
     const space_mapping entry{mapping.start, mapping.end - mapping.start, mapping.code};
     const auto holds = [&entry](uint64_t code) { return code - entry.code < entry.size; };
     const auto is_same = [&entry](const space_mapping& old) { return old.start == entry.start; };
@@ -48,7 +48,7 @@ space& SpaceTable::place_for(pid_t pid) {
   return kernel_[home ^ (++evictions_ % 2)];
 }
 
-void SpaceTable::publish(pid_t pid, uint64_t stamp, const process::AddressSpace& addresses,
+void SpaceTable::publish(pid_t pid, uint64_t stamp, const host::AddressSpace& addresses,
                          std::span<const uint64_t> sampled) {
   space* published = find(pid);
   const bool valid = published != nullptr && shared_load(published->stamp) == stamp;

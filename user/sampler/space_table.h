@@ -4,7 +4,7 @@
 #include <vector>
 
 #include "bpfsamp/caches.h"
-#include "process/address_space.h"
+#include "host/address_space.h"
 
 namespace bpfsamp::sampler {
 
@@ -15,7 +15,7 @@ class SpaceTable {
 
   // `stamp` is from a sample taken in this space, and `sampled` has that sample's code addresses.
   // Of a process with more mappings than fit, those that samples have touched are published.
-  void publish(pid_t pid, uint64_t stamp, const process::AddressSpace& addresses,
+  void publish(pid_t pid, uint64_t stamp, const host::AddressSpace& addresses,
                std::span<const uint64_t> sampled);
   void retract(pid_t pid);
 

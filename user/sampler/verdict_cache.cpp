@@ -51,7 +51,7 @@ uint32_t VerdictCache::judge_cgroup(uint64_t id, const containers::Names& names)
   return remember(INPUT_CGROUP_VERDICT, id, 0, verdict | (in_scope ? VERDICT_IN_SCOPE : 0));
 }
 
-uint32_t VerdictCache::judge_code(uint64_t code, const symbols::CodeFile* file) {
+uint32_t VerdictCache::judge_code(uint64_t code, const binary::CodeFile* file) {
   if (file == nullptr && !code_is_kernel(code)) {
     return run_tests(job_.plan.code_tests, [](query::Name) { return "[unknown]"; });
   }

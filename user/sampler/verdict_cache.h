@@ -1,7 +1,7 @@
 #pragma once
 
 #include "bpfsamp/caches.h"
-#include "containers/directory.h"
+#include "host/containers/directory.h"
 #include "sampler/job.h"
 #include "symbols/symbolizer.h"
 
@@ -16,7 +16,7 @@ class VerdictCache {
   uint32_t judge_comm(uint64_t low, uint64_t high);
   uint32_t judge_cgroup(uint64_t id, const containers::Names& names);
   // `file` is null unless `code` is in a file.
-  uint32_t judge_code(uint64_t code, const symbols::CodeFile* file);
+  uint32_t judge_code(uint64_t code, const binary::CodeFile* file);
 
  private:
   uint32_t remember(input subject, uint64_t low, uint64_t high, uint32_t verdict);

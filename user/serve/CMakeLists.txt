@@ -1,2 +1,2 @@
-# libmicrohttpd and libcurl are loaded on first use, so only their headers are needed here.
-bpfsamp_stage(serve bpfsamp_sampler bpfsamp_output)
+# libmicrohttpd is loaded on first use, so only its headers are needed here.
+bpfsamp_stage(serve bpfsamp_export bpfsamp_render bpfsamp_sampler)

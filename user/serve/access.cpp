@@ -3,8 +3,8 @@
 #include <absl/strings/escaping.h>
 #include <fmt/core.h>
 
+#include "base/socket_address.h"
 #include "base/text.h"
-#include "serve/address.h"
 
 namespace bpfsamp::serve {
 namespace {
@@ -36,7 +36,7 @@ bool names_this_machine(std::string_view host) {
 }  // namespace
 
 Status check_exposure(const Settings& settings) {
-  const Address address = TRY(Address::parse(settings.listen.address));
+  const SocketAddress address = TRY(SocketAddress::parse(settings.listen.address));
   const bool guarded = !settings.listen.certificate.empty() && !settings.token.empty();
   if (guarded || settings.insecure || is_loopback(address.host())) return {};
   return mistake(fmt::format("{} can be reached from other machines", address.text()),

@@ -4,7 +4,7 @@
 
 #include "base/text.h"
 #include "base/time.h"
-#include "output/html.h"
+#include "render/html.h"
 #include "serve/access.h"
 #include "serve/own_cost.h"
 #include "serve/service.h"
@@ -92,14 +92,14 @@ Result<std::optional<Response>> Service::flame_graph(const Request& request) {
   Feed& feed = *TRY(feed_for(selection));
   refresh(feed);
   const profile::Profile recent = feed.query->history().recent(selection.duration.count());
-  return Response{.body = output::to_html(selection.apply(recent)),
+  return Response{.body = render::to_html(selection.apply(recent)),
                   .type = "text/html; charset=utf-8",
                   .headers = {{"X-Frame-Options", "DENY"}}};
 }
 
 Response Service::metrics() {
   constexpr auto kGauge = prometheus::MetricType::Gauge;
-  output::MetricsPage page;
+  exporting::MetricsPage page;
   uint64_t kernel_bytes = 0;
   size_t series = 0;
   // A series goes only after one scrape has shown its last value, and another shows it as gone

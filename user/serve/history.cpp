@@ -2,9 +2,9 @@
 
 #include <utility>
 
-#include "output/gzip.h"
-#include "output/pprof.h"
-#include "output/readers.h"
+#include "formats/gzip.h"
+#include "formats/pprof.h"
+#include "formats/readers.h"
 
 namespace bpfsamp::serve {
 
@@ -19,7 +19,7 @@ void History::add(const profile::Profile& window) {
   if (minutes_.size() == kMinutesKept) minutes_.pop_back();
   const profile::Profile minute =
       std::exchange(current_, profile::Builder(rows_per_minute_)).finish();
-  minutes_.emplace_front(output::to_pprof(minute)).shrink_to_fit();
+  minutes_.emplace_front(formats::to_pprof(minute)).shrink_to_fit();
 }
 
 profile::Profile History::recent(uint64_t duration_ns) const {
@@ -28,7 +28,7 @@ profile::Profile History::recent(uint64_t duration_ns) const {
   uint64_t covered_ns = current_ns_;
   for (const std::string& packed : minutes_) {
     if (duration_ns != 0 && covered_ns >= duration_ns) break;
-    const profile::Profile minute = output::read_pprof(output::gunzip(packed, SIZE_MAX).value());
+    const profile::Profile minute = formats::read_pprof(formats::gunzip(packed, SIZE_MAX).value());
     sum.merge(minute);
     covered_ns += minute.duration_ns;
   }

@@ -6,7 +6,7 @@
 
 #include "base/log.h"
 #include "base/time.h"
-#include "containers/hierarchy.h"
+#include "host/containers/hierarchy.h"
 
 namespace bpfsamp::serve {
 namespace {
@@ -30,7 +30,8 @@ Result<std::vector<std::string>> operator_keys(const QuerySettings& settings) {
 sampler::Options with_profile_keys(sampler::Options options, const std::vector<std::string>& keys,
                                    bool names_containers) {
   std::vector<std::string_view> needed = {"comm", profile::kStackKey};
-  if (names_containers) needed.insert(needed.begin(), kContainerKeys.begin(), kContainerKeys.end());
+  if (names_containers)
+    needed.insert(needed.begin(), profile::kContainerKeys.begin(), profile::kContainerKeys.end());
   for (const std::string_view key : needed) {
     if (std::ranges::count(keys, key) == 0) options.query.by.emplace_back(key);
   }

@@ -1,21 +1,17 @@
 #pragma once
 
-#include <array>
 #include <memory>
 #include <optional>
 #include <set>
 #include <string>
 #include <vector>
 
-#include "output/prometheus.h"
+#include "export/prometheus.h"
 #include "sampler/sampler.h"
 #include "serve/history.h"
 #include "serve/settings.h"
 
 namespace bpfsamp::serve {
-
-inline constexpr std::array<std::string_view, 4> kContainerKeys = {"container", "pod", "namespace",
-                                                                   "unit"};
 
 // One query's sampler, and what is kept of its results. It samples by the operator's keys and by
 // those that profiles need; metrics get the first kind only.
@@ -42,7 +38,7 @@ class LiveQuery {
   [[nodiscard]] uint64_t last_take_ns() const { return last_take_ns_; }
   [[nodiscard]] const History& history() const { return history_; }
   [[nodiscard]] sampler::Sampler& sampler() { return *sampler_; }
-  [[nodiscard]] output::SeriesTable& series() { return series_; }
+  [[nodiscard]] exporting::SeriesTable& series() { return series_; }
 
  private:
   LiveQuery(QuerySettings settings, std::vector<std::string> keys);
@@ -57,7 +53,7 @@ class LiveQuery {
   std::unique_ptr<sampler::Sampler> sampler_;
   std::string cgroup_path_;
   uint64_t cgroup_id_ = 0;
-  output::SeriesTable series_;
+  exporting::SeriesTable series_;
   History history_;
   uint64_t last_take_ns_ = 0;
   std::set<std::string> logged_notes_;

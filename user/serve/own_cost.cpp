@@ -9,7 +9,7 @@
 
 namespace bpfsamp::serve {
 
-void write_process_metrics(output::MetricsPage& page, uint64_t start_unix_ns) {
+void write_process_metrics(exporting::MetricsPage& page, uint64_t start_unix_ns) {
   constexpr auto kGauge = prometheus::MetricType::Gauge;
   timespec cpu{};
   clock_gettime(CLOCK_PROCESS_CPUTIME_ID, &cpu);

@@ -1,10 +1,10 @@
 #pragma once
 
-#include "output/prometheus.h"
+#include "export/prometheus.h"
 
 namespace bpfsamp::serve {
 
 // The process_* metrics that Prometheus's client libraries give.
-void write_process_metrics(output::MetricsPage& page, uint64_t start_unix_ns);
+void write_process_metrics(exporting::MetricsPage& page, uint64_t start_unix_ns);
 
 }  // namespace bpfsamp::serve

@@ -7,7 +7,6 @@
 #include "base/text.h"
 #include "base/time.h"
 #include "profile/reshape.h"
-#include "serve/live_query.h"
 
 namespace bpfsamp::serve {
 
@@ -22,12 +21,12 @@ Result<Selection> Selection::parse(const NamedValues& parameters) {
       selection.event = value;
     } else if (name == "seconds") {
       selection.duration = TRY(parse_duration(value));
-    } else if (name == "comm" || std::ranges::count(kContainerKeys, name) > 0) {
+    } else if (name == "comm" || std::ranges::count(profile::kContainerKeys, name) > 0) {
       patterns[name] += value + ',';
     } else if (!name.empty()) {
       return mistake(fmt::format("there is no parameter '{}'", typed),
                      fmt::format("there are seconds, query, event, comm, {}",
-                                 fmt::join(kContainerKeys, ", ")));
+                                 fmt::join(profile::kContainerKeys, ", ")));
     }
   }
   selection.patterns.assign(patterns.begin(), patterns.end());

@@ -9,10 +9,10 @@
 #include <fmt/core.h>
 
 #include "base/log.h"
+#include "base/socket_address.h"
 #include "base/time.h"
-#include "output/pprof.h"
+#include "formats/pprof.h"
 #include "serve/access.h"
-#include "serve/address.h"
 
 namespace bpfsamp::serve {
 namespace {
@@ -45,17 +45,19 @@ Status Service::check(const Settings& settings) {
   for (const QuerySettings& query : settings.queries)
     TRY(for_query(query, LiveQuery::check(query)));
   TRY(HttpServer::start(Fd(), settings.listen, nullptr));
-  if (!settings.push.url.empty()) TRY(PushClient::create(settings));
+  if (!settings.push.url.empty())
+    TRY(exporting::PushClient::create(settings.push, settings.insecure));
   return {};
 }
 
 Status Service::apply(Settings settings) {
   TRY(check(settings));
-  std::unique_ptr<PushClient> push_client;
-  if (!settings.push.url.empty()) push_client = TRY(PushClient::create(settings));
+  std::unique_ptr<exporting::PushClient> push_client;
+  if (!settings.push.url.empty())
+    push_client = TRY(exporting::PushClient::create(settings.push, settings.insecure));
   Fd listener;
   if (!http_ || settings.listen.address != settings_.listen.address) {
-    const Address address = TRY(Address::parse(settings.listen.address));
+    const SocketAddress address = TRY(SocketAddress::parse(settings.listen.address));
     listener = TRY(address.listen());
   }
   std::unique_ptr<HttpServer> http;
@@ -97,7 +99,7 @@ Status Service::apply(Settings settings) {
   if (http) {
     http_ = std::move(http);
     log::note(fmt::format("serving on {}://{}", settings_.listen.key.empty() ? "http" : "https",
-                          Address::of(listener_).text()));
+                          SocketAddress::of(listener_).text()));
   }
   return {};
 }
@@ -150,7 +152,8 @@ void Service::push(Feed& feed) {
   labels.emplace("instance", this_host_name());
   labels.emplace("query", feed.query->settings().name);
   const profile::Profile sum = (*std::exchange(feed.unpushed, std::nullopt)).finish();
-  for (PushRequest& request : encode_push(sum, labels)) push_queue_->add(std::move(request));
+  for (exporting::PushRequest& request : exporting::encode_push(sum, labels))
+    push_queue_->add(std::move(request));
 }
 
 // Those of `query`, or of all if it is null.
@@ -158,7 +161,7 @@ void Service::answer_pulls(const LiveQuery* query, uint64_t due_ns) {
   std::erase_if(pulls_, [&](Pull& pull) {
     if ((query != nullptr && pull.query != query) || pull.end_ns > due_ns) return false;
     http_->answer(pull.request,
-                  {.body = output::to_pprof(std::move(pull.sum).finish()),
+                  {.body = formats::to_pprof(std::move(pull.sum).finish()),
                    .type = "application/octet-stream",
                    .headers = {{"Content-Disposition", "attachment; filename=\"profile.pb.gz\""}}});
     return true;

@@ -5,10 +5,10 @@
 #include <vector>
 
 #include "base/fd.h"
+#include "export/push_queue.h"
 #include "profile/builder.h"
 #include "serve/http_server.h"
 #include "serve/live_query.h"
-#include "serve/push_queue.h"
 #include "serve/selection.h"
 #include "serve/settings.h"
 
@@ -64,7 +64,7 @@ class Service {
   Settings settings_;
   std::vector<Feed> feeds_;
   std::vector<Pull> pulls_;
-  std::optional<PushQueue> push_queue_;
+  std::optional<exporting::PushQueue> push_queue_;
   Fd listener_;
   std::unique_ptr<HttpServer> http_;
   uint64_t start_unix_ns_ = 0;

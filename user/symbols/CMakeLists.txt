@@ -1,1 +1,1 @@
-bpfsamp_stage(symbols bpfsamp_base bpf dw elf iberty lzma z)
+bpfsamp_stage(symbols bpfsamp_binary bpfsamp_runtimes bpf)

@@ -62,7 +62,7 @@ bool has_debuginfod_servers() {
 DebuginfodClient::DebuginfodClient(Warnings& warnings)
     : warnings_(warnings), enabled_(has_debuginfod_servers()) {}
 
-std::optional<DebugFile> DebuginfodClient::fetch(const std::string& build_id) {
+std::optional<binary::DebugFile> DebuginfodClient::fetch(const std::string& build_id) {
   if (!enabled_ || build_id.empty()) return std::nullopt;
   const std::lock_guard lock(mutex_);
   if (monotonic_ns() < rest_until_ns_) return std::nullopt;
@@ -73,9 +73,9 @@ std::optional<DebugFile> DebuginfodClient::fetch(const std::string& build_id) {
                   (fd.error().fix.empty() ? "check or unset DEBUGINFOD_URLS" : fd.error().fix));
     return std::nullopt;
   }
-  Result<ElfFile> elf = ElfFile::adopt(std::move(*fd));
+  Result<binary::ElfFile> elf = binary::ElfFile::adopt(std::move(*fd));
   if (!elf || elf->build_id() != build_id) return std::nullopt;
-  return DebugFile{std::move(*elf), ""};
+  return binary::DebugFile{std::move(*elf), ""};
 }
 
 }  // namespace bpfsamp::symbols

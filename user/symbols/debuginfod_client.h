@@ -5,7 +5,7 @@
 #include <optional>
 #include <string>
 
-#include "symbols/debug_file.h"
+#include "binary/debug_file.h"
 #include "symbols/warnings.h"
 
 namespace bpfsamp::symbols {
@@ -18,7 +18,7 @@ class DebuginfodClient {
 
   [[nodiscard]] bool enabled() const { return enabled_; }
   // Blocks. After a failure of the servers, it gives them ten minutes' rest.
-  [[nodiscard]] std::optional<DebugFile> fetch(const std::string& build_id);
+  [[nodiscard]] std::optional<binary::DebugFile> fetch(const std::string& build_id);
 
  private:
   Warnings& warnings_;

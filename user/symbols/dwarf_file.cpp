@@ -21,7 +21,7 @@ double thread_cpu_seconds() {
 }
 
 // "info" for .debug_info and .zdebug_info; empty for a section that is not DWARF.
-std::string_view dwarf_part(const Section& section) {
+std::string_view dwarf_part(const binary::Section& section) {
   if (section.header.sh_type == SHT_NOBITS) return {};
   for (const std::string_view prefix : {".debug_", ".zdebug_"}) {
     if (section.name.starts_with(prefix))
@@ -30,7 +30,7 @@ std::string_view dwarf_part(const Section& section) {
   return {};
 }
 
-bool is_needed_for_lines(const Section& section) {
+bool is_needed_for_lines(const binary::Section& section) {
   constexpr std::array<std::string_view, 9> kParts{
       "info", "abbrev", "line", "line_str", "str", "str_offsets", "addr", "ranges", "rnglists"};
   return std::ranges::find(kParts, dwarf_part(section)) != kParts.end();
@@ -38,8 +38,8 @@ bool is_needed_for_lines(const Section& section) {
 
 // libdw reads every section that it knows, and opens whatever path .gnu_debugaltlink holds.
 // This changes only libelf's copy of the section headers.
-void hide_other_sections(const ElfFile& elf) {
-  for (const Section& section : elf.sections()) {
+void hide_other_sections(const binary::ElfFile& elf) {
+  for (const binary::Section& section : elf.sections()) {
     if (section.header.sh_type == SHT_NULL || is_needed_for_lines(section) ||
         elf_ndxscn(section.handle) == elf.header().e_shstrndx) {
       continue;
@@ -51,8 +51,8 @@ void hide_other_sections(const ElfFile& elf) {
 }
 
 // libdw hands out pointers into string sections on trust that they end in a zero.
-void terminate_strings(const ElfFile& elf) {
-  for (const Section& section : elf.sections()) {
+void terminate_strings(const binary::ElfFile& elf) {
+  for (const binary::Section& section : elf.sections()) {
     if (dwarf_part(section) != "str" && dwarf_part(section) != "line_str") continue;
     Elf_Data* data = elf_getdata(section.handle, nullptr);
     if (data != nullptr && data->d_buf != nullptr && data->d_size > 0) {
@@ -63,9 +63,9 @@ void terminate_strings(const ElfFile& elf) {
 
 }  // namespace
 
-DwarfSize DwarfSize::of(const ElfFile& elf) {
+DwarfSize DwarfSize::of(const binary::ElfFile& elf) {
   DwarfSize size;
-  for (const Section& section : elf.sections()) {
+  for (const binary::Section& section : elf.sections()) {
     if (!is_needed_for_lines(section)) continue;
     const uint64_t bytes = elf.memory_size(section);
     size.bytes += bytes;
@@ -74,7 +74,7 @@ DwarfSize DwarfSize::of(const ElfFile& elf) {
   return size;
 }
 
-Result<DwarfFile::Source> DwarfFile::load(ElfFile elf) {
+Result<DwarfFile::Source> DwarfFile::load(binary::ElfFile elf) {
   hide_other_sections(elf);
   std::unique_ptr<Dwarf, End> dwarf(dwarf_begin_elf(elf.get(), DWARF_C_READ, nullptr));
   if (!dwarf) return failure(fmt::format("libdw cannot read its DWARF: {}", dwarf_errmsg(-1)));
@@ -82,7 +82,8 @@ Result<DwarfFile::Source> DwarfFile::load(ElfFile elf) {
   return Source{std::move(elf), std::move(dwarf)};
 }
 
-Result<std::unique_ptr<DwarfFile>> DwarfFile::open(ElfFile elf, std::optional<ElfFile> supplement,
+Result<std::unique_ptr<DwarfFile>> DwarfFile::open(binary::ElfFile elf,
+                                                   std::optional<binary::ElfFile> supplement,
                                                    const Limits& limits) {
   auto file = std::make_unique<DwarfFile>();
   file->limits_ = limits;
@@ -105,7 +106,7 @@ Result<std::unique_ptr<DwarfFile>> DwarfFile::open(ElfFile elf, std::optional<El
 void DwarfFile::index_units() {
   constexpr size_t kLibdwBytesPerUnit = 1024;
   uint64_t lowest = UINT64_MAX;
-  for (const Section& section : main_->elf.sections()) {
+  for (const binary::Section& section : main_->elf.sections()) {
     if ((section.header.sh_flags & SHF_EXECINSTR) != 0)
       lowest = std::min(lowest, section.header.sh_addr);
   }
@@ -138,7 +139,7 @@ uint64_t DwarfFile::line_table_size(Dwarf_Die& unit) const {
   Dwarf_Attribute attribute;
   Dwarf_Word offset = 0;
   if (dwarf_formudata(dwarf_attr(&unit, DW_AT_stmt_list, &attribute), &offset) != 0) return 0;
-  for (const Section& section : main_->elf.sections()) {
+  for (const binary::Section& section : main_->elf.sections()) {
     const Elf_Data* data =
         dwarf_part(section) == "line" ? elf_getdata(section.handle, nullptr) : nullptr;
     if (data == nullptr || offset > data->d_size || data->d_size - offset < 12) continue;
@@ -180,13 +181,13 @@ DwarfUnit* DwarfFile::unit_at(Dwarf_Off offset, size_t memory_limit) {
   return &unit;
 }
 
-std::vector<SourceFrame> DwarfFile::frames(uint64_t address, size_t memory_limit) {
+std::vector<binary::SourceFrame> DwarfFile::frames(uint64_t address, size_t memory_limit) {
   const auto after = std::ranges::upper_bound(unit_ranges_, address, {}, &UnitRange::start);
   if (after == unit_ranges_.begin() || address >= after[-1].end) return {};
   DwarfUnit* unit = unit_at(after[-1].unit, memory_limit);
   if (unit == nullptr) return {};
   const size_t before = unit->memory();
-  std::vector<SourceFrame> frames = unit->frames(main_->dwarf.get(), address);
+  std::vector<binary::SourceFrame> frames = unit->frames(main_->dwarf.get(), address);
   memory_ += unit->memory() - before;
   return frames;
 }

@@ -9,9 +9,9 @@
 #include <vector>
 
 #include "base/result.h"
+#include "binary/elf_file.h"
+#include "binary/source_frame.h"
 #include "symbols/dwarf_unit.h"
-#include "symbols/elf_file.h"
-#include "symbols/source_frame.h"
 
 namespace bpfsamp::symbols {
 
@@ -20,7 +20,7 @@ struct DwarfSize {
   uint64_t bytes = 0;  // Inflated. 0 if there is none.
   bool compressed = false;
 
-  [[nodiscard]] static DwarfSize of(const ElfFile& elf);
+  [[nodiscard]] static DwarfSize of(const binary::ElfFile& elf);
 };
 
 // Lines and inlined calls from DWARF, which is held in memory. For one thread at a time.
@@ -34,13 +34,12 @@ class DwarfFile {
   };
 
   // `supplement` is the file that dwz shares between several.
-  [[nodiscard]] static Result<std::unique_ptr<DwarfFile>> open(ElfFile elf,
-                                                               std::optional<ElfFile> supplement,
-                                                               const Limits& limits);
+  [[nodiscard]] static Result<std::unique_ptr<DwarfFile>> open(
+      binary::ElfFile elf, std::optional<binary::ElfFile> supplement, const Limits& limits);
 
   // The function, which is left without a name, then what was inlined into it; or nothing.
   // Reads no further unit once memory() is beyond `memory_limit`.
-  [[nodiscard]] std::vector<SourceFrame> frames(uint64_t address, size_t memory_limit);
+  [[nodiscard]] std::vector<binary::SourceFrame> frames(uint64_t address, size_t memory_limit);
   [[nodiscard]] size_t memory() const { return memory_; }
   // Whether a limit has kept an address from its lines.
   [[nodiscard]] bool hit_limit() const { return hit_limit_; }
@@ -50,7 +49,7 @@ class DwarfFile {
     void operator()(Dwarf* dwarf) const { dwarf_end(dwarf); }
   };
   struct Source {
-    ElfFile elf;
+    binary::ElfFile elf;
     std::unique_ptr<Dwarf, End> dwarf;
   };
   struct UnitRange {
@@ -59,7 +58,7 @@ class DwarfFile {
     Dwarf_Off unit;
   };
 
-  [[nodiscard]] static Result<Source> load(ElfFile elf);
+  [[nodiscard]] static Result<Source> load(binary::ElfFile elf);
   void index_units();
   [[nodiscard]] DwarfUnit* unit_at(Dwarf_Off offset, size_t memory_limit);
   void restart_libdw();

@@ -5,8 +5,8 @@
 #include <algorithm>
 #include <cstring>
 
-#include "symbols/demangle.h"
-#include "symbols/file_range.h"
+#include "binary/demangle.h"
+#include "binary/file_range.h"
 
 namespace bpfsamp::symbols {
 namespace {
@@ -28,7 +28,7 @@ const char* text_attribute(Dwarf_Die& entry, unsigned name) {
 std::string inlined_name(Dwarf_Die& entry) {
   for (const unsigned attribute : {DW_AT_linkage_name, DW_AT_MIPS_linkage_name, DW_AT_name}) {
     if (const char* name = text_attribute(entry, attribute); name != nullptr && *name != '\0') {
-      return demangle({name, strnlen(name, FileRange::kMaxTextBytes)});
+      return binary::demangle({name, strnlen(name, binary::FileRange::kMaxTextBytes)});
     }
   }
   return {};
@@ -78,7 +78,7 @@ void DwarfUnit::index_children(Dwarf_Die& parent, uint32_t scope, int nesting) {
     if (tag == DW_TAG_subprogram) {
       inner = add_scope(entry, kNoScope);
     } else if (tag == DW_TAG_inlined_subroutine) {
-      if (scope == kNoScope || scopes_[scope].depth == kMaxInlineDepth) continue;
+      if (scope == kNoScope || scopes_[scope].depth == binary::kMaxInlineDepth) continue;
       inner = add_scope(entry, scope);
     }
     index_children(entry, inner, nesting + 1);
@@ -114,9 +114,9 @@ uint32_t DwarfUnit::innermost_scope(uint64_t address) const {
   return innermost;
 }
 
-std::vector<SourceFrame> DwarfUnit::frames(Dwarf* dwarf, uint64_t address) {
+std::vector<binary::SourceFrame> DwarfUnit::frames(Dwarf* dwarf, uint64_t address) {
   constexpr size_t kBytesPerName = 80;
-  std::vector<SourceFrame> frames{lines_.find(address)};
+  std::vector<binary::SourceFrame> frames{lines_.find(address)};
   for (uint32_t scope = innermost_scope(address); scope != kNoScope && scopes_[scope].depth > 0;
        scope = scopes_[scope].parent) {
     Dwarf_Die entry;

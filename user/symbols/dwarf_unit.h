@@ -7,8 +7,8 @@
 #include <unordered_map>
 #include <vector>
 
+#include "binary/source_frame.h"
 #include "symbols/line_table.h"
-#include "symbols/source_frame.h"
 
 namespace bpfsamp::symbols {
 
@@ -31,7 +31,7 @@ class DwarfUnit {
   DwarfUnit(Dwarf_Die& unit, uint64_t lowest_code);
 
   // The function, which is left without a name, then what was inlined into it.
-  [[nodiscard]] std::vector<SourceFrame> frames(Dwarf* dwarf, uint64_t address);
+  [[nodiscard]] std::vector<binary::SourceFrame> frames(Dwarf* dwarf, uint64_t address);
   [[nodiscard]] size_t memory() const;
 
  private:

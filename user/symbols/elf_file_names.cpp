@@ -3,7 +3,7 @@
 #include <fmt/core.h>
 
 #include "base/files.h"
-#include "symbols/demangle.h"
+#include "binary/demangle.h"
 
 namespace bpfsamp::symbols {
 namespace {
@@ -17,30 +17,30 @@ struct DwarfLimits {
 constexpr DwarfLimits kCheapDwarf{12 * kMiB, 3 * kMiB, kMiB / 2, {kMiB / 2, 8192, 2}};
 constexpr DwarfLimits kFullDwarf{1024 * kMiB, 1024 * kMiB, 1024 * kMiB, {8 * kMiB, 200'000, 60}};
 
-bool is_vdso(const CodeFile& file) { return file.path == "[vdso]"; }
+bool is_vdso(const binary::CodeFile& file) { return file.path == "[vdso]"; }
 
-std::string nameless(const CodeFile& file, uint64_t offset) {
+std::string nameless(const binary::CodeFile& file, uint64_t offset) {
   return fmt::format("{}+{:#x}", file.path.substr(file.path.rfind('/') + 1), offset);
 }
 
-bool has_dwarf(const ElfFile& elf) {
+bool has_dwarf(const binary::ElfFile& elf) {
   return elf.section(".debug_info") != nullptr || elf.section(".zdebug_info") != nullptr;
 }
 
 }  // namespace
 
-Status ElfFileNames::read_names(const CodeFile& file) {
-  const ElfFile elf = TRY(ElfFile::open(file.fd.get()));
+Status ElfFileNames::read_names(const binary::CodeFile& file) {
+  const binary::ElfFile elf = TRY(binary::ElfFile::open(file.fd.get()));
   const std::string id = elf.build_id();
   // The same build ID shows that the file was only touched, stripped or copied over again.
   if (stamp_ != file.stamp && (id.empty() || id != file.early.build_id)) {
     return failure("it was overwritten after it had been loaded");
   }
   layout_ = elf.layout();
-  const std::optional<DebugFile> debug = find_debug_file(file, elf);
+  const std::optional<binary::DebugFile> debug = binary::find_debug_file(file, elf);
   if (debug) {
     debug_fd_ = debug->elf.owned_fd();
-    debug_stamp_ = FileStamp::of(debug_fd_->get());
+    debug_stamp_ = binary::FileStamp::of(debug_fd_->get());
   }
   names_.emplace(elf, debug ? &debug->elf : nullptr, is_vdso(file));
   if (!names_->problem().empty()) return failure(names_->problem());
@@ -48,9 +48,9 @@ Status ElfFileNames::read_names(const CodeFile& file) {
 }
 
 // Names are read from the files on demand, so these must still be what the tables were made from.
-bool ElfFileNames::refresh_names(const CodeFile& file) {
-  const FileStamp now = FileStamp::of(file.fd.get());
-  if (stamp_ != now || (debug_fd_ && FileStamp::of(debug_fd_->get()) != debug_stamp_)) {
+bool ElfFileNames::refresh_names(const binary::CodeFile& file) {
+  const binary::FileStamp now = binary::FileStamp::of(file.fd.get());
+  if (stamp_ != now || (debug_fd_ && binary::FileStamp::of(debug_fd_->get()) != debug_stamp_)) {
     stamp_ = now;
     names_.reset();
     variables_.reset();
@@ -67,7 +67,7 @@ void ElfFileNames::count_names_memory() {
   names_memory_ = (names_ ? names_->memory() : 0) + (variables_ ? variables_->memory : 0);
 }
 
-std::string ElfFileNames::name_at(const CodeFile& file, uint64_t offset) {
+std::string ElfFileNames::name_at(const binary::CodeFile& file, uint64_t offset) {
   const std::optional<uint64_t> address =
       refresh_names(file) ? layout_.address_of(offset) : std::nullopt;
   if (!address) return nameless(file, offset);
@@ -77,26 +77,27 @@ std::string ElfFileNames::name_at(const CodeFile& file, uint64_t offset) {
   return nameless(file, layout_.offset_of(function.start).value_or(offset));
 }
 
-std::string ElfFileNames::function(const CodeFile& file, uint64_t offset) {
+std::string ElfFileNames::function(const binary::CodeFile& file, uint64_t offset) {
   const std::lock_guard lock(names_mutex_);
   return name_at(file, offset);
 }
 
-std::string ElfFileNames::variable(const CodeFile& file, uint64_t image_offset) {
+std::string ElfFileNames::variable(const binary::CodeFile& file, uint64_t image_offset) {
   const std::lock_guard lock(names_mutex_);
   if (!refresh_names(file)) return {};
   if (!variables_) {
-    const Result<ElfFile> elf = ElfFile::open(file.fd.get());
+    const Result<binary::ElfFile> elf = binary::ElfFile::open(file.fd.get());
     if (!elf) return {};
-    const Result<ElfFile> debug = ElfFile::open(debug_fd_ ? debug_fd_->get() : -1);
-    variables_.emplace(*elf, debug ? &*debug : nullptr, SymbolTable::Content::kVariables);
+    const Result<binary::ElfFile> debug = binary::ElfFile::open(debug_fd_ ? debug_fd_->get() : -1);
+    variables_.emplace(*elf, debug ? &*debug : nullptr, binary::SymbolTable::Content::kVariables);
     count_names_memory();
   }
-  const std::optional<Symbol> symbol = variables_->find(layout_.lowest_address() + image_offset);
-  return symbol ? demangle(symbol->name) : "";
+  const std::optional<binary::Symbol> symbol =
+      variables_->find(layout_.lowest_address() + image_offset);
+  return symbol ? binary::demangle(symbol->name) : "";
 }
 
-Location ElfFileNames::locate(const CodeFile& file, uint64_t offset, size_t room) {
+Location ElfFileNames::locate(const binary::CodeFile& file, uint64_t offset, size_t room) {
   std::unique_lock names_lock(names_mutex_);
   std::string name = name_at(file, offset);
   Location location{file.path, file.early.build_id, offset};
@@ -119,12 +120,12 @@ Location ElfFileNames::locate(const CodeFile& file, uint64_t offset, size_t room
   return location;
 }
 
-std::vector<SourceFrame> ElfFileNames::dwarf_frames(const CodeFile& file, uint64_t address,
-                                                    size_t room) {
+std::vector<binary::SourceFrame> ElfFileNames::dwarf_frames(const binary::CodeFile& file,
+                                                            uint64_t address, size_t room) {
   const size_t memory_limit = room + (dwarf_ ? dwarf_->memory() : 0);
   Status status;
   if (room_needed_ && room >= *room_needed_) status = read_lines(file, room);
-  std::vector<SourceFrame> frames;
+  std::vector<binary::SourceFrame> frames;
   if (dwarf_) frames = dwarf_->frames(address, memory_limit);
   // Who asks for no lines needs no word about missing ones.
   if (detail_ == Symbolizer::Detail::kFull) {
@@ -138,32 +139,34 @@ std::vector<SourceFrame> ElfFileNames::dwarf_frames(const CodeFile& file, uint64
   return frames;
 }
 
-std::optional<DebugFile> ElfFileNames::find_dwarf(const CodeFile& file) {
-  Result<ElfFile> elf = ElfFile::open(file.fd.get());
+std::optional<binary::DebugFile> ElfFileNames::find_dwarf(const binary::CodeFile& file) {
+  Result<binary::ElfFile> elf = binary::ElfFile::open(file.fd.get());
   if (!elf) return std::nullopt;
-  if (has_dwarf(*elf)) return DebugFile{std::move(*elf), file.path};
-  std::optional<DebugFile> debug = find_debug_file(file, *elf);
+  if (has_dwarf(*elf)) return binary::DebugFile{std::move(*elf), file.path};
+  std::optional<binary::DebugFile> debug = binary::find_debug_file(file, *elf);
   if (debug && has_dwarf(debug->elf)) return debug;
   debug = debuginfod_.fetch(elf->build_id());
   if (debug) fetched_names_.emplace(*elf, &debug->elf, is_vdso(file));
   return debug;
 }
 
-Status ElfFileNames::read_lines(const CodeFile& file, size_t room) {
+Status ElfFileNames::read_lines(const binary::CodeFile& file, size_t room) {
   room_needed_.reset();
-  std::optional<DebugFile> found = find_dwarf(file);
+  std::optional<binary::DebugFile> found = find_dwarf(file);
   if (!found) return {};
   const DwarfLimits& limits = detail_ == Symbolizer::Detail::kFull ? kFullDwarf : kCheapDwarf;
   const auto within_limits = [&](const DwarfSize& size) {
-    const bool packaged = found->path.starts_with(kDebugFolder);
+    const bool packaged = found->path.starts_with(binary::kDebugFolder);
     return size.bytes <= (!size.compressed ? limits.plain
                           : packaged       ? limits.packaged
                                            : limits.compressed);
   };
   DwarfSize size = DwarfSize::of(found->elf);
-  std::optional<ElfFile> supplement;
-  if (const std::string id = supplement_id(found->elf); !id.empty() && within_limits(size)) {
-    std::optional<DebugFile> shared = find_supplement(file, found->elf, found->path);
+  std::optional<binary::ElfFile> supplement;
+  if (const std::string id = binary::supplement_id(found->elf);
+      !id.empty() && within_limits(size)) {
+    std::optional<binary::DebugFile> shared =
+        binary::find_supplement(file, found->elf, found->path);
     if (!shared) shared = debuginfod_.fetch(id);
     if (shared) {
       size.bytes += DwarfSize::of(shared->elf).bytes;

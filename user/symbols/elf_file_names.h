@@ -5,7 +5,7 @@
 #include <mutex>
 #include <optional>
 
-#include "symbols/debug_file.h"
+#include "binary/debug_file.h"
 #include "symbols/debuginfod_client.h"
 #include "symbols/dwarf_file.h"
 #include "symbols/elf_names.h"
@@ -20,23 +20,23 @@ class ElfFileNames : public FileNames {
   ElfFileNames(Symbolizer::Detail detail, DebuginfodClient& debuginfod, Warnings& warnings)
       : detail_(detail), debuginfod_(debuginfod), warnings_(warnings) {}
 
-  Location locate(const CodeFile& file, uint64_t offset, size_t room) override;
-  std::string function(const CodeFile& file, uint64_t offset) override;
-  std::string variable(const CodeFile& file, uint64_t image_offset) override;
+  Location locate(const binary::CodeFile& file, uint64_t offset, size_t room) override;
+  std::string function(const binary::CodeFile& file, uint64_t offset) override;
+  std::string variable(const binary::CodeFile& file, uint64_t image_offset) override;
   size_t memory() const override { return names_memory_ + lines_memory_; }
 
  private:
   // These need names_mutex_.
-  [[nodiscard]] bool refresh_names(const CodeFile& file);
-  [[nodiscard]] Status read_names(const CodeFile& file);
-  [[nodiscard]] std::string name_at(const CodeFile& file, uint64_t offset);
+  [[nodiscard]] bool refresh_names(const binary::CodeFile& file);
+  [[nodiscard]] Status read_names(const binary::CodeFile& file);
+  [[nodiscard]] std::string name_at(const binary::CodeFile& file, uint64_t offset);
   void count_names_memory();
 
   // These need lines_mutex_.
-  [[nodiscard]] std::optional<DebugFile> find_dwarf(const CodeFile& file);
-  [[nodiscard]] Status read_lines(const CodeFile& file, size_t room);
-  [[nodiscard]] std::vector<SourceFrame> dwarf_frames(const CodeFile& file, uint64_t address,
-                                                      size_t room);
+  [[nodiscard]] std::optional<binary::DebugFile> find_dwarf(const binary::CodeFile& file);
+  [[nodiscard]] Status read_lines(const binary::CodeFile& file, size_t room);
+  [[nodiscard]] std::vector<binary::SourceFrame> dwarf_frames(const binary::CodeFile& file,
+                                                              uint64_t address, size_t room);
 
   const Symbolizer::Detail detail_;
   DebuginfodClient& debuginfod_;
@@ -44,10 +44,10 @@ class ElfFileNames : public FileNames {
 
   // Two locks, so that function() never waits for DWARF or the network.
   std::mutex names_mutex_;
-  std::optional<FileStamp> stamp_;  // As of the last reading.
+  std::optional<binary::FileStamp> stamp_;  // As of the last reading.
   std::shared_ptr<const Fd> debug_fd_;
-  FileStamp debug_stamp_;
-  LoadLayout layout_;
+  binary::FileStamp debug_stamp_;
+  binary::LoadLayout layout_;
   std::optional<ElfNames> names_;
   std::optional<SymbolTables> variables_;
   std::atomic<size_t> names_memory_ = 0;

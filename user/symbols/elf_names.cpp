@@ -1,14 +1,15 @@
 #include "symbols/elf_names.h"
 
 #include "base/files.h"
-#include "symbols/demangle.h"
-#include "symbols/mini_debug_info.h"
+#include "binary/demangle.h"
+#include "binary/mini_debug_info.h"
 
 namespace bpfsamp::symbols {
 
-SymbolTables::SymbolTables(const ElfFile& elf, const ElfFile* debug, SymbolTable::Content content) {
-  const auto add = [&](const ElfFile& source, uint32_t type) {
-    Result<SymbolTable> table = SymbolTable::read(source, type, content);
+SymbolTables::SymbolTables(const binary::ElfFile& elf, const binary::ElfFile* debug,
+                           binary::SymbolTable::Content content) {
+  const auto add = [&](const binary::ElfFile& source, uint32_t type) {
+    Result<binary::SymbolTable> table = binary::SymbolTable::read(source, type, content);
     if (!table) problem = table.error().cause;
     if (!table || table->empty()) return false;
     memory += table->memory();
@@ -18,8 +19,8 @@ SymbolTables::SymbolTables(const ElfFile& elf, const ElfFile* debug, SymbolTable
   complete = (debug != nullptr && add(*debug, SHT_SYMTAB)) || add(elf, SHT_SYMTAB);
   if (complete) return;
   add(elf, SHT_DYNSYM);
-  if (const Section* section = elf.section(".gnu_debugdata")) {
-    const Result<ElfFile> mini = open_mini_debug_info(elf, *section);
+  if (const binary::Section* section = elf.section(".gnu_debugdata")) {
+    const Result<binary::ElfFile> mini = binary::open_mini_debug_info(elf, *section);
     if (!mini) {
       problem = mini.error().cause;
     } else if (add(*mini, SHT_SYMTAB)) {
@@ -29,30 +30,31 @@ SymbolTables::SymbolTables(const ElfFile& elf, const ElfFile* debug, SymbolTable
   if (elf.sections().empty() && elf.header().e_shoff != 0) problem = "it is cut short or corrupt";
 }
 
-std::optional<Symbol> SymbolTables::find(uint64_t address) const {
-  std::optional<Symbol> best;
-  for (const SymbolTable& table : tables) {
-    std::optional<Symbol> symbol = table.find(address);
+std::optional<binary::Symbol> SymbolTables::find(uint64_t address) const {
+  std::optional<binary::Symbol> best;
+  for (const binary::SymbolTable& table : tables) {
+    std::optional<binary::Symbol> symbol = table.find(address);
     if (symbol && (!best || !best->sized)) best = std::move(symbol);
   }
   return best;
 }
 
 // In the vDSO, "__vdso_time" tells itself from the C library's "time"; its weak alias would not.
-ElfNames::ElfNames(const ElfFile& elf, const ElfFile* debug, bool is_vdso)
+ElfNames::ElfNames(const binary::ElfFile& elf, const binary::ElfFile* debug, bool is_vdso)
     : symbols_(elf, debug,
-               is_vdso ? SymbolTable::Content::kStrongFunctions : SymbolTable::Content::kFunctions),
-      frames_(FrameTable::indexed(elf)),
+               is_vdso ? binary::SymbolTable::Content::kStrongFunctions
+                       : binary::SymbolTable::Content::kFunctions),
+      frames_(binary::FrameTable::indexed(elf)),
       stubs_(elf),
-      go_(GoTable::read(elf)) {
+      go_(binary::GoTable::read(elf)) {
   if (is_vdso && !symbols_.tables.empty()) name_jump_targets(elf);
 }
 
 // Many kernels' vDSO exports a single jump to a nameless function that does all the work.
-void ElfNames::name_jump_targets(const ElfFile& elf) {
-  for (const Symbol& symbol : symbols_.tables.front().all()) {
+void ElfNames::name_jump_targets(const binary::ElfFile& elf) {
+  for (const binary::Symbol& symbol : symbols_.tables.front().all()) {
     const uint64_t size = symbol.end - symbol.start;
-    const FileRange code =
+    const binary::FileRange code =
         elf.content().from(elf.layout().offset_of(symbol.start).value_or(UINT64_MAX), size);
     if (size > 16) continue;
     if (elf.header().e_machine == EM_X86_64 && code.get<uint8_t>(size - 5) == 0xe9) {
@@ -66,14 +68,15 @@ void ElfNames::name_jump_targets(const ElfFile& elf) {
 }
 
 ElfNames::Function ElfNames::function(uint64_t address) {
-  if (std::optional<Symbol> symbol = go_ ? go_->find(address) : std::nullopt) {
+  if (std::optional<binary::Symbol> symbol = go_ ? go_->find(address) : std::nullopt) {
     return {std::move(symbol->name), symbol->start};
   }
   if (std::optional<Function> found = stub(address)) return std::move(*found);
-  const std::optional<Symbol> symbol = symbols_.find(address);
+  const std::optional<binary::Symbol> symbol = symbols_.find(address);
   if (symbol && symbol->sized) return {demangled(symbol->name), symbol->start};
 
-  const std::optional<FrameEntry> entry = frames_ ? frames_->find(address).entry : std::nullopt;
+  const std::optional<binary::FrameEntry> entry =
+      frames_ ? frames_->find(address).entry : std::nullopt;
   const auto start = entry ? std::optional(entry->start) : std::nullopt;
   // A symbol without a size may be followed by functions whose symbols were stripped.
   if (symbol && (start ? *start <= symbol->start : symbols_.complete)) {
@@ -85,7 +88,7 @@ ElfNames::Function ElfNames::function(uint64_t address) {
 }
 
 std::optional<ElfNames::Function> ElfNames::stub(uint64_t address) {
-  std::optional<PltStubs::Stub> stub = stubs_.find(address);
+  std::optional<binary::PltStubs::Stub> stub = stubs_.find(address);
   if (!stub) return std::nullopt;
   if (const auto resolver = stub->resolver != 0 ? symbols_.find(stub->resolver) : std::nullopt) {
     if (resolver->start == stub->resolver) stub->symbol = resolver->name;
@@ -101,7 +104,7 @@ const std::string& ElfNames::demangled(const std::string& symbol) {
   }
   const auto [entry, is_new] = demangled_.try_emplace(symbol);
   if (is_new) {
-    entry->second = demangle(symbol);
+    entry->second = binary::demangle(symbol);
     demangled_bytes_ += symbol.size() + entry->second.size() + kEntryOverhead;
   }
   return entry->second;

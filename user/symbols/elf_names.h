@@ -7,22 +7,23 @@
 #include <unordered_map>
 #include <vector>
 
-#include "symbols/elf_file.h"
-#include "symbols/frame_table.h"
-#include "symbols/go_table.h"
-#include "symbols/plt_stubs.h"
-#include "symbols/symbol_table.h"
+#include "binary/elf_file.h"
+#include "binary/frame_table.h"
+#include "binary/go_table.h"
+#include "binary/plt_stubs.h"
+#include "binary/symbol_table.h"
 
 namespace bpfsamp::symbols {
 
 // The symbol tables of a program, from wherever it keeps them.
 struct SymbolTables {
   // `debug` is its separate debug file, or null.
-  SymbolTables(const ElfFile& elf, const ElfFile* debug, SymbolTable::Content content);
+  SymbolTables(const binary::ElfFile& elf, const binary::ElfFile* debug,
+               binary::SymbolTable::Content content);
 
-  [[nodiscard]] std::optional<Symbol> find(uint64_t address) const;
+  [[nodiscard]] std::optional<binary::Symbol> find(uint64_t address) const;
 
-  std::vector<SymbolTable> tables;
+  std::vector<binary::SymbolTable> tables;
   size_t memory = 0;
   bool complete = false;  // Even local symbols are there.
   std::string problem;    // Why a table is missing.
@@ -37,22 +38,22 @@ class ElfNames {
     uint64_t start;    // The address itself if even that is unknown.
   };
 
-  ElfNames(const ElfFile& elf, const ElfFile* debug, bool is_vdso);
+  ElfNames(const binary::ElfFile& elf, const binary::ElfFile* debug, bool is_vdso);
 
   [[nodiscard]] Function function(uint64_t address);
-  [[nodiscard]] const std::optional<GoTable>& go() const { return go_; }
+  [[nodiscard]] const std::optional<binary::GoTable>& go() const { return go_; }
   [[nodiscard]] const std::string& problem() const { return symbols_.problem; }
   [[nodiscard]] size_t memory() const;
 
  private:
-  void name_jump_targets(const ElfFile& elf);
+  void name_jump_targets(const binary::ElfFile& elf);
   [[nodiscard]] std::optional<Function> stub(uint64_t address);
   [[nodiscard]] const std::string& demangled(const std::string& symbol);
 
   SymbolTables symbols_;
-  std::optional<FrameTable> frames_;  // Tells where nameless functions start.
-  PltStubs stubs_;
-  std::optional<GoTable> go_;
+  std::optional<binary::FrameTable> frames_;  // Tells where nameless functions start.
+  binary::PltStubs stubs_;
+  std::optional<binary::GoTable> go_;
   std::map<uint64_t, std::string> jump_targets_;
   std::unordered_map<std::string, std::string> demangled_;
   size_t demangled_bytes_ = 0;

@@ -3,7 +3,7 @@
 #include <cstdint>
 #include <string>
 
-#include "symbols/code_file.h"
+#include "binary/code_file.h"
 #include "symbols/symbolizer.h"
 
 namespace bpfsamp::symbols {
@@ -14,9 +14,11 @@ class FileNames {
   virtual ~FileNames() = default;
 
   // `room` is how many more bytes of memory lines may take.
-  [[nodiscard]] virtual Location locate(const CodeFile& file, uint64_t offset, size_t room) = 0;
-  [[nodiscard]] virtual std::string function(const CodeFile& file, uint64_t offset) = 0;
-  [[nodiscard]] virtual std::string variable(const CodeFile& file, uint64_t image_offset) = 0;
+  [[nodiscard]] virtual Location locate(const binary::CodeFile& file, uint64_t offset,
+                                        size_t room) = 0;
+  [[nodiscard]] virtual std::string function(const binary::CodeFile& file, uint64_t offset) = 0;
+  [[nodiscard]] virtual std::string variable(const binary::CodeFile& file,
+                                             uint64_t image_offset) = 0;
   // Never waits for another call.
   [[nodiscard]] virtual size_t memory() const = 0;
 };

@@ -10,14 +10,15 @@ constexpr char kGeneratedCode[] = "[jit]";
 
 }  // namespace
 
-Location JitFileNames::locate(const CodeFile& file, uint64_t offset, size_t /*room*/) {
+Location JitFileNames::locate(const binary::CodeFile& file, uint64_t offset, size_t /*room*/) {
   return {.module = kGeneratedCode, .frames = {{function(file, offset)}}};
 }
 
-std::string JitFileNames::function(const CodeFile& file, uint64_t offset) {
+std::string JitFileNames::function(const binary::CodeFile& file, uint64_t offset) {
   const std::lock_guard lock(mutex_);
   if (file.early.tmp_folder.valid() && (!map_ || map_->is_unlinked())) {
-    Result<Fd> opened = PerfMap::open_file(file.early.tmp_folder.get(), file.inner_pid, file.owner);
+    Result<Fd> opened =
+        runtimes::PerfMap::open_file(file.early.tmp_folder.get(), file.inner_pid, file.owner);
     if (opened) {
       map_.emplace(std::move(*opened));
     } else if (opened.error().error_number != ENOENT) {

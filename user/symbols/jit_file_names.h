@@ -4,8 +4,8 @@
 #include <mutex>
 #include <optional>
 
+#include "runtimes/perf_map.h"
 #include "symbols/file_names.h"
-#include "symbols/perf_map.h"
 #include "symbols/warnings.h"
 
 namespace bpfsamp::symbols {
@@ -15,15 +15,17 @@ class JitFileNames : public FileNames {
  public:
   explicit JitFileNames(Warnings& warnings) : warnings_(warnings) {}
 
-  Location locate(const CodeFile& file, uint64_t offset, size_t room) override;
-  std::string function(const CodeFile& file, uint64_t offset) override;
-  std::string variable(const CodeFile& /*file*/, uint64_t /*image_offset*/) override { return {}; }
+  Location locate(const binary::CodeFile& file, uint64_t offset, size_t room) override;
+  std::string function(const binary::CodeFile& file, uint64_t offset) override;
+  std::string variable(const binary::CodeFile& /*file*/, uint64_t /*image_offset*/) override {
+    return {};
+  }
   size_t memory() const override { return memory_; }
 
  private:
   Warnings& warnings_;
   std::mutex mutex_;
-  std::optional<PerfMap> map_;
+  std::optional<runtimes::PerfMap> map_;
   std::atomic<size_t> memory_ = 0;
 };
 

@@ -7,8 +7,8 @@
 #include "base/files.h"
 #include "base/text.h"
 #include "base/time.h"
-#include "symbols/demangle.h"
-#include "symbols/file_range.h"
+#include "binary/demangle.h"
+#include "binary/file_range.h"
 
 namespace bpfsamp::symbols {
 namespace {
@@ -29,7 +29,7 @@ std::string kernel_build_id(const std::string& notes_path) {
 Result<uint64_t> first_code_address(const std::string& path) {
   const Fd file(open(path.c_str(), O_RDONLY | O_CLOEXEC));
   if (!file.valid()) return system_failure("cannot open " + path);
-  const FileRange content(file.get(), 0, kMiB);
+  const binary::FileRange content(file.get(), 0, kMiB);
   for (std::string text;;) {
     const std::string piece = content.bytes(text.size(), 4096);
     if (piece.empty()) return failure(path + " lists no code");
@@ -89,7 +89,7 @@ Location KernelNames::locate(uint64_t address) {
   if (!symbol) return {.module = "[kernel]", .frames = {{"[kernel]"}}};
 
   Location location{
-      .module = "[bpf]", .offset = symbol->offset, .frames = {{demangle(symbol->name)}}};
+      .module = "[bpf]", .offset = symbol->offset, .frames = {{binary::demangle(symbol->name)}}};
   // The kernel's own functions start with bpf_prog_ too, but go on without a 16-digit tag.
   constexpr std::string_view kProgram = "bpf_prog_";
   if (symbol->name.starts_with(kProgram) && symbol->name.size() >= kProgram.size() + 16 &&
@@ -110,7 +110,7 @@ Location KernelNames::locate(uint64_t address) {
 std::string KernelNames::variable(uint64_t address) {
   const std::lock_guard lock(mutex_);
   const std::optional<KernelSymbol> symbol = find(address);
-  return symbol ? demangle(symbol->name) : "";
+  return symbol ? binary::demangle(symbol->name) : "";
 }
 
 void KernelNames::announce(uint64_t address, uint32_t size, std::string name) {

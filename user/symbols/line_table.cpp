@@ -57,12 +57,12 @@ void LineTable::read_rows(Dwarf_Die& unit) {
   memory_ += rows_.size() * sizeof(Row);
 }
 
-SourceFrame LineTable::find(uint64_t address) const {
+binary::SourceFrame LineTable::find(uint64_t address) const {
   const auto after = std::ranges::upper_bound(rows_, address, {}, &Row::address);
-  return after == rows_.begin() ? SourceFrame() : place(after[-1].file, after[-1].line);
+  return after == rows_.begin() ? binary::SourceFrame() : place(after[-1].file, after[-1].line);
 }
 
-SourceFrame LineTable::place(uint64_t file, uint64_t line) const {
+binary::SourceFrame LineTable::place(uint64_t file, uint64_t line) const {
   if (file >= files_.size() || line == 0) return {};
   // A relative folder is one that the build has replaced, and is part of the name already.
   const bool relative = !files_[file].starts_with('/') && folder_.starts_with('/');

@@ -6,7 +6,7 @@
 #include <string>
 #include <vector>
 
-#include "symbols/source_frame.h"
+#include "binary/source_frame.h"
 
 namespace bpfsamp::symbols {
 
@@ -16,8 +16,8 @@ class LineTable {
   explicit LineTable(Dwarf_Die& unit);
 
   // These leave the function without a name.
-  [[nodiscard]] SourceFrame find(uint64_t address) const;
-  [[nodiscard]] SourceFrame place(uint64_t file, uint64_t line) const;
+  [[nodiscard]] binary::SourceFrame find(uint64_t address) const;
+  [[nodiscard]] binary::SourceFrame place(uint64_t file, uint64_t line) const;
   [[nodiscard]] size_t memory() const { return memory_; }
 
  private:

@@ -15,9 +15,10 @@ struct Symbolizer::State {
   State(Detail detail, size_t memory_budget) : detail(detail), files(memory_budget, monotonic_ns) {}
 
   template <typename Ask>
-  auto ask(const CodeFile& file, Ask question) {
+  auto ask(const binary::CodeFile& file, Ask question) {
     const FileCache::Use use = files.begin_use(file.id, [&]() -> std::shared_ptr<FileNames> {
-      if (file.kind == CodeFile::Kind::kAnonymous) return std::make_shared<JitFileNames>(warnings);
+      if (file.kind == binary::CodeFile::Kind::kAnonymous)
+        return std::make_shared<JitFileNames>(warnings);
       return std::make_shared<ElfFileNames>(detail, debuginfod, warnings);
     });
     auto answer = question(use);
@@ -40,16 +41,16 @@ Symbolizer::Symbolizer(Detail detail, size_t memory_budget)
 
 Symbolizer::~Symbolizer() = default;
 
-Location Symbolizer::locate(const CodeFile& file, uint64_t offset) {
+Location Symbolizer::locate(const binary::CodeFile& file, uint64_t offset) {
   return state_->ask(file,
                      [&](const auto& use) { return use.names->locate(file, offset, use.room); });
 }
 
-std::string Symbolizer::function(const CodeFile& file, uint64_t offset) {
+std::string Symbolizer::function(const binary::CodeFile& file, uint64_t offset) {
   return state_->ask(file, [&](const auto& use) { return use.names->function(file, offset); });
 }
 
-std::string Symbolizer::variable(const CodeFile& file, uint64_t image_offset) {
+std::string Symbolizer::variable(const binary::CodeFile& file, uint64_t image_offset) {
   return state_->ask(file,
                      [&](const auto& use) { return use.names->variable(file, image_offset); });
 }

@@ -5,16 +5,17 @@
 #include <string>
 #include <vector>
 
-#include "symbols/code_file.h"
-#include "symbols/source_frame.h"
+#include "binary/code_file.h"
+#include "binary/source_frame.h"
 
 namespace bpfsamp::symbols {
 
 struct Location {
   std::string module;  // A path, "[kernel]", "[MODULE]", "[vdso]" or "[jit]".
   std::string build_id;
-  uint64_t offset = 0;              // Into the module: never a run-time address.
-  std::vector<SourceFrame> frames;  // The function, then what was inlined into it. Never empty.
+  uint64_t offset = 0;  // Into the module: never a run-time address.
+  std::vector<binary::SourceFrame>
+      frames;  // The function, then what was inlined into it. Never empty.
 };
 
 // Names addresses. Files are read on first use. All calls are thread-safe.
@@ -31,12 +32,12 @@ class Symbolizer {
   ~Symbolizer();
 
   // Addresses point into the instruction: callers take 1 off a return address.
-  [[nodiscard]] Location locate(const CodeFile& file, uint64_t offset);
+  [[nodiscard]] Location locate(const binary::CodeFile& file, uint64_t offset);
   [[nodiscard]] Location locate_kernel(uint64_t address);
   // locate(...).frames[0].function, without reading DWARF or using the network.
-  [[nodiscard]] std::string function(const CodeFile& file, uint64_t offset);
+  [[nodiscard]] std::string function(const binary::CodeFile& file, uint64_t offset);
   // The variable at an offset from the file's lowest load address, .bss included; or empty.
-  [[nodiscard]] std::string variable(const CodeFile& file, uint64_t image_offset);
+  [[nodiscard]] std::string variable(const binary::CodeFile& file, uint64_t image_offset);
   [[nodiscard]] std::string kernel_variable(uint64_t address);
 
   // What PERF_RECORD_KSYMBOL tells: BPF programs come and go.

@@ -1,1 +1,1 @@
-bpfsamp_stage(top bpfsamp_output)
+bpfsamp_stage(top bpfsamp_render)

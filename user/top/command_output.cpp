@@ -5,7 +5,7 @@
 
 #include "base/files.h"
 #include "base/log.h"
-#include "output/numbers.h"
+#include "formats/numbers.h"
 
 namespace bpfsamp::top {
 namespace {
@@ -61,7 +61,7 @@ void CommandOutput::collect() {
 void CommandOutput::replay() {
   collect();
   if (dropped_ > 0) {
-    log::note("the first " + output::counted(dropped_, "byte") +
+    log::note("the first " + formats::counted(dropped_, "byte") +
               " of the command's output are not shown");
   }
   if (!tail_.empty() && !tail_.ends_with('\n')) tail_ += '\n';

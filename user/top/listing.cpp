@@ -5,7 +5,7 @@
 #include <fmt/format.h>
 
 #include "base/text.h"
-#include "output/grids.h"
+#include "render/grids.h"
 
 namespace bpfsamp::top {
 
@@ -78,7 +78,7 @@ std::string Listing::caption() const {
 
 size_t Listing::size() const {
   if (place_.kind != Place::Kind::kHistogram) return functions_.size() + groups_.size();
-  return output::histogram_lines(histogram_, event_.hist_is_float, output::kAnyWidth).size() - 1;
+  return render::histogram_lines(histogram_, event_.hist_is_float, render::kAnyWidth).size() - 1;
 }
 
 RowName Listing::name_of(size_t row) const {
@@ -102,13 +102,13 @@ std::optional<Place> Listing::inside(size_t row) const {
 std::vector<std::string> Listing::lines(size_t first, size_t count, size_t width) const {
   if (place_.kind == Place::Kind::kFunctions) {
     const auto shown = std::span(functions_).subspan(first, count);
-    return output::function_grid(profile_, event_, labels_, shown).lines(width);
+    return render::function_grid(profile_, event_, labels_, shown).lines(width);
   }
   if (place_.kind == Place::Kind::kKeys) {
-    return output::key_grid(profile_, event_, std::span(groups_).subspan(first, count))
+    return render::key_grid(profile_, event_, std::span(groups_).subspan(first, count))
         .lines(width);
   }
-  std::vector<std::string> all = output::histogram_lines(histogram_, event_.hist_is_float, width);
+  std::vector<std::string> all = render::histogram_lines(histogram_, event_.hist_is_float, width);
   all.erase(all.begin() + 1, all.begin() + 1 + static_cast<ptrdiff_t>(first));
   all.resize(count + 1);
   return all;

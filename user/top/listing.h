@@ -4,10 +4,10 @@
 #include <string>
 #include <vector>
 
-#include "output/grid.h"
 #include "profile/functions.h"
 #include "profile/labels.h"
 #include "profile/profile.h"
+#include "render/grid.h"
 
 namespace bpfsamp::top {
 

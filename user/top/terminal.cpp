@@ -12,7 +12,7 @@
 #include <fmt/core.h>
 
 #include "base/shared_library.h"
-#include "output/grid.h"
+#include "render/grid.h"
 
 namespace bpfsamp::top {
 namespace {
@@ -135,7 +135,7 @@ void Terminal::show(const Screen& screen) {
   const size_t width = size().width;
   int row = 0;
   for (const Line& line : screen) {
-    const std::string padding(width - std::min(width, output::width_of(line.text)), ' ');
+    const std::string padding(width - std::min(width, render::width_of(line.text)), ' ');
     LOADED(wattrset)(curses_->window, static_cast<int>(attributes[static_cast<int>(line.style)]));
     LOADED(mvwaddstr)(curses_->window, row++, 0, (line.text + padding).c_str());
   }

@@ -5,8 +5,8 @@
 #include <fmt/core.h>
 
 #include "base/text.h"
-#include "output/heading.h"
-#include "output/numbers.h"
+#include "formats/heading.h"
+#include "formats/numbers.h"
 
 namespace bpfsamp::top {
 namespace {
@@ -22,7 +22,7 @@ void View::update() {
 
 void View::load() {
   listing_.reset();
-  shown_ = since_start_ ? history_.since_start() : history_.recent();
+  shown_ = since_start_ ? sums_.since_start() : sums_.recent();
   list();
 }
 
@@ -121,19 +121,19 @@ void View::press(Key key) {
 Screen View::header(size_t width) const {
   const std::string span =
       fmt::format(" · {} {}{}", since_start_ ? "all" : "last",
-                  output::amount(shown_.duration_ns, "nanoseconds"), paused_ ? " · PAUSED" : "");
-  const size_t room = width - std::min(width, output::width_of(span));
-  Screen screen{{output::shorten(printable("bpfsamp top · " + shown_.scope), room) + span,
+                  formats::amount(shown_.duration_ns, "nanoseconds"), paused_ ? " · PAUSED" : "");
+  const size_t room = width - std::min(width, render::width_of(span));
+  Screen screen{{render::shorten(printable("bpfsamp top · " + shown_.scope), room) + span,
                  Line::Style::kStrong}};
-  if (history_.lost() > 0) {
-    screen.push_back({output::counted(history_.lost(), "sample") + " lost since the start",
+  if (sums_.lost() > 0) {
+    screen.push_back({formats::counted(sums_.lost(), "sample") + " lost since the start",
                       Line::Style::kWarning});
   }
-  for (const output::HeadingLine& line : output::heading(shown_.events[event_])) {
+  for (const formats::HeadingLine& line : formats::heading(shown_.events[event_])) {
     screen.push_back({line.text, line.is_warning ? Line::Style::kWarning : Line::Style::kPlain});
   }
   if (shown_.events.size() > 1) {
-    screen[history_.lost() > 0 ? 2 : 1].text +=
+    screen[sums_.lost() > 0 ? 2 : 1].text +=
         fmt::format(" · event {} of {}", event_ + 1, shown_.events.size());
   }
   return screen;
@@ -168,7 +168,7 @@ Screen View::draw(Size size) {
   }
   screen.resize(size.height);
   if (size.height > 1) screen.back() = {std::string(kHelp), Line::Style::kFaint};
-  for (Line& line : screen) line.text = output::shorten(line.text, size.width);
+  for (Line& line : screen) line.text = render::shorten(line.text, size.width);
   return screen;
 }
 

@@ -4,20 +4,20 @@
 #include <string>
 #include <vector>
 
-#include "top/history.h"
 #include "top/listing.h"
 #include "top/screen.h"
+#include "top/window_sums.h"
 
 namespace bpfsamp::top {
 
 // What `top` shows, and what its keys do.
 class View {
  public:
-  explicit View(const History& history) : history_(history) {}
+  explicit View(const WindowSums& sums) : sums_(sums) {}
   View(const View&) = delete;
   View& operator=(const View&) = delete;
 
-  // Call it when the history has grown.
+  // Call it when the sums has grown.
   void update();
   void press(Key key);
   [[nodiscard]] Screen draw(Size size);
@@ -38,7 +38,7 @@ class View {
   void next_event();
   [[nodiscard]] Screen header(size_t width) const;
 
-  const History& history_;
+  const WindowSums& sums_;
   profile::Profile shown_;
   std::optional<Listing> listing_;
   std::vector<Visit> trail_;  // The last is on the screen.

@@ -1,1 +1,1 @@
-bpfsamp_stage(unwind bpfsamp_process)
+bpfsamp_stage(unwind bpfsamp_host)

@@ -69,7 +69,7 @@ constexpr Opcode kIndirectCall{0x4e800421, 0xffffffff};    // bctrl
 constexpr Opcode kJump{0x48000000, 0xfc000001};            // b
 constexpr Opcode kIndirectJump{0x4e800020, 0xfffffbff};    // blr, bctr
 
-bool is_plt(const symbols::Section& section) {
+bool is_plt(const binary::Section& section) {
   return section.name.starts_with(".plt") || section.name == ".iplt";
 }
 
@@ -107,12 +107,12 @@ Recipe after_clone() {
 
 }  // namespace
 
-bool is_program(const symbols::ElfFile& elf) {
+bool is_program(const binary::ElfFile& elf) {
   return elf.header().e_type == ET_EXEC || elf.segment(PT_INTERP) != nullptr;
 }
 
-BareCode::BareCode(const symbols::ElfFile& elf, bool is_loader, uint64_t gap_start,
-                   uint64_t gap_end, uint64_t start)
+BareCode::BareCode(const binary::ElfFile& elf, bool is_loader, uint64_t gap_start, uint64_t gap_end,
+                   uint64_t start)
     : start_(start),
       end_(std::clamp(gap_end, start + 1, start + RULE_BLOCK_BYTES)),
       gap_start_(gap_start),
@@ -129,7 +129,7 @@ BareCode::BareCode(const symbols::ElfFile& elf, bool is_loader, uint64_t gap_sta
   // The loader's entry goes on to call the constructors.
   entry_ = elf.header().e_entry;
   if (entry_ >= gap_start) entry_size_ = is_loader ? 128 : is_program(elf) ? 32 : 0;
-  for (const symbols::Section& section : elf.sections()) {
+  for (const binary::Section& section : elf.sections()) {
     if (is_plt(section) || section.name == ".init" || section.name == ".fini") {
       stub_sections_.push_back(section);
     }
@@ -185,7 +185,7 @@ BareCode::Shape BareCode::x86_stub_shape(uint64_t address, uint64_t section_star
 
 // Any byte may be where an instruction starts; no call ends in one that would mislead.
 BareCode::Shape BareCode::x86_shape(uint64_t address) const {
-  for (const symbols::Section& section : stub_sections_) {
+  for (const binary::Section& section : stub_sections_) {
     const GElf_Shdr& header = section.header;
     if (address - header.sh_addr >= header.sh_size) continue;
     if (is_plt(section)) return x86_stub_shape(address, header.sh_addr);
@@ -216,7 +216,7 @@ BareCode::Shape BareCode::arm64_shape(uint64_t address) const {
   for (const uint64_t at : {instruction - 4, instruction, instruction + 4}) {
     if (has(at, kArmSignalReturn)) return Shape::kSignalReturn;
   }
-  for (const symbols::Section& section : stub_sections_) {
+  for (const binary::Section& section : stub_sections_) {
     const uint64_t within = address - section.header.sh_addr;
     if (within >= section.header.sh_size) continue;
     if (!is_plt(section)) return within < 8 ? Shape::kEntered : Shape::kFramed;

@@ -3,20 +3,20 @@
 #include <cstdint>
 #include <string>
 
-#include "symbols/elf_file.h"
+#include "binary/elf_file.h"
 #include "unwind/function_frames.h"
 
 namespace bpfsamp::unwind {
 
 // A library's entry point is never run.
-[[nodiscard]] bool is_program(const symbols::ElfFile& elf);
+[[nodiscard]] bool is_program(const binary::ElfFile& elf);
 
 // Code that no table describes: the stubs that linkers and C libraries add, which are known by
 // their instructions, and functions that may keep frame pointers.
 class BareCode {
  public:
   // Covers a block's worth of addresses from `start`, within the gap between two tables' entries.
-  BareCode(const symbols::ElfFile& elf, bool is_loader, uint64_t gap_start, uint64_t gap_end,
+  BareCode(const binary::ElfFile& elf, bool is_loader, uint64_t gap_start, uint64_t gap_end,
            uint64_t start);
 
   [[nodiscard]] bool covers(uint64_t address) const { return start_ <= address && address < end_; }
@@ -57,7 +57,7 @@ class BareCode {
   uint64_t destructors_pop_ = 0;
   uint64_t entry_ = 0;
   uint64_t entry_size_ = 0;
-  std::vector<symbols::Section> stub_sections_;
+  std::vector<binary::Section> stub_sections_;
 };
 
 }  // namespace bpfsamp::unwind

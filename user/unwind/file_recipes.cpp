@@ -4,18 +4,18 @@
 
 #include "base/arch.h"
 #include "base/files.h"
-#include "symbols/debug_file.h"
+#include "binary/debug_file.h"
 
 namespace bpfsamp::unwind {
 namespace {
 
 constexpr uint64_t kMaxDebugFrameBytes = 16 * kMiB;  // It stays in memory.
 
-std::optional<std::string> debug_frame_of(const symbols::ElfFile& elf) {
-  const symbols::Section* section = elf.section(".debug_frame");
+std::optional<std::string> debug_frame_of(const binary::ElfFile& elf) {
+  const binary::Section* section = elf.section(".debug_frame");
   if (section == nullptr || elf.memory_size(*section) > kMaxDebugFrameBytes) return std::nullopt;
   // A handle of its own, so that libelf's copy goes with it.
-  const auto scratch = symbols::ElfFile::open(elf.fd());
+  const auto scratch = binary::ElfFile::open(elf.fd());
   section = scratch ? scratch->section(".debug_frame") : nullptr;
   if (section == nullptr) return std::nullopt;
   if ((section->header.sh_flags & SHF_COMPRESSED) != 0 && elf_compress(section->handle, 0, 0) < 0) {
@@ -26,7 +26,7 @@ std::optional<std::string> debug_frame_of(const symbols::ElfFile& elf) {
   return std::string(static_cast<const char*>(data->d_buf), data->d_size);
 }
 
-Recipe go_recipe(const symbols::GoTable::Frame& frame) {
+Recipe go_recipe(const binary::GoTable::Frame& frame) {
   if (frame.is_outermost) return {Recipe::Kind::kRoot};
   if (frame.switches_stack) return frame_pointer_guess(Recipe::Kind::kGoGuess);
   Recipe recipe = frameless(frame.size);
@@ -44,33 +44,32 @@ bool is_loader(std::string_view path) {
 
 }  // namespace
 
-FileRecipes::FileRecipes(const symbols::CodeFile& file) {
-  auto elf = symbols::ElfFile::open(file.fd.get());
+FileRecipes::FileRecipes(const binary::CodeFile& file) {
+  auto elf = binary::ElfFile::open(file.fd.get());
   if (!elf || elf->header().e_ident[EI_CLASS] != ELFCLASS64 ||
       elf->header().e_machine != kHostMachine) {
     return;
   }
   is_go_ = elf->section(".go.buildinfo") != nullptr || elf->section(".gopclntab") != nullptr;
-  if (is_go_) go_table_ = symbols::GoTable::read(*elf);
+  if (is_go_) go_table_ = binary::GoTable::read(*elf);
   open_eh_frame(elf_.emplace(std::move(*elf)));
 }
 
-void FileRecipes::open_eh_frame(const symbols::ElfFile& elf) {
-  eh_frame_ = symbols::FrameTable::indexed(elf);
-  const symbols::Section* section = elf.section(".eh_frame");
+void FileRecipes::open_eh_frame(const binary::ElfFile& elf) {
+  eh_frame_ = binary::FrameTable::indexed(elf);
+  const binary::Section* section = elf.section(".eh_frame");
   if (!eh_frame_ && section != nullptr) {
-    eh_frame_ = symbols::FrameTable::scanned(
-        symbols::FrameTable::reader_of(elf), symbols::FrameTable::Format::kEhFrame,
+    eh_frame_ = binary::FrameTable::scanned(
+        binary::FrameTable::reader_of(elf), binary::FrameTable::Format::kEhFrame,
         section->header.sh_addr, section->header.sh_size, elf.layout().lowest_address());
   }
 }
 
-void FileRecipes::open_debug_frame(const symbols::CodeFile& file, const symbols::ElfFile& elf) {
+void FileRecipes::open_debug_frame(const binary::CodeFile& file, const binary::ElfFile& elf) {
   looked_for_debug_frame_ = true;
   auto section = debug_frame_of(elf);
   if (!section) {
-    if (const auto debug = symbols::find_debug_file(file, elf))
-      section = debug_frame_of(debug->elf);
+    if (const auto debug = binary::find_debug_file(file, elf)) section = debug_frame_of(debug->elf);
   }
   if (!section) return;
   const uint64_t size = section->size();
@@ -78,11 +77,11 @@ void FileRecipes::open_debug_frame(const symbols::CodeFile& file, const symbols:
     return bytes.substr(std::min(offset, bytes.size()), wanted);
   };
   debug_frame_ =
-      symbols::FrameTable::scanned(std::move(reader), symbols::FrameTable::Format::kDebugFrame, 0,
-                                   size, elf.layout().lowest_address());
+      binary::FrameTable::scanned(std::move(reader), binary::FrameTable::Format::kDebugFrame, 0,
+                                  size, elf.layout().lowest_address());
 }
 
-RecipeSpan FileRecipes::at_address(const symbols::CodeFile& file, const symbols::ElfFile& elf,
+RecipeSpan FileRecipes::at_address(const binary::CodeFile& file, const binary::ElfFile& elf,
                                    uint64_t address) {
   // The table of _start marks it as outermost only after its first instruction.
   if (address == elf.header().e_entry && is_program(elf))
@@ -90,22 +89,22 @@ RecipeSpan FileRecipes::at_address(const symbols::CodeFile& file, const symbols:
   if (function_ && function_->covers(address)) return function_->at(address);
   if (bare_code_ && bare_code_->covers(address)) return bare_code_->at(address);
 
-  symbols::FrameTable::Found found =
-      eh_frame_ ? eh_frame_->find(address) : symbols::FrameTable::Found{};
+  binary::FrameTable::Found found =
+      eh_frame_ ? eh_frame_->find(address) : binary::FrameTable::Found{};
   if (!found.entry && is_go_) {
     // Its .debug_frame leaves out fp, and runs past the runtime's switches of stack.
     auto frame = go_table_ ? go_table_->frame_at(address) : std::nullopt;
     if (frame && frame->switches_stack) {
       // It leaves its goroutine for good, which may be running elsewhere by now.
       frame->is_outermost |=
-          go_table_->find(address).value_or(symbols::Symbol{}).name == "runtime.mcall";
+          go_table_->find(address).value_or(binary::Symbol{}).name == "runtime.mcall";
     }
     if (frame) return {go_recipe(*frame), frame->end};
     return {frame_pointer_guess(Recipe::Kind::kGoGuess), go_table_ ? address + 1 : found.gap_end};
   }
   if (!found.entry && !looked_for_debug_frame_) open_debug_frame(file, elf);
   if (!found.entry && debug_frame_) {
-    symbols::FrameTable::Found other = debug_frame_->find(address);
+    binary::FrameTable::Found other = debug_frame_->find(address);
     found = {std::move(other.entry), std::max(found.gap_start, other.gap_start),
              std::min(found.gap_end, other.gap_end)};
   }
@@ -118,9 +117,9 @@ RecipeSpan FileRecipes::at_address(const symbols::CodeFile& file, const symbols:
   return bare_code_->at(address);
 }
 
-RecipeSpan FileRecipes::at(const symbols::CodeFile& file, uint64_t offset) {
+RecipeSpan FileRecipes::at(const binary::CodeFile& file, uint64_t offset) {
   constexpr uint64_t kEverywhere = ~uint64_t{0};
-  if (file.kind == symbols::CodeFile::Kind::kAnonymous) return {frame_pointer_guess(), kEverywhere};
+  if (file.kind == binary::CodeFile::Kind::kAnonymous) return {frame_pointer_guess(), kEverywhere};
   if (!elf_) return {.end = kEverywhere};
   for (const GElf_Phdr& segment : elf_->segments()) {
     const uint64_t within = offset - segment.p_offset;

@@ -4,10 +4,10 @@
 #include <memory>
 #include <optional>
 
-#include "symbols/code_file.h"
-#include "symbols/elf_file.h"
-#include "symbols/frame_table.h"
-#include "symbols/go_table.h"
+#include "binary/code_file.h"
+#include "binary/elf_file.h"
+#include "binary/frame_table.h"
+#include "binary/go_table.h"
 #include "unwind/bare_code.h"
 #include "unwind/function_frames.h"
 
@@ -16,24 +16,24 @@ namespace bpfsamp::unwind {
 // Chooses among the sources of recipes for one file, and opens each when it is first needed.
 class FileRecipes {
  public:
-  explicit FileRecipes(const symbols::CodeFile& file);
+  explicit FileRecipes(const binary::CodeFile& file);
   // The tables read through this object.
   FileRecipes(const FileRecipes&) = delete;
   FileRecipes& operator=(const FileRecipes&) = delete;
 
   // Both `offset` and the span's end are offsets into the file.
-  [[nodiscard]] RecipeSpan at(const symbols::CodeFile& file, uint64_t offset);
+  [[nodiscard]] RecipeSpan at(const binary::CodeFile& file, uint64_t offset);
 
  private:
-  void open_eh_frame(const symbols::ElfFile& elf);
-  void open_debug_frame(const symbols::CodeFile& file, const symbols::ElfFile& elf);
-  [[nodiscard]] RecipeSpan at_address(const symbols::CodeFile& file, const symbols::ElfFile& elf,
+  void open_eh_frame(const binary::ElfFile& elf);
+  void open_debug_frame(const binary::CodeFile& file, const binary::ElfFile& elf);
+  [[nodiscard]] RecipeSpan at_address(const binary::CodeFile& file, const binary::ElfFile& elf,
                                       uint64_t address);
 
-  std::optional<symbols::ElfFile> elf_;
-  std::optional<symbols::FrameTable> eh_frame_;
-  std::optional<symbols::FrameTable> debug_frame_;
-  std::optional<symbols::GoTable> go_table_;
+  std::optional<binary::ElfFile> elf_;
+  std::optional<binary::FrameTable> eh_frame_;
+  std::optional<binary::FrameTable> debug_frame_;
+  std::optional<binary::GoTable> go_table_;
   bool looked_for_debug_frame_ = false;
   bool is_go_ = false;
   // Neighbouring addresses are asked for in a row.

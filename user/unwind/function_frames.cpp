@@ -16,7 +16,7 @@ namespace {
 constexpr size_t kMaxOperations = 64;
 
 // libdw takes call-frame information only from an ELF file, so the entry is wrapped in one.
-std::string wrap_in_elf(const symbols::FrameEntry& entry) {
+std::string wrap_in_elf(const binary::FrameEntry& entry) {
   struct Front {
     Elf64_Ehdr header;
     std::array<Elf64_Shdr, 3> sections;
@@ -140,7 +140,7 @@ bool pin_to_address(Recipe& recipe, uint64_t address) {
 
 }  // namespace
 
-FunctionFrames::FunctionFrames(const symbols::FrameEntry& entry)
+FunctionFrames::FunctionFrames(const binary::FrameEntry& entry)
     : start_(entry.start), end_(entry.end), image_(wrap_in_elf(entry)) {
   elf_version(EV_CURRENT);
   elf_ = elf_memory(image_.data(), image_.size());

@@ -4,7 +4,7 @@
 #include <memory>
 #include <string>
 
-#include "symbols/frame_table.h"
+#include "binary/frame_table.h"
 #include "unwind/recipe.h"
 
 struct Elf;
@@ -21,7 +21,7 @@ struct RecipeSpan {
 // Has libdw interpret the call-frame information of one function.
 class FunctionFrames {
  public:
-  explicit FunctionFrames(const symbols::FrameEntry& entry);
+  explicit FunctionFrames(const binary::FrameEntry& entry);
   FunctionFrames(const FunctionFrames&) = delete;
   FunctionFrames& operator=(const FunctionFrames&) = delete;
   ~FunctionFrames();

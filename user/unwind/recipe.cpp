@@ -13,39 +13,39 @@ constexpr unsigned kFromCfa = ~0U;
 constexpr unwind_rule kAskUserspace{.kind = RULE_ASK};
 
 // base + offset, or the word stored there plus `addend`.
-struct Term {
+struct Operand {
   unsigned base = 0;
   int64_t offset = 0;
   bool stored = false;
   int64_t addend = 0;
 };
 
-std::optional<Term> as_term(const Expression& expression) {
-  std::optional<Term> term;
+std::optional<Operand> as_operand(const Expression& expression) {
+  std::optional<Operand> operand;
   for (const Operation& op : expression) {
-    if (term && term->stored && op.atom != DW_OP_plus_uconst) return std::nullopt;
+    if (operand && operand->stored && op.atom != DW_OP_plus_uconst) return std::nullopt;
     if (op.atom == DW_OP_call_frame_cfa) {
-      term = Term{kFromCfa};
+      operand = Operand{kFromCfa};
     } else if (op.atom == DW_OP_bregx) {
-      term = Term{static_cast<unsigned>(op.first), static_cast<int64_t>(op.second)};
-    } else if (term && op.atom == DW_OP_plus_uconst) {
-      int64_t& sum = term->stored ? term->addend : term->offset;
+      operand = Operand{static_cast<unsigned>(op.first), static_cast<int64_t>(op.second)};
+    } else if (operand && op.atom == DW_OP_plus_uconst) {
+      int64_t& sum = operand->stored ? operand->addend : operand->offset;
       sum = static_cast<int64_t>(sum + op.first);
-    } else if (term && op.atom == DW_OP_deref) {
-      term->stored = true;
+    } else if (operand && op.atom == DW_OP_deref) {
+      operand->stored = true;
     } else {
       return std::nullopt;
     }
   }
-  return term;
+  return operand;
 }
 
-std::optional<int16_t> as_slot(const std::optional<Term>& term, unsigned base) {
-  if (!term || !term->stored || term->addend != 0 || term->base != base ||
-      term->offset <= -SLOT_UNSAVED || term->offset >= SLOT_UNSAVED) {
+std::optional<int16_t> as_slot(const std::optional<Operand>& operand, unsigned base) {
+  if (!operand || !operand->stored || operand->addend != 0 || operand->base != base ||
+      operand->offset <= -SLOT_UNSAVED || operand->offset >= SLOT_UNSAVED) {
     return std::nullopt;
   }
-  return static_cast<int16_t>(term->offset);
+  return static_cast<int16_t>(operand->offset);
 }
 
 const Expression* saved_value(const Recipe& recipe, unsigned number) {
@@ -56,11 +56,12 @@ const Expression* saved_value(const Recipe& recipe, unsigned number) {
 }
 
 // For a frame too large for its slots to count from the CFA.
-unwind_rule large_frame_rule(const Recipe& recipe, const Term& cfa) {
+unwind_rule large_frame_rule(const Recipe& recipe, const Operand& cfa) {
   const auto slot = [&](const Expression* value) {
-    auto term = value != nullptr ? as_term(*value) : std::nullopt;
-    if (term) term->offset = static_cast<int64_t>(term->offset + static_cast<uint64_t>(cfa.offset));
-    return as_slot(term, kFromCfa);
+    auto operand = value != nullptr ? as_operand(*value) : std::nullopt;
+    if (operand)
+      operand->offset = static_cast<int64_t>(operand->offset + static_cast<uint64_t>(cfa.offset));
+    return as_slot(operand, kFromCfa);
   };
   const Expression* fp = saved_value(recipe, kFp);
   const auto return_slot = slot(&recipe.return_address);
@@ -73,7 +74,7 @@ unwind_rule large_frame_rule(const Recipe& recipe, const Term& cfa) {
           cfa.base == kSp ? RULE_LARGE_SP : RULE_LARGE_FP};
 }
 
-std::optional<rule_kind> kind_of(const Recipe& recipe, const Term& cfa) {
+std::optional<rule_kind> kind_of(const Recipe& recipe, const Operand& cfa) {
   if (cfa.offset != static_cast<int32_t>(cfa.offset) ||
       cfa.addend != static_cast<int16_t>(cfa.addend)) {
     return std::nullopt;
@@ -126,15 +127,15 @@ Recipe frame_pointer_guess(Recipe::Kind kind) {
 unwind_rule simplify(const Recipe& recipe) {
   if (recipe.kind == Recipe::Kind::kRoot) return {.kind = RULE_ROOT};
   if (recipe.kind == Recipe::Kind::kNone) return {.kind = RULE_STOP};
-  const auto cfa = as_term(recipe.cfa);
+  const auto cfa = as_operand(recipe.cfa);
   const auto kind = cfa ? kind_of(recipe, *cfa) : std::nullopt;
   if (!cfa || !kind) return kAskUserspace;
 
   const bool slots_by_base = kind == RULE_REALIGN || kind == RULE_SIGNAL;
   const unsigned origin = slots_by_base ? cfa->base : kFromCfa;
   const Expression* fp = saved_value(recipe, kFp);
-  const auto fp_slot = fp != nullptr ? as_slot(as_term(*fp), origin) : int16_t{SLOT_UNSAVED};
-  auto return_slot = as_slot(as_term(recipe.return_address), origin);
+  const auto fp_slot = fp != nullptr ? as_slot(as_operand(*fp), origin) : int16_t{SLOT_UNSAVED};
+  auto return_slot = as_slot(as_operand(recipe.return_address), origin);
   if (kind == RULE_REALIGN && kHostArch == Arch::kX86 && fp_slot == 0) {
     return_slot = 8;  // GCC pushes a copy of it above the saved fp.
   } else if (kHostArch != Arch::kX86 && recipe.return_address == register_plus(kReturnColumn, 0)) {

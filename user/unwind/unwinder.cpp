@@ -112,7 +112,7 @@ struct Unwinder::State {
     return &*found;
   }
 
-  void read_block(const symbols::CodeFile& file, uint64_t offset) {
+  void read_block(const binary::CodeFile& file, uint64_t offset) {
     if (files.size() >= kMaxFiles && !files.contains(file.id)) files.erase(files.begin());
     FileRecipes& source = files.try_emplace(file.id, file).first->second;
     const size_t first = rows.size();
@@ -129,9 +129,9 @@ struct Unwinder::State {
     }
   }
 
-  std::span<const BlockRow> rows_of(const symbols::CodeFile& file, uint64_t offset) {
+  std::span<const BlockRow> rows_of(const binary::CodeFile& file, uint64_t offset) {
     // Generated code is the same everywhere.
-    if (file.kind == symbols::CodeFile::Kind::kAnonymous) offset = 0;
+    if (file.kind == binary::CodeFile::Kind::kAnonymous) offset = 0;
     const uint64_t key = code_in_file(file.id, offset);
     auto found = blocks.find(key);
     if (found == blocks.end()) {
@@ -149,9 +149,9 @@ struct Unwinder::State {
   }
 
   // Appends the frame and returns how to leave it. Null outside any mapping.
-  const Interned* enter(const process::AddressSpace& space, uint64_t pc,
+  const Interned* enter(const host::AddressSpace& space, uint64_t pc,
                         std::vector<uint64_t>& frames) {
-    const process::CodeMapping* mapping = space.find(pc);
+    const host::CodeMapping* mapping = space.find(pc);
     if (mapping == nullptr) return nullptr;
     const uint64_t code = mapping->code + (pc - mapping->start);
     frames.push_back(code);
@@ -164,7 +164,7 @@ struct Unwinder::State {
 Unwinder::Unwinder() : state_(std::make_unique<State>()) {}
 Unwinder::~Unwinder() = default;
 
-walk_end Unwinder::finish(const process::AddressSpace& space, const Start& start,
+walk_end Unwinder::finish(const host::AddressSpace& space, const Start& start,
                           std::vector<uint64_t>& frames) {
   Cursor at{
       start.pc, Registers(start.registers), {{start.copy_address, start.copy}, start.far_copies}};
@@ -178,7 +178,7 @@ walk_end Unwinder::finish(const process::AddressSpace& space, const Start& start
   return WALK_TOO_DEEP;
 }
 
-walk_end Unwinder::confirm(const process::AddressSpace& space, std::span<const __u64> guessed,
+walk_end Unwinder::confirm(const host::AddressSpace& space, std::span<const __u64> guessed,
                            walk_end walk, std::vector<uint64_t>& frames) {
   __u32 last_kind = RULE_ASK;
   for (const uint64_t pc : guessed) {
@@ -194,7 +194,7 @@ walk_end Unwinder::confirm(const process::AddressSpace& space, std::span<const _
   return walk == WALK_COMPLETE && last_kind != RULE_GUESS ? WALK_NO_RULE : walk;
 }
 
-std::span<const RuleRow> Unwinder::block(const symbols::CodeFile& file, uint64_t offset) {
+std::span<const RuleRow> Unwinder::block(const binary::CodeFile& file, uint64_t offset) {
   std::vector<RuleRow>& answer = state_->answer;
   answer.clear();
   for (const BlockRow& row : state_->rows_of(file, offset)) {

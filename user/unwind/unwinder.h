@@ -7,7 +7,7 @@
 
 #include "bpfsamp/query_frame.h"
 #include "bpfsamp/unwind_rule.h"
-#include "process/address_space.h"
+#include "host/address_space.h"
 #include "unwind/expression.h"
 
 namespace bpfsamp::unwind {
@@ -38,18 +38,18 @@ class Unwinder {
 
   // Appends the code addresses of `start` and its callers, up to MAX_USER_FRAMES in all.
   // Each points into its instruction. An address outside any mapping is never appended.
-  walk_end finish(const process::AddressSpace& space, const Start& start,
+  walk_end finish(const host::AddressSpace& space, const Start& start,
                   std::vector<uint64_t>& frames);
 
   // Checks run-time addresses that came from following frame pointers blindly, innermost first
   // and pointing into their instructions. Appends them as code addresses for as long as each
   // callee really kept a frame pointer. `walk` is how the blind walk ended.
-  walk_end confirm(const process::AddressSpace& space, std::span<const __u64> guessed,
-                   walk_end walk, std::vector<uint64_t>& frames);
+  walk_end confirm(const host::AddressSpace& space, std::span<const __u64> guessed, walk_end walk,
+                   std::vector<uint64_t>& frames);
 
   // The rules of the RULE_BLOCK_BYTES at an aligned offset. The first row is at 0, and
   // neighbouring rows differ. Valid until the next call.
-  [[nodiscard]] std::span<const RuleRow> block(const symbols::CodeFile& file, uint64_t offset);
+  [[nodiscard]] std::span<const RuleRow> block(const binary::CodeFile& file, uint64_t offset);
 
   void forget(uint32_t file_id);
 

@@ -1,0 +1,1 @@
+bpfsamp_test(host bpfsamp_host)

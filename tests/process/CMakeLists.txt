@@ -1,1 +1,0 @@
-bpfsamp_test(process bpfsamp_process)

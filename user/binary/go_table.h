@@ -1,0 +1,65 @@
+#pragma once
+
+#include <cstdint>
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "binary/elf_file.h"
+#include "binary/file_range.h"
+#include "binary/source_frame.h"
+#include "binary/symbol_table.h"
+
+namespace bpfsamp::binary {
+
+// The "pclntab" that the runtime of Go 1.18 and later needs for its own tracebacks, and that
+// stripping therefore leaves alone. It stays in the file.
+class GoTable {
+ public:
+  // The frame of a function, from the address asked for up to `end`.
+  struct Frame {
+    int32_t size = 0;  // How far sp has moved since the entry.
+    uint64_t end = 0;
+    bool is_outermost = false;
+    bool switches_stack = false;
+  };
+
+  // Empty unless this is a 64-bit Go program.
+  [[nodiscard]] static std::optional<GoTable> read(const ElfFile& elf);
+
+  [[nodiscard]] std::optional<Symbol> find(uint64_t address) const;
+  // The function, then what was inlined into it. Empty outside Go code.
+  [[nodiscard]] std::vector<SourceFrame> frames(uint64_t address) const;
+  [[nodiscard]] std::optional<Frame> frame_at(uint64_t address) const;
+  [[nodiscard]] size_t memory() const { return index_.capacity() * sizeof(IndexRow); }
+
+ private:
+  struct IndexRow {
+    uint32_t start;  // From text_.
+    uint32_t record;
+  };
+  struct Record;
+  struct Function;
+  struct InlinedCall;
+
+  void read_module_data(const ElfFile& elf, uint64_t table_address);
+  [[nodiscard]] std::optional<Function> function_at(uint64_t address) const;
+  [[nodiscard]] int32_t value_at(uint32_t table, uint64_t position,
+                                 uint64_t* until = nullptr) const;
+  [[nodiscard]] SourceFrame place_of(const Function& function, uint64_t position) const;
+  [[nodiscard]] std::optional<InlinedCall> inlined_at(const Function& function,
+                                                      uint64_t position) const;
+
+  bool since_1_20_ = false;
+  uint32_t instruction_size_ = 1;
+  uint64_t text_ = 0;
+  std::vector<IndexRow> index_;  // With one more row for the end.
+  FileRange names_;
+  FileRange unit_files_;
+  FileRange file_names_;
+  FileRange value_tables_;
+  FileRange records_;
+  FileRange function_data_;
+};
+
+}  // namespace bpfsamp::binary

@@ -1,0 +1,132 @@
+#include "binary/symbol_table.h"
+
+#include <algorithm>
+#include <tuple>
+
+#include <fmt/core.h>
+
+namespace bpfsamp::binary {
+namespace {
+
+constexpr uint64_t kMaxSymbols = 2'000'000;
+constexpr uint64_t kMaxSymbolSize = (uint64_t{1} << 29) - 1;
+// How many earlier symbols may end before one that encloses them, and how many aliases compete.
+constexpr ptrdiff_t kMaxNeighbours = 64;
+
+// Arm marks code and data with $x and $d; assemblers may keep their .L labels.
+bool is_assembler_mark(std::string_view name) {
+  return name.starts_with(".L") ||
+         (name.starts_with('$') && (name.size() == 2 || name.find('.') == 2));
+}
+
+}  // namespace
+
+Result<SymbolTable> SymbolTable::read(const ElfFile& elf, uint32_t type, Content content) {
+  SymbolTable table;
+  const Section* section = elf.section_of_type(type);
+  if (section == nullptr) return table;
+  const Section* names = elf.linked(*section);
+  const FileRange symbols = elf.content(*section);
+  if (names == nullptr || symbols.size() != section->header.sh_size ||
+      elf.content(*names).size() != names->header.sh_size) {
+    return failure("its symbol table is cut short or corrupt");
+  }
+  const uint64_t count = symbols.size() / (elf.is_64_bit() ? sizeof(Elf64_Sym) : sizeof(Elf32_Sym));
+  if (count > kMaxSymbols) return failure(fmt::format("it has more than {} symbols", kMaxSymbols));
+
+  table.names_ = elf.content(*names);
+  table.owned_fd_ = elf.owned_fd();
+  table.entries_.reserve(count);
+  const auto add = [&](const auto& symbol) { table.add(elf, symbol, content); };
+  if (!for_each_symbol(elf, *section, add)) return failure("it is cut short");
+  std::sort(table.entries_.begin(), table.entries_.end(), [](const Entry& a, const Entry& b) {
+    if (a.start != b.start) return a.start < b.start;
+    if (a.sized != b.sized) return a.sized > b.sized;
+    return a.size != b.size ? a.size > b.size : a.local > b.local;
+  });
+  table.settle_labels();
+  if (table.entries_.size() < count / 2) table.entries_.shrink_to_fit();
+  return table;
+}
+
+template <typename ElfSymbol>
+void SymbolTable::add(const ElfFile& elf, const ElfSymbol& symbol, Content content) {
+  if (symbol.st_name == 0 || symbol.st_shndx >= elf.sections().size()) return;
+  const GElf_Shdr& section = elf.sections()[symbol.st_shndx].header;
+  const uint64_t position = symbol.st_value - section.sh_addr;
+  if ((section.sh_flags & SHF_ALLOC) == 0 || position >= section.sh_size) return;
+
+  const int type = GELF_ST_TYPE(symbol.st_info);
+  const int binding = GELF_ST_BIND(symbol.st_info);
+  const bool sized = symbol.st_size != 0;
+  const bool in_code = (section.sh_flags & SHF_EXECINSTR) != 0;
+  if (content == Content::kVariables) {
+    if (!sized || (type != STT_OBJECT && (type != STT_NOTYPE || in_code))) return;
+  } else if (type != STT_FUNC && type != STT_GNU_IFUNC && (type != STT_NOTYPE || !in_code)) {
+    return;
+  }
+  if (content == Content::kStrongFunctions && binding == STB_WEAK) return;
+
+  const uint64_t size = sized ? symbol.st_size : section.sh_size - position;
+  entries_.push_back({symbol.st_value, symbol.st_name,
+                      static_cast<uint32_t>(std::min(size, kMaxSymbolSize)), sized,
+                      binding == STB_LOCAL, binding == STB_WEAK});
+}
+
+// A symbol without a size is a mere label inside one that has a size, and else ends at the next.
+void SymbolTable::settle_labels() {
+  uint64_t covered = 0;
+  std::erase_if(entries_, [&](const Entry& entry) {
+    if (entry.sized) covered = std::max(covered, entry.start + entry.size);
+    return !entry.sized && entry.start < covered;
+  });
+  uint64_t next = UINT64_MAX;
+  for (size_t i = entries_.size(); i-- > 0;) {
+    Entry& entry = entries_[i];
+    if (!entry.sized) entry.size = std::min<uint64_t>(entry.size, next - entry.start);
+    if (i > 0 && entries_[i - 1].start != entry.start) next = entry.start;
+  }
+}
+
+std::optional<Symbol> SymbolTable::find(uint64_t address) const {
+  auto end = std::ranges::upper_bound(entries_, address, {}, &Entry::start);
+  for (ptrdiff_t looked = 0; looked < kMaxNeighbours && end != entries_.begin(); ++looked, --end) {
+    const Entry& last = end[-1];
+    if (address - last.start >= last.size) continue;
+    auto first = end - 1;
+    while (first != entries_.begin() && end - first < kMaxNeighbours &&
+           first[-1].start == last.start && first[-1].size == last.size) {
+      --first;
+    }
+    std::string name = best_name({first, end});
+    if (name.empty()) break;
+    return Symbol{std::move(name), last.start, last.start + last.size, last.sized != 0};
+  }
+  return std::nullopt;
+}
+
+// The name that callers write: "write", not "__write" or "__GI___libc_write".
+std::string SymbolTable::best_name(std::span<const Entry> aliases) const {
+  using Rank = std::tuple<bool, size_t, bool, size_t, std::string>;
+  std::optional<Rank> best;
+  for (const Entry& alias : aliases) {
+    std::string name = names_.text(alias.name);
+    name.resize(std::min(name.size(), name.find('@')));
+    if (name.empty() || is_assembler_mark(name)) continue;
+    const size_t size = name.size();
+    const size_t underscores = name.find_first_not_of('_');
+    Rank rank{alias.local != 0, underscores, alias.weak != 0, size, std::move(name)};
+    if (!best || rank < *best) best = std::move(rank);
+  }
+  return best ? std::get<std::string>(std::move(*best)) : std::string();
+}
+
+std::vector<Symbol> SymbolTable::all() const {
+  std::vector<Symbol> symbols;
+  for (const Entry& entry : entries_) {
+    if (std::optional<Symbol> symbol = find(entry.start)) symbols.push_back(std::move(*symbol));
+  }
+  return symbols;
+}
+
+}  // namespace bpfsamp::binary

@@ -1,0 +1,68 @@
+#pragma once
+
+#include <cstdint>
+#include <memory>
+#include <optional>
+#include <span>
+#include <string>
+#include <vector>
+
+#include "base/result.h"
+#include "binary/elf_file.h"
+#include "binary/file_range.h"
+
+namespace bpfsamp::binary {
+
+struct Symbol {
+  std::string name;  // As stored.
+  uint64_t start = 0;
+  uint64_t end = 0;
+  bool sized = true;  // If not, `end` is only where the next symbol or the section ends it.
+};
+
+// Calls `visit` with each Elf64_Sym or Elf32_Sym of a section. False if the file ends first.
+template <typename Visit>
+bool for_each_symbol(const ElfFile& elf, const Section& section, Visit visit) {
+  const FileRange symbols = elf.content(section);
+  return elf.is_64_bit() ? symbols.for_each<Elf64_Sym>(visit) : symbols.for_each<Elf32_Sym>(visit);
+}
+
+// The addresses of one ELF symbol table. Names stay in the file.
+class SymbolTable {
+ public:
+  enum class Content {
+    kFunctions,
+    kStrongFunctions,  // Without weak symbols.
+    kVariables,
+  };
+
+  // `type` is SHT_SYMTAB or SHT_DYNSYM. A file without that section gives an empty table.
+  [[nodiscard]] static Result<SymbolTable> read(const ElfFile& elf, uint32_t type, Content content);
+
+  // The innermost symbol around the address, by the best of its names.
+  [[nodiscard]] std::optional<Symbol> find(uint64_t address) const;
+  [[nodiscard]] std::vector<Symbol> all() const;
+  [[nodiscard]] bool empty() const { return entries_.empty(); }
+  [[nodiscard]] size_t memory() const { return entries_.capacity() * sizeof(Entry); }
+
+ private:
+  struct Entry {
+    uint64_t start;
+    uint32_t name;
+    uint32_t size : 29;
+    uint32_t sized : 1;
+    uint32_t local : 1;
+    uint32_t weak : 1;
+  };
+
+  template <typename ElfSymbol>
+  void add(const ElfFile& elf, const ElfSymbol& symbol, Content content);
+  void settle_labels();
+  [[nodiscard]] std::string best_name(std::span<const Entry> aliases) const;
+
+  std::vector<Entry> entries_;  // By start; of those, the largest first.
+  FileRange names_;
+  std::shared_ptr<const Fd> owned_fd_;
+};
+
+}  // namespace bpfsamp::binary

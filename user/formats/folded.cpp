@@ -1,0 +1,44 @@
+#include "formats/folded.h"
+
+#include <absl/strings/str_replace.h>
+
+#include "base/text.h"
+#include "profile/labels.h"
+
+namespace bpfsamp::formats {
+namespace {
+
+std::string folded_field(std::string_view text) {
+  if (text.empty()) return "[empty]";
+  return absl::StrReplaceAll(printable(text), {{";", "\\x3b"}});
+}
+
+}  // namespace
+
+void write_folded(const profile::Profile& profile, Sink& sink) {
+  const profile::Labels labels(profile);
+  std::vector<std::string> frames;
+  for (const std::string& label : labels.texts) frames.push_back(folded_field(label));
+  for (const profile::EventProfile& event : profile.events) {
+    const std::vector<size_t> columns = event.plain_keys();
+    const std::string name = folded_field(event.name);
+    for (const profile::RowGroup& group : group_by_labels(event, labels)) {
+      const profile::Row& row = group.first();
+      Separator semicolon(";");
+      if (profile.events.size() > 1) sink << semicolon() << name;
+      for (const size_t column : columns) {
+        sink << semicolon() << folded_field(profile.strings[row.key[column]]);
+      }
+      for (const profile::FrameId id : row.stack)
+        sink << semicolon() << frames[labels.of_frame[id]];
+      if (columns.empty() && row.stack.empty()) sink << semicolon() << profile::kNone;
+      sink.print(" {}\n", group.samples);
+    }
+  }
+}
+
+std::string to_folded(const profile::Profile& profile) {
+  return collect([&](Sink& sink) { write_folded(profile, sink); });
+}
+
+}  // namespace bpfsamp::formats

@@ -1,0 +1,14 @@
+#pragma once
+
+#include <string>
+
+#include "formats/sink.h"
+#include "profile/profile.h"
+
+namespace bpfsamp::formats {
+
+// "KEY;...;ROOT;...;LEAF SAMPLES". With several events, a line starts with its event's name.
+void write_folded(const profile::Profile& profile, Sink& sink);
+[[nodiscard]] std::string to_folded(const profile::Profile& profile);
+
+}  // namespace bpfsamp::formats

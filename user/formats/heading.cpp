@@ -1,0 +1,124 @@
+#include "formats/heading.h"
+
+#include <algorithm>
+#include <ctime>
+
+#include <fmt/core.h>
+
+#include "base/text.h"
+#include "formats/numbers.h"
+
+namespace bpfsamp::formats {
+namespace {
+
+std::string utc_time(uint64_t unix_ns) {
+  const auto seconds = static_cast<time_t>(unix_ns / 1'000'000'000);
+  tm parts{};
+  char text[32];
+  return {text, strftime(text, sizeof(text), "%F %T UTC", gmtime_r(&seconds, &parts))};
+}
+
+std::string rate_of(const profile::EventProfile& event) {
+  if (event.frequency != 0) return fmt::format(" at {} Hz", grouped(event.frequency));
+  if (event.period == 0) return "";
+  if (event.unit != "count") return ", every " + amount(event.period, event.unit);
+  return event.period == 1 ? ", every event" : ", one in " + grouped(event.period);
+}
+
+// "12 samples (0.4%) WHAT: 10 ring full, 2 nested"
+void add_reasons_line(std::vector<HeadingLine>& lines, const profile::Reasons& reasons,
+                      uint64_t whole, std::string_view what, bool is_warning) {
+  uint64_t sum = 0;
+  std::string list;
+  for (const auto& [reason, count] : reasons) {
+    if (count == 0) continue;
+    sum += count;
+    list += fmt::format("{} {} {}", list.empty() ? ":" : ",", grouped(count), reason);
+  }
+  if (sum == 0) return;
+  std::ranges::replace(list, '_', ' ');
+  lines.push_back(
+      {fmt::format("{} ({}) {}{}", counted(sum, "sample"), percent(sum, whole), what, list),
+       is_warning});
+}
+
+// Every task and CPU ends with part of a period, so a small gap means nothing.
+void add_gap_line(std::vector<HeadingLine>& lines, const profile::EventProfile& event) {
+  const profile::Accounting& samples = event.samples;
+  if (samples.counter_value <= samples.periods_seen) return;
+  const uint64_t gap = samples.counter_value - samples.periods_seen;
+  const uint64_t period = samples.seen == 0 ? event.period : samples.periods_seen / samples.seen;
+  if (period == 0 || gap / 3 < period || gap < samples.counter_value / 50) return;
+  lines.push_back(
+      {fmt::format("{} of the counter's {} gave no sample: tasks shorter than a "
+                   "period, or interrupts that the kernel withheld",
+                   percent(gap, samples.counter_value), amount(samples.counter_value, event.unit)),
+       gap > samples.counter_value / 10});
+}
+
+}  // namespace
+
+std::string title(const profile::Profile& profile) {
+  std::string text = profile.scope.empty() ? "Scope not recorded" : printable(profile.scope);
+  if (profile.duration_ns != 0) text += " · " + amount(profile.duration_ns, "nanoseconds");
+  if (profile.start_unix_ns != 0) text += " · " + utc_time(profile.start_unix_ns);
+  return text;
+}
+
+std::vector<HeadingLine> heading(const profile::EventProfile& event) {
+  const profile::Accounting& samples = event.samples;
+  std::vector<HeadingLine> lines;
+  lines.push_back({fmt::format("{}{} · total {}", event.name, rate_of(event),
+                               amount(event.rows_total(), event.unit))});
+  lines.push_back({fmt::format("{} seen = {} filtered + {} counted + {} lost",
+                               counted(samples.seen, "sample"), grouped(samples.filtered),
+                               grouped(samples.counted), grouped(samples.lost_total()))});
+  add_reasons_line(lines, samples.lost, samples.seen, "lost", true);
+  add_reasons_line(lines, samples.truncated, samples.counted, "with a cut stack", false);
+  if (const auto throttled = samples.details.find("throttled");
+      throttled != samples.details.end() && throttled->second != 0) {
+    lines.push_back(
+        {fmt::format("Throttled by the kernel {}", counted(throttled->second, "time")), true});
+  }
+  if (samples.running_ns < samples.enabled_ns) {
+    lines.push_back({fmt::format("Multiplexed: it ran {} of the time, and totals are scaled up",
+                                 percent(samples.running_ns, samples.enabled_ns)),
+                     true});
+  }
+  add_gap_line(lines, event);
+  if (!event.vector_source.empty()) lines.push_back({"Vector registers: " + event.vector_source});
+  for (const std::string& note : event.notes) lines.push_back({"Note: " + note});
+  if (event.rows.empty()) {
+    const bool all_filtered = samples.seen != 0 && samples.seen == samples.filtered;
+    lines.push_back(
+        {all_filtered ? "No samples: the filter rejected them all" : "No samples", true});
+  }
+  for (HeadingLine& line : lines) line.text = printable(line.text);
+  return lines;
+}
+
+std::vector<std::string> title(const profile::Comparison& comparison) {
+  std::vector<std::string> lines{
+      "Base: " + title(comparison.base_description), "New:  " + title(comparison.both),
+      "Shares are of each result's own total, and changes are in percentage points."};
+  for (const std::string& note : comparison.notes) lines.push_back(printable(note));
+  return lines;
+}
+
+std::vector<HeadingLine> heading(const profile::EventProfile& before,
+                                 const profile::EventProfile& after) {
+  std::vector<HeadingLine> lines{{printable(after.name)}};
+  if (const uint64_t base = before.rows_total(); base != 0) {
+    lines[0].text += fmt::format(" · total {:+.1f}%", 100.0L * after.rows_total() / base - 100);
+  }
+  for (const profile::EventProfile* side : {&before, &after}) {
+    std::string_view prefix = side == &before ? "Base: " : "New:  ";
+    for (HeadingLine& line : heading(*side)) {
+      line.text.insert(0, std::exchange(prefix, "      "));
+      lines.push_back(std::move(line));
+    }
+  }
+  return lines;
+}
+
+}  // namespace bpfsamp::formats

@@ -1,0 +1,219 @@
+#include "formats/json.h"
+
+#include <charconv>
+#include <cmath>
+
+#include <fmt/format.h>
+
+#include "base/text.h"
+#include "formats/numbers.h"
+#include "profile/labels.h"
+
+namespace bpfsamp::formats {
+namespace {
+
+// The shortest text that reads back as the same value. JSON has no infinity, so that is a string.
+std::string json_number(long double value) {
+  if (is_whole(value)) return whole_number(value);
+  char text[64];
+  const std::string_view digits(text, std::to_chars(text, std::end(text), value).ptr);
+  return std::isfinite(value) ? std::string(digits) : json_string(digits);
+}
+
+class JsonWriter {
+ public:
+  JsonWriter(const profile::Profile& profile, Sink& sink)
+      : profile_(profile), labels_(profile), sink_(sink) {
+    for (const std::string& label : labels_.texts) quoted_labels_.push_back(json_string(label));
+  }
+
+  void write() {
+    sink_.print(R"({{"version": {}, "scope": {}, "start_unix_ns": "{}", "duration_ns": {},)",
+                kJsonVersion, json_string(profile_.scope), profile_.start_unix_ns,
+                profile_.duration_ns);
+    sink_ << "\n \"events\": [";
+    Separator comma(",");
+    for (const profile::EventProfile& event : profile_.events) {
+      sink_ << comma() << "\n  {";
+      write_description(event);
+      write_accounting(event.samples);
+      write_rows(event);
+      sink_ << '}';
+    }
+    sink_ << "],\n \"locations\": [";
+    write_locations();
+    sink_ << "]}\n";
+  }
+
+ private:
+  void write_text(std::string_view name, std::string_view text) {
+    if (!text.empty()) sink_.print(R"(, "{}": {})", name, json_string(text));
+  }
+
+  void write_texts(std::string_view name, const std::vector<std::string>& texts) {
+    sink_.print(R"(, "{}": [)", name);
+    Separator comma(", ");
+    for (const std::string& text : texts) sink_ << comma() << json_string(text);
+    sink_ << ']';
+  }
+
+  void write_reasons(std::string_view name, const profile::Reasons& reasons) {
+    sink_.print(R"(, "{}": {{)", name);
+    Separator comma(", ");
+    for (const auto& [reason, count] : reasons) {
+      sink_.print("{}{}: {}", comma(), json_string(reason), count);
+    }
+    sink_ << '}';
+  }
+
+  void write_description(const profile::EventProfile& event) {
+    sink_.print(R"("name": {}, "unit": {})", json_string(event.name), json_string(event.unit));
+    if (event.frequency != 0) sink_.print(R"(, "frequency": {})", event.frequency);
+    if (event.period != 0) sink_.print(R"(, "period": {})", event.period);
+    write_texts("keys", event.keys);
+    write_text("hist", event.hist);
+    if (event.hist_is_float) sink_ << R"(, "hist_is_float": true)";
+    write_text("vector_source", event.vector_source);
+    write_texts("notes", event.notes);
+  }
+
+  void write_accounting(const profile::Accounting& samples) {
+    sink_ << ",\n   ";
+    sink_.print(R"("samples": {{"seen": {}, "filtered": {}, "counted": {}, "lost": {})",
+                samples.seen, samples.filtered, samples.counted, samples.lost_total());
+    write_reasons("lost_by_reason", samples.lost);
+    write_reasons("truncated_by_reason", samples.truncated);
+    write_reasons("details", samples.details);
+    sink_ << "},\n   ";
+    sink_.print(
+        R"("counter": {{"value": {}, "periods_seen": {}, "enabled_ns": {}, "running_ns": {}}})",
+        samples.counter_value, samples.periods_seen, samples.enabled_ns, samples.running_ns);
+  }
+
+  void write_rows(const profile::EventProfile& event) {
+    std::vector<std::string> names;
+    for (const std::string& key : event.keys) names.push_back(json_string(key) + ": ");
+    sink_ << ",\n   \"rows\": [";
+    Separator row_comma(",");
+    for (const profile::RowGroup& group : group_by_labels(event, labels_)) {
+      sink_ << row_comma() << "\n    {\"key\": {";
+      Separator comma(", ");
+      for (size_t column = 0; column < names.size(); ++column) {
+        sink_ << comma() << names[column];
+        if (event.keys[column] == profile::kStackKey) {
+          write_stack(group.first());
+        } else {
+          sink_ << json_string(profile_.strings[group.first().key[column]]);
+        }
+      }
+      sink_ << "}, ";
+      write_weight(event, group.samples, group.total, group.hist());
+      if (group.rows.size() == 1) {
+        write_location_ids(group.first());
+      } else {
+        write_parts(event, group);
+      }
+      sink_ << '}';
+    }
+    sink_ << ']';
+  }
+
+  void write_stack(const profile::Row& row) {
+    sink_ << '[';
+    Separator comma(", ");
+    for (const profile::FrameId id : row.stack) {
+      sink_ << comma() << quoted_labels_[labels_.of_frame[id]];
+    }
+    sink_ << ']';
+  }
+
+  void write_weight(const profile::EventProfile& event, uint64_t samples, uint64_t total,
+                    const profile::Histogram& hist) {
+    sink_.print(R"("samples": {}, "total": {})", samples, total);
+    if (event.hist.empty()) return;
+    sink_ << ", \"hist\": ";
+    write_json_histogram(hist, event.hist_is_float, sink_);
+  }
+
+  void write_location_ids(const profile::Row& row) {
+    if (row.stack.empty()) return;
+    sink_ << ", \"locations\": [";
+    Separator comma(",");
+    for (const profile::FrameId id : row.stack) {
+      const fmt::format_int digits(id);
+      sink_ << comma() << std::string_view(digits.data(), digits.size());
+    }
+    sink_ << ']';
+  }
+
+  void write_parts(const profile::EventProfile& event, const profile::RowGroup& group) {
+    sink_ << ", \"parts\": [";
+    Separator comma(", ");
+    for (const profile::Row* row : group.rows) {
+      sink_ << comma() << '{';
+      write_weight(event, row->samples, row->total, row->hist);
+      write_location_ids(*row);
+      sink_ << '}';
+    }
+    sink_ << ']';
+  }
+
+  void write_locations() {
+    Separator comma(",");
+    for (const profile::Frame& frame : profile_.frames) {
+      sink_.print("{}\n  {{\"offset\": \"{:#x}\"", comma(), frame.offset);
+      write_text("module", profile_.strings[frame.module]);
+      write_text("build_id", profile_.strings[frame.build_id]);
+      write_text("source", profile_.strings[frame.source]);
+      if (frame.line != 0) sink_.print(R"(, "line": {})", frame.line);
+      if (frame.kernel) sink_ << R"(, "kernel": true)";
+      if (frame.inlined) sink_ << R"(, "inlined": true)";
+      sink_ << '}';
+    }
+  }
+
+  const profile::Profile& profile_;
+  const profile::Labels labels_;
+  std::vector<std::string> quoted_labels_;
+  Sink& sink_;
+};
+
+}  // namespace
+
+std::string json_string(std::string_view text, bool for_html) {
+  std::string quoted = "\"";
+  for (const char byte : valid_utf8(text)) {
+    const auto code = static_cast<unsigned char>(byte);
+    if (code < 0x20 || code == 0x7f || (for_html && byte == '<')) {
+      quoted += fmt::format("\\u{:04x}", code);
+      continue;
+    }
+    if (byte == '"' || byte == '\\') quoted += '\\';
+    quoted += byte;
+  }
+  quoted += '"';
+  return quoted;
+}
+
+void write_json_histogram(const profile::Histogram& hist, bool is_float, Sink& sink) {
+  sink.print(R"({{"count": {}, "sum": {})", hist.count(), json_number(hist.sum));
+  for (const Statistic& statistic : statistics(hist, is_float)) {
+    sink.print(R"(, "{}": {})", statistic.name,
+               hist.buckets.empty() ? "null" : json_number(statistic.value));
+  }
+  sink << ", \"buckets\": [";
+  Separator comma(", ");
+  for (const profile::Histogram::Bucket& bucket : hist.buckets) {
+    sink.print(R"({}{{"id": {}, "min": {}, "max": {}, "count": {}}})", comma(), bucket.id,
+               json_number(bucket.min), json_number(bucket.max), bucket.count);
+  }
+  sink << "]}";
+}
+
+void write_json(const profile::Profile& profile, Sink& sink) { JsonWriter(profile, sink).write(); }
+
+std::string to_json(const profile::Profile& profile) {
+  return collect([&](Sink& sink) { write_json(profile, sink); });
+}
+
+}  // namespace bpfsamp::formats

@@ -1,0 +1,101 @@
+#include "formats/json_tree.h"
+
+#include <algorithm>
+
+#include <fmt/core.h>
+
+#include "formats/readers.h"
+#include "profile/profile.h"
+
+namespace bpfsamp::formats {
+namespace {
+
+// A SAX handler of nlohmann's.
+class TreeGrower {
+ public:
+  TreeGrower(std::string_view text, const JsonHooks& hooks) : text_(text), hooks_(hooks) {}
+
+  bool null() { return add(nullptr); }
+  bool boolean(bool value) { return add(value); }
+  bool number_integer(int64_t value) { return add(value); }
+  bool number_unsigned(uint64_t value) { return add(value); }
+  bool number_float(long double value, const std::string& /*text*/) { return add(value); }
+  bool binary(JsonTree::binary_t& /*bytes*/) { return false; }
+  bool string(std::string& value) {
+    return in_stack_ ? add(hooks_.number_frame(value)) : add(value);
+  }
+  bool key(std::string& name) {
+    path_.back().name = name;
+    return true;
+  }
+  bool start_object(size_t /*size*/) { return open(JsonTree::object(), false); }
+  bool start_array(size_t /*size*/) {
+    return open(JsonTree::array(), !path_.empty() && path_.back().name == profile::kStackKey);
+  }
+  bool end_array() {
+    path_.pop_back();
+    in_stack_ = false;
+    return true;
+  }
+  bool end_object() {
+    const size_t values_before = path_.back().values_before;
+    path_.pop_back();
+    if (path_.empty() || !path_.back().container->is_array()) return true;
+    auto& array = path_.back().container->get_ref<JsonTree::array_t&>();
+    if (hooks_.take_object(path_, array.back())) {
+      array.pop_back();
+      values_ = values_before;
+    }
+    ++path_.back().index;
+    return true;
+  }
+  bool parse_error(size_t position, const std::string& /*token*/, const std::exception& /*why*/) {
+    if (position > text_.size())
+      throw Unreadable("it is cut short: the JSON ends early", kCopyAgain);
+    const std::string_view before = text_.substr(0, std::max<size_t>(position, 1) - 1);
+    throw Unreadable(
+        fmt::format("it is not valid JSON at line {}, column {}",
+                    std::ranges::count(before, '\n') + 1, before.size() - before.rfind('\n')),
+        kNotOurs);
+  }
+
+  JsonTree root;
+
+ private:
+  JsonTree& place(JsonTree&& value) {
+    check_limit(++values_, kMostValuesAtOnce, "values in one row or outside the rows");
+    if (path_.empty()) return root = std::move(value);
+    JsonTree& container = *path_.back().container;
+    if (container.is_object()) return container[path_.back().name] = std::move(value);
+    return container.get_ref<JsonTree::array_t&>().emplace_back(std::move(value));
+  }
+
+  bool add(JsonTree&& value) {
+    place(std::move(value));
+    return true;
+  }
+
+  bool open(JsonTree&& container, bool is_stack) {
+    check_limit(path_.size() + 1, kDeepestNesting, "levels of nesting");
+    const size_t values_before = values_;
+    path_.push_back({.container = &place(std::move(container)), .values_before = values_before});
+    in_stack_ = is_stack;
+    return true;
+  }
+
+  std::string_view text_;
+  const JsonHooks& hooks_;
+  JsonPath path_;
+  size_t values_ = 0;
+  bool in_stack_ = false;
+};
+
+}  // namespace
+
+JsonTree parse_json(std::string_view text, const JsonHooks& hooks) {
+  TreeGrower grower(text, hooks);
+  JsonTree::sax_parse(text.begin(), text.end(), &grower);
+  return std::move(grower.root);
+}
+
+}  // namespace bpfsamp::formats

@@ -1,0 +1,66 @@
+#include "formats/numbers.h"
+
+#include <cmath>
+
+#include <fmt/core.h>
+
+namespace bpfsamp::formats {
+namespace {
+
+std::string group_digits(std::string digits) {
+  const size_t sign = digits.starts_with('-') ? 1 : 0;
+  for (size_t end = digits.size(); end > sign + 3; end -= 3) digits.insert(end - 3, ",");
+  return digits;
+}
+
+}  // namespace
+
+std::string grouped(uint64_t number) { return group_digits(std::to_string(number)); }
+
+std::string counted(uint64_t number, std::string_view noun) {
+  return fmt::format("{} {}{}", grouped(number), noun, number == 1 ? "" : "s");
+}
+
+std::string percent(uint64_t part, uint64_t whole) {
+  if (part == 0 || whole == 0) return "0.0%";
+  const double share = 100.0 * static_cast<double>(part) / static_cast<double>(whole);
+  if (share < 0.05) return "<0.1%";
+  if (share >= 99.95 && part < whole) return ">99.9%";
+  return fmt::format("{:.1f}%", share);
+}
+
+std::string amount(uint64_t total, std::string_view unit) {
+  if (unit != "nanoseconds") return grouped(total);
+  const auto ns = static_cast<double>(total);
+  if (ns >= 1e9) return fmt::format("{:.2f} s", ns / 1e9);
+  if (ns >= 1e6) return fmt::format("{:.1f} ms", ns / 1e6);
+  return fmt::format("{:.0f} us", ns / 1e3);
+}
+
+bool is_whole(long double value) {
+  return std::abs(value) < 0x1p128L && value == std::trunc(value);
+}
+
+std::string whole_number(long double value) {
+  if (std::abs(value) < 0x1p63L) return std::to_string(static_cast<int64_t>(value));
+  return fmt::format("{:.0f}", value);
+}
+
+std::string hist_value(long double value, bool is_float) {
+  if (!is_float && is_whole(value)) return group_digits(whole_number(value));
+  return fmt::format("{:.5g}", value);
+}
+
+std::array<Statistic, 5> statistics(const profile::Histogram& hist, bool is_float) {
+  const auto percentile = [&](double percent) {
+    const long double value = hist.percentile(percent);
+    return is_float ? value : std::round(value);
+  };
+  return {{{"min", hist.min()},
+           {"p50", percentile(50)},
+           {"p90", percentile(90)},
+           {"p99", percentile(99)},
+           {"max", hist.max()}}};
+}
+
+}  // namespace bpfsamp::formats

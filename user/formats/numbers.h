@@ -1,0 +1,35 @@
+#pragma once
+
+#include <array>
+#include <cstdint>
+#include <string>
+#include <string_view>
+
+#include "profile/histogram.h"
+
+namespace bpfsamp::formats {
+
+// "1,234,567"
+[[nodiscard]] std::string grouped(uint64_t number);
+// "1 row", "1,200 rows"
+[[nodiscard]] std::string counted(uint64_t number, std::string_view noun);
+// "12.5%". A part above nothing and below the whole is never shown as either.
+[[nodiscard]] std::string percent(uint64_t part, uint64_t whole);
+// A sum of periods: "3.20 s" for nanoseconds, else the number.
+[[nodiscard]] std::string amount(uint64_t total, std::string_view unit);
+
+// Whether it is an integer of a size that sums of 64-bit values can reach.
+[[nodiscard]] bool is_whole(long double value);
+// All digits of such an integer.
+[[nodiscard]] std::string whole_number(long double value);
+// A value of a histogram, for people.
+[[nodiscard]] std::string hist_value(long double value, bool is_float);
+
+struct Statistic {
+  std::string_view name;
+  long double value;
+};
+// min, p50, p90, p99 and max.
+[[nodiscard]] std::array<Statistic, 5> statistics(const profile::Histogram& hist, bool is_float);
+
+}  // namespace bpfsamp::formats

@@ -1,0 +1,15 @@
+#pragma once
+
+#include <string>
+
+#include "formats/sink.h"
+#include "profile/profile.h"
+
+namespace bpfsamp::formats {
+
+// Gzipped profile.proto. Each event has two sample types: "samples" ("NAME_samples" among several
+// events) and NAME, for the sum of periods. Keys become labels, and addresses are file offsets.
+void write_pprof(const profile::Profile& profile, Sink& sink);
+[[nodiscard]] std::string to_pprof(const profile::Profile& profile);
+
+}  // namespace bpfsamp::formats

@@ -1,0 +1,216 @@
+#include <algorithm>
+#include <optional>
+
+#include <absl/container/flat_hash_map.h>
+#include <protozero/pbf_reader.hpp>
+
+#include "formats/pprof_fields.h"
+#include "formats/readers.h"
+#include "profile/builder.h"
+
+namespace bpfsamp::formats {
+namespace {
+
+[[noreturn]] void damaged_pprof() { throw Unreadable("its pprof data is damaged", kCopyAgain); }
+
+// Calls `visit(field, number, bytes)` for each field, with a varint's value or a string's content.
+template <typename Field, typename Visit>
+void for_each_field(std::string_view message, const Visit& visit) {
+  using protozero::pbf_wire_type;
+  for (protozero::pbf_reader reader(message.data(), message.size()); reader.next();) {
+    const auto field = static_cast<Field>(reader.tag());
+    if (reader.wire_type() == pbf_wire_type::varint) {
+      visit(field, reader.get_uint64(), std::string_view());
+    } else if (reader.wire_type() == pbf_wire_type::length_delimited) {
+      const protozero::data_view bytes = reader.get_view();
+      visit(field, uint64_t{0}, std::string_view(bytes.data(), bytes.size()));
+    } else {
+      reader.skip();
+    }
+  }
+}
+
+template <typename Field>
+std::optional<uint64_t> find_number(std::string_view message, Field wanted) {
+  std::optional<uint64_t> found;
+  for_each_field<Field>(message, [&](Field field, uint64_t number, std::string_view /*bytes*/) {
+    if (field == wanted) found = number;
+  });
+  return found;
+}
+
+template <typename Field>
+uint64_t number_in(std::string_view message, Field wanted) {
+  return find_number(message, wanted).value_or(0);
+}
+
+template <typename Visit>
+void for_each_packed(std::string_view bytes, const Visit& visit) {
+  for (const char* next = bytes.begin(); next != bytes.end();) {
+    visit(protozero::decode_varint(&next, bytes.end()));
+  }
+}
+
+// Each pass over the file reads one kind of message, after the kinds that it refers to.
+class PprofReader {
+ public:
+  explicit PprofReader(std::string_view bytes) : bytes_(bytes) {}
+
+  profile::Profile read() && {
+    const profile::Profile description = read_description();
+    builder_.merge(description);
+    read_all(pprof::Profile::kString, &PprofReader::read_string);
+    read_all(pprof::Profile::kMapping, &PprofReader::read_mapping);
+    read_all(pprof::Profile::kFunction, &PprofReader::read_function);
+    read_all(pprof::Profile::kLocation, &PprofReader::read_location);
+    for (const profile::EventProfile& event : description.events) {
+      Event& known = events_.emplace_back(Event{.has_stack = event.has_stack()});
+      for (const std::string& key : event.keys) known.keys.push_back(builder_.intern(key));
+    }
+    read_all(pprof::Profile::kSample, &PprofReader::read_sample);
+    return std::move(builder_).finish();
+  }
+
+ private:
+  struct Event {
+    bool has_stack;
+    std::vector<profile::StringId> keys;
+  };
+
+  profile::Profile read_description() const {
+    std::string_view description;
+    bool has_types = false;
+    try {
+      for_each_field<pprof::Profile>(bytes_, [&](auto field, uint64_t, std::string_view bytes) {
+        if (field == pprof::Profile::kDescription) description = bytes;
+        has_types = has_types || field == pprof::Profile::kSampleType;
+      });
+    } catch (const protozero::exception&) {
+      has_types = false;
+    }
+    if (!description.empty()) return read_json(description);
+    if (bytes_.starts_with(kStartOfOurPprof)) {
+      throw Unreadable("it is cut short: the pprof data ends early", kCopyAgain);
+    }
+    if (!has_types) throw Unreadable("it is neither JSON nor pprof", kNotOurs);
+    throw Unreadable("it is a pprof profile that another tool wrote or changed",
+                     "open it with go tool pprof");
+  }
+
+  void read_all(pprof::Profile wanted, void (PprofReader::*read_one)(std::string_view)) {
+    for_each_field<pprof::Profile>(bytes_, [&](auto field, uint64_t, std::string_view bytes) {
+      if (field == wanted) (this->*read_one)(bytes);
+    });
+  }
+
+  template <typename Field>
+  profile::StringId string_in(std::string_view message, Field field) const {
+    const uint64_t index = number_in(message, field);
+    if (index >= strings_.size()) damaged_pprof();
+    return strings_[index];
+  }
+
+  template <typename T>
+  static const T& with_id(const absl::flat_hash_map<uint64_t, T>& items, uint64_t id) {
+    const auto item = items.find(id);
+    if (item == items.end()) damaged_pprof();
+    return item->second;
+  }
+
+  void read_string(std::string_view text) { strings_.push_back(builder_.intern(text)); }
+
+  void read_mapping(std::string_view message) {
+    using Field = pprof::Mapping;
+    mappings_[number_in(message, Field::kId)] = {.module = string_in(message, Field::kFile),
+                                                 .build_id = string_in(message, Field::kBuildId)};
+  }
+
+  void read_function(std::string_view message) {
+    using Field = pprof::Function;
+    const profile::StringId name = string_in(message, Field::kSystemName);
+    functions_[number_in(message, Field::kId)] = {
+        .function = name,
+        .source = string_in(message, Field::kFile),
+        .kernel = name != string_in(message, Field::kName)};
+  }
+
+  void read_location(std::string_view message) {
+    using Field = pprof::Location;
+    check_limit(locations_.size() + 1, kMostRows, "locations");
+    const profile::Frame& mapping = with_id(mappings_, number_in(message, Field::kMapping));
+    const uint64_t address = number_in(message, Field::kAddress);
+    std::vector<profile::Frame> frames;
+    for_each_field<Field>(message, [&](Field field, uint64_t, std::string_view line) {
+      if (field != Field::kLine) return;
+      check_limit(frames.size() + 1, kDeepestStack, "frames in a stack");
+      profile::Frame frame = with_id(functions_, number_in(line, pprof::Line::kFunction));
+      frame.module = mapping.module;
+      frame.build_id = mapping.build_id;
+      frame.line = number_in(line, pprof::Line::kNumber);
+      frame.offset = find_number(line, pprof::Line::kOffset).value_or(address);
+      if (!frames.empty()) frames.back().inlined = true;
+      frames.push_back(frame);
+    });
+    std::vector<profile::FrameId>& ids = locations_[number_in(message, Field::kId)];
+    for (const profile::Frame& frame : frames) ids.push_back(builder_.intern(frame));
+  }
+
+  void read_sample(std::string_view message) {
+    using Field = pprof::Sample;
+    const uint64_t index = number_in(message, Field::kEvent);
+    if (index >= events_.size()) damaged_pprof();
+    const Event& event = events_[index];
+    profile::Row row{.key = std::vector<profile::StringId>(event.keys.size())};
+    stack_.clear();
+    size_t value_count = 0;
+    for_each_field<Field>(message, [&](Field field, uint64_t, std::string_view bytes) {
+      if (field == Field::kLocations && event.has_stack) {
+        for_each_packed(bytes, [&](uint64_t id) {
+          const std::vector<profile::FrameId>& frames = with_id(locations_, id);
+          stack_.insert(stack_.end(), frames.begin(), frames.end());
+          check_limit(stack_.size(), kDeepestStack, "frames in a stack");
+        });
+      } else if (field == Field::kValues) {
+        for_each_packed(bytes, [&](uint64_t value) {
+          if (value_count / 2 == index) (value_count % 2 == 0 ? row.samples : row.total) = value;
+          ++value_count;
+        });
+      } else if (field == Field::kLabel) {
+        const profile::StringId name = string_in(bytes, pprof::Label::kKey);
+        for (size_t column = 0; column < row.key.size(); ++column) {
+          if (event.keys[column] == name) row.key[column] = string_in(bytes, pprof::Label::kString);
+        }
+      } else if (field == Field::kHistogram) {
+        row.hist = read_json_histogram(bytes);
+      }
+    });
+    if (value_count != 2 * events_.size()) damaged_pprof();
+    check_limit(++row_count_, kMostRows, "rows");
+    check_limit(frame_count_ += stack_.size(), kMostFrames, "frames");
+    row.stack.assign(stack_.rbegin(), stack_.rend());
+    builder_.add_row(index, std::move(row));
+  }
+
+  std::string_view bytes_;
+  profile::Builder builder_;
+  std::vector<Event> events_;
+  std::vector<profile::StringId> strings_;
+  absl::flat_hash_map<uint64_t, profile::Frame> mappings_;
+  absl::flat_hash_map<uint64_t, profile::Frame> functions_;
+  absl::flat_hash_map<uint64_t, std::vector<profile::FrameId>> locations_;  // Innermost first.
+  std::vector<profile::FrameId> stack_;
+  size_t row_count_ = 0;
+  size_t frame_count_ = 0;
+};
+
+}  // namespace
+
+profile::Profile read_pprof(std::string_view bytes) {
+  try {
+    return PprofReader(bytes).read();
+  } catch (const protozero::exception&) {
+    damaged_pprof();
+  }
+}
+
+}  // namespace bpfsamp::formats

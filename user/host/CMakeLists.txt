@@ -1,0 +1,2 @@
+add_subdirectory(containers)
+bpfsamp_stage(host bpfsamp_binary bpfsamp_containers)

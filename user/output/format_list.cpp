@@ -1,0 +1,58 @@
+#include "output/format_list.h"
+
+#include "base/text.h"
+#include "export/prometheus.h"
+#include "formats/folded.h"
+#include "formats/json.h"
+#include "formats/pprof.h"
+#include "render/comparison_table.h"
+#include "render/html.h"
+#include "render/table.h"
+
+namespace bpfsamp::output {
+namespace {
+
+template <auto kWrite, typename Content>
+void in_any_layout(const Content& content, const render::Layout& /*layout*/, formats::Sink& sink) {
+  kWrite(content, sink);
+}
+
+constexpr Format kFormats[] = {
+    {"table", ".txt", render::write_table, render::write_comparison_table},
+    {"json", ".json", in_any_layout<formats::write_json>},
+    {"folded", ".folded", in_any_layout<formats::write_folded>},
+    {"pprof", ".pb.gz", in_any_layout<formats::write_pprof>, nullptr, true, true},
+    {"html", ".html", in_any_layout<render::write_html>,
+     in_any_layout<render::write_comparison_html>},
+    {"prometheus", ".prom", in_any_layout<exporting::write_prometheus>},
+};
+
+std::string list_formats(std::string_view Format::* field) {
+  std::string list;
+  formats::Separator comma(", ");
+  for (const Format& format : kFormats) list.append(comma()).append(format.*field);
+  return list;
+}
+
+}  // namespace
+
+Result<const Format*> format_named(std::string_view name) {
+  const std::string wanted = lower_case(trim(name));
+  for (const Format& format : kFormats) {
+    if (wanted == format.name || wanted == format.extension.substr(1)) return &format;
+  }
+  return mistake(fmt::format("unknown format '{}'", name),
+                 "use one of " + list_formats(&Format::name));
+}
+
+Result<const Format*> format_of_file(const std::string& path) {
+  const std::string lower = lower_case(path);
+  for (const Format& format : kFormats) {
+    if (lower.ends_with(format.extension)) return &format;
+  }
+  return mistake(fmt::format("the extension of '{}' names no format", path),
+                 fmt::format("end the name in one of {}, or write to stdout with --format",
+                             list_formats(&Format::extension)));
+}
+
+}  // namespace bpfsamp::output

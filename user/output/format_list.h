@@ -1,0 +1,29 @@
+#pragma once
+
+#include <string>
+#include <string_view>
+
+#include "base/result.h"
+#include "formats/sink.h"
+#include "profile/comparison.h"
+#include "profile/profile.h"
+#include "render/table_printer.h"
+
+namespace bpfsamp::output {
+
+struct Format {
+  std::string_view name;
+  std::string_view extension;
+  void (*write)(const profile::Profile& profile, const render::Layout& layout, formats::Sink& sink);
+  // Null if it cannot show a comparison.
+  void (*compare)(const profile::Comparison& comparison, const render::Layout& layout,
+                  formats::Sink& sink) = nullptr;
+  bool shows_lines = false;
+  bool is_binary = false;
+};
+
+// Both ignore letter case. A format also goes by its extension.
+[[nodiscard]] Result<const Format*> format_named(std::string_view name);
+[[nodiscard]] Result<const Format*> format_of_file(const std::string& path);
+
+}  // namespace bpfsamp::output

@@ -1,1 +1,0 @@
-bpfsamp_stage(process bpfsamp_base bpfsamp_symbols)

@@ -1,0 +1,122 @@
+#include "render/grid.h"
+
+#include <algorithm>
+#include <clocale>
+#include <cwchar>
+#include <numeric>
+
+#include <utf8cpp/utf8.h>
+
+namespace bpfsamp::render {
+namespace {
+
+constexpr size_t kGap = 2;
+constexpr size_t kNarrowestName = 6;
+// Without a limit on the width, a longer name shifts the rest of its line but not every line.
+constexpr size_t kWidestPadding = 72;
+
+size_t cells_of(uint32_t code_point) {
+  if (code_point < 0x300) return 1;
+  static const locale_t kUtf8 = newlocale(LC_CTYPE_MASK, "C.UTF-8", nullptr);
+  const locale_t before = uselocale(kUtf8);
+  const int cells = wcwidth(static_cast<wchar_t>(code_point));
+  uselocale(before);
+  return cells < 0 ? 1 : cells;
+}
+
+std::string_view head_of(std::string_view text, size_t width) {
+  auto end = text.begin();
+  size_t used = 0;
+  for (auto next = end; next != text.end(); end = next) {
+    used += cells_of(utf8::unchecked::next(next));
+    if (used > width) break;
+  }
+  return {text.begin(), end};
+}
+
+std::string_view tail_of(std::string_view text, size_t width) {
+  auto start = text.end();
+  size_t used = 0;
+  for (auto next = start; next != text.begin(); start = next) {
+    used += cells_of(utf8::unchecked::prior(next));
+    if (used > width) break;
+  }
+  return {start, text.end()};
+}
+
+std::vector<size_t> column_widths(const Grid& grid, size_t limit) {
+  std::vector<size_t> widths;
+  for (const Grid::Column& column : grid.columns) widths.push_back(width_of(column.title));
+  for (const auto& row : grid.rows) {
+    for (size_t i = 0; i < row.size(); ++i) widths[i] = std::max(widths[i], width_of(row[i]));
+  }
+  for (size_t& width : widths) width = std::min(width, limit == kAnyWidth ? kWidestPadding : limit);
+  const auto spare = [&](size_t i) {
+    return grid.columns[i].is_name ? widths[i] - std::min(widths[i], kNarrowestName) : 0;
+  };
+  size_t used = std::accumulate(widths.begin(), widths.end(), kGap * (widths.size() - 1));
+  for (; used > limit; --used) {
+    size_t widest = 0;
+    for (size_t i = 1; i < widths.size(); ++i) {
+      if (spare(i) >= spare(widest)) widest = i;
+    }
+    if (spare(widest) == 0) break;
+    --widths[widest];
+  }
+  return widths;
+}
+
+}  // namespace
+
+size_t width_of(std::string_view text) {
+  size_t width = 0;
+  for (auto next = text.begin(); next != text.end();)
+    width += cells_of(utf8::unchecked::next(next));
+  return width;
+}
+
+std::string shorten(std::string_view text, size_t width) {
+  if (width == kAnyWidth || width_of(text) <= width) return std::string(text);
+  if (width == 0) return "";
+  const size_t tail = (width - 1) * 2 / 5;
+  return std::string(head_of(text, width - 1 - tail)).append("…").append(tail_of(text, tail));
+}
+
+std::vector<std::string> wrap(std::string_view text, size_t width) {
+  std::vector<std::string> lines;
+  do {
+    std::string_view line = head_of(text, std::max<size_t>(width, 2));
+    if (const size_t space = line.rfind(' ');
+        line.size() < text.size() && text[line.size()] != ' ' && space != std::string_view::npos) {
+      line = line.substr(0, space);
+    }
+    lines.emplace_back(line);
+    text.remove_prefix(line.size());
+    if (text.starts_with(' ')) text.remove_prefix(1);
+  } while (!text.empty());
+  return lines;
+}
+
+std::vector<std::string> Grid::lines(size_t width) const {
+  const std::vector<size_t> widths = column_widths(*this, width);
+  const auto line_of = [&](const std::vector<std::string>& cells) {
+    std::string line;
+    for (size_t i = 0; i < cells.size(); ++i) {
+      const std::string cell = shorten(cells[i], width == kAnyWidth ? kAnyWidth : widths[i]);
+      const std::string padding(widths[i] - std::min(widths[i], width_of(cell)), ' ');
+      line.append(i == 0 ? 0 : kGap, ' ');
+      line += columns[i].is_name ? cell + padding : padding + cell;
+    }
+    line.erase(line.find_last_not_of(' ') + 1);
+    // A number that lost its last digits must not pass for a smaller one.
+    if (width_of(line) > width) return std::string(head_of(line, width - 1)).append("…");
+    return line;
+  };
+  std::vector<std::string> titles;
+  for (const Column& column : columns) titles.push_back(column.title);
+  std::vector<std::string> all{line_of(titles)};
+  for (const auto& row : rows) all.push_back(line_of(row));
+  return all;
+}
+
+}  // namespace bpfsamp::render

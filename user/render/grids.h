@@ -1,0 +1,34 @@
+#pragma once
+
+#include <span>
+#include <string>
+#include <vector>
+
+#include "profile/functions.h"
+#include "profile/labels.h"
+#include "profile/profile.h"
+#include "render/grid.h"
+
+// The tables that the text report and the live view share.
+namespace bpfsamp::render {
+
+[[nodiscard]] Grid function_grid(const profile::Profile& profile,
+                                 const profile::EventProfile& event, const profile::Labels& labels,
+                                 std::span<const profile::FunctionWeight> functions);
+[[nodiscard]] Grid key_grid(const profile::Profile& profile, const profile::EventProfile& event,
+                            std::span<const profile::RowGroup> groups);
+
+// min, p50, p90, p99 and max, if the event has a histogram.
+void add_statistic_columns(Grid& grid, const profile::EventProfile& event);
+void add_statistic_cells(std::vector<std::string>& cells, const profile::EventProfile& event,
+                         const profile::Histogram& hist);
+
+// A row's plain keys as "comm=xz cpu=3".
+[[nodiscard]] std::string describe_keys(const profile::Profile& profile,
+                                        const profile::EventProfile& event,
+                                        const profile::Row& row);
+// A line of statistics, then bars.
+[[nodiscard]] std::vector<std::string> histogram_lines(const profile::Histogram& hist,
+                                                       bool is_float, size_t width);
+
+}  // namespace bpfsamp::render

@@ -1,0 +1,1 @@
+bpfsamp_stage(runtimes bpfsamp_binary)

@@ -1,0 +1,18 @@
+#include "top/window_sums.h"
+
+namespace bpfsamp::top {
+
+void WindowSums::add(profile::Profile window) {
+  for (const profile::EventProfile& event : window.events) lost_ += event.samples.lost_total();
+  all_.merge(window);
+  windows_.push_back(std::move(window));
+  if (windows_.size() > kRecentWindows) windows_.pop_front();
+}
+
+profile::Profile WindowSums::recent() const {
+  profile::Builder sum;
+  for (const profile::Profile& window : windows_) sum.merge(window);
+  return std::move(sum).finish();
+}
+
+}  // namespace bpfsamp::top
