@@ -20,9 +20,9 @@ const volatile struct settings settings;
   } name SEC(".maps")
 
 // Each event has its own.
-MAPPED_ARRAY(lanes, struct lane);
+MAPPED_ARRAY(scratches, struct scratch);
 MAPPED_ARRAY(buckets, struct bucket);
-MAPPED_ARRAY(spreads, struct spread_bucket);
+MAPPED_ARRAY(hists, struct hist_bucket);
 
 // All events share these.
 MAPPED_ARRAY(caches, struct caches);

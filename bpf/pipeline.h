@@ -9,11 +9,12 @@
 #include "vectors.h"
 #include "verdicts.h"
 
-enum admission { OUT_OF_SCOPE, IN_SCOPE, STRANGER };
+enum admission { OUT_OF_SCOPE, IN_SCOPE, UNKNOWN_CGROUP };
 
-static __always_inline enum admission admit(void* context, enum hook hook, struct lane* lane) {
-  __u64* inputs = lane->frame.inputs;
-  if (settings.check_cpu && lane->cpu_out_of_scope) return OUT_OF_SCOPE;
+static __always_inline enum admission admit(void* context, enum hook hook,
+                                            struct scratch* scratch) {
+  __u64* inputs = scratch->frame.inputs;
+  if (settings.check_cpu && scratch->cpu_out_of_scope) return OUT_OF_SCOPE;
   // Skid delivers kernel addresses to a user-only counter, and IBS has no such filter at all.
   if (settings.skip_kernel && inputs[INPUT_KERNEL]) return OUT_OF_SCOPE;
   if (settings.skip_user && !inputs[INPUT_KERNEL]) return OUT_OF_SCOPE;
@@ -26,22 +27,23 @@ static __always_inline enum admission admit(void* context, enum hook hook, struc
   }
   if (settings.check_selectors) {
     inputs[INPUT_CGROUP] = bpf_get_current_cgroup_id();
-    if (!load_verdict(lane, INPUT_CGROUP_VERDICT, inputs[INPUT_CGROUP], 0)) return STRANGER;
+    if (!load_verdict(scratch, INPUT_CGROUP_VERDICT, inputs[INPUT_CGROUP], 0))
+      return UNKNOWN_CGROUP;
     if (!(inputs[INPUT_CGROUP_VERDICT] & VERDICT_IN_SCOPE)) return OUT_OF_SCOPE;
   }
   if (hook == HOOK_OVERFLOW && settings.only_mem_op) {
-    load_sample_data(context, &lane->frame, INPUT_BIT(INPUT_DATA_SRC));
+    load_sample_data(context, &scratch->frame, INPUT_BIT(INPUT_DATA_SRC));
     if (!(inputs[INPUT_DATA_SRC] & settings.only_mem_op)) return OUT_OF_SCOPE;
   }
   return IN_SCOPE;
 }
 
-static __always_inline void start_record(struct lane* lane, __u32 lane_index) {
-  struct record* record = &lane->record;
+static __always_inline void start_record(struct scratch* scratch, __u32 scratch_index) {
+  struct record* record = &scratch->record;
   record->event = settings.event;
-  record->lane = lane_index;
+  record->scratch = scratch_index;
   record->hash = settings.seed;
-  record->period = lane->frame.inputs[INPUT_PERIOD];
+  record->period = scratch->frame.inputs[INPUT_PERIOD];
   record->leaf = 0;
   record->stack_hash = 0;
   record->kernel_frames = 0;
@@ -49,144 +51,145 @@ static __always_inline void start_record(struct lane* lane, __u32 lane_index) {
   record->guessed_frames = 0;
   record->walk_end = WALK_COMPLETE;
   record->flags = 0;
-  lane->walk.next_word = settings.key_area;
-  lane->walk.far_bytes = 0;
+  scratch->walk.next_word = settings.key_area;
+  scratch->walk.far_bytes = 0;
 }
 
-static __always_inline void locate_leaf(struct lane* lane) {
-  lane->record.leaf = locate(lane, lane->frame.inputs[INPUT_IP]);
-  lane->frame.inputs[INPUT_CODE] = lane->record.leaf;
+static __always_inline void locate_leaf(struct scratch* scratch) {
+  scratch->record.leaf = locate(scratch, scratch->frame.inputs[INPUT_IP]);
+  scratch->frame.inputs[INPUT_CODE] = scratch->record.leaf;
 }
 
-static __always_inline bool load_verdicts(struct lane* lane) {
-  const __u64* inputs = lane->frame.inputs;
+static __always_inline bool load_verdicts(struct scratch* scratch) {
+  const __u64* inputs = scratch->frame.inputs;
   const __u64 wanted = settings.early_inputs;
   if (wanted & INPUT_BIT(INPUT_COMM_VERDICT) &&
-      !load_verdict(lane, INPUT_COMM_VERDICT, inputs[INPUT_COMM_LOW], inputs[INPUT_COMM_HIGH])) {
+      !load_verdict(scratch, INPUT_COMM_VERDICT, inputs[INPUT_COMM_LOW], inputs[INPUT_COMM_HIGH])) {
     return false;
   }
   if (wanted & INPUT_BIT(INPUT_CGROUP_VERDICT) &&
-      !load_verdict(lane, INPUT_CGROUP_VERDICT, inputs[INPUT_CGROUP], 0)) {
+      !load_verdict(scratch, INPUT_CGROUP_VERDICT, inputs[INPUT_CGROUP], 0)) {
     return false;
   }
   return !(wanted & INPUT_BIT(INPUT_CODE_VERDICT)) ||
-         load_verdict(lane, INPUT_CODE_VERDICT, inputs[INPUT_CODE], 0);
+         load_verdict(scratch, INPUT_CODE_VERDICT, inputs[INPUT_CODE], 0);
 }
 
 // Everything that needs the sampled task's context and memory. False if a filter rejects it.
-static __always_inline bool begin_sample(void* context, enum hook hook, struct lane* lane,
-                                         __u32 lane_index) {
-  load_inputs(context, hook, &lane->frame, settings.early_inputs);
-  if (!RUN_QUERY(SPLICE_PLAIN_FILTER, &lane->frame)) return false;
+static __always_inline bool begin_sample(void* context, enum hook hook, struct scratch* scratch,
+                                         __u32 scratch_index) {
+  load_inputs(context, hook, &scratch->frame, settings.early_inputs);
+  if (!RUN_QUERY(SPLICE_PLAIN_FILTER, &scratch->frame)) return false;
 
-  start_record(lane, lane_index);
+  start_record(scratch, scratch_index);
   struct task_struct* task = bpf_get_current_task_btf();
   const bool code_early = settings.early_inputs & INPUT_BIT(INPUT_CODE);
   if (code_early) {
-    enter_space(lane, task);
-    locate_leaf(lane);
+    enter_space(scratch, task);
+    locate_leaf(scratch);
   }
-  if (!load_verdicts(lane)) {
-    lane->record.flags |= RECORD_UNDECIDED;
-  } else if (!RUN_QUERY(SPLICE_NAME_FILTER, &lane->frame)) {
+  if (!load_verdicts(scratch)) {
+    scratch->record.flags |= RECORD_UNDECIDED;
+  } else if (!RUN_QUERY(SPLICE_NAME_FILTER, &scratch->frame)) {
     return false;
   }
 
-  load_inputs(context, hook, &lane->frame, settings.late_inputs);
+  load_inputs(context, hook, &scratch->frame, settings.late_inputs);
   const bool code_late = settings.late_inputs & INPUT_BIT(INPUT_CODE);
   const bool reads_stack = settings.stacks || settings.keys_per_process;
-  if (!code_early && (code_late || reads_stack)) enter_space(lane, task);
-  if (code_late) locate_leaf(lane);
-  if (reads_stack) load_user_state(context, hook, lane, task);
+  if (!code_early && (code_late || reads_stack)) enter_space(scratch, task);
+  if (code_late) locate_leaf(scratch);
+  if (reads_stack) load_user_state(context, hook, scratch, task);
   if (settings.stacks) {
-    if (settings.precise) lane->record.hash = hash_add(lane->record.hash, lane->record.leaf);
-    capture_stacks(context, hook, lane, task);
+    if (settings.precise)
+      scratch->record.hash = hash_add(scratch->record.hash, scratch->record.leaf);
+    capture_stacks(context, hook, scratch, task);
   }
   return true;
 }
 
-static __always_inline void set_key_word(struct lane* lane, __u32 index, __u64 word) {
-  lane->words[index] = word;
-  lane->record.hash = hash_add(lane->record.hash, word);
+static __always_inline void set_key_word(struct scratch* scratch, __u32 index, __u64 word) {
+  scratch->words[index] = word;
+  scratch->record.hash = hash_add(scratch->record.hash, word);
 }
 
-static long copy_operand(__u32 index, struct lane** call) {
-  struct lane* lane = *call;
+static long copy_operand(__u32 index, struct scratch** call) {
+  struct scratch* scratch = *call;
   index %= MAX_OPERANDS;
-  const __u64* frame = (const __u64*)&lane->frame;
-  set_key_word(lane, index, frame[settings.operands[index]]);
+  const __u64* frame = (const __u64*)&scratch->frame;
+  set_key_word(scratch, index, frame[settings.operands[index]]);
   return STEP_ON;
 }
 
-// Counts the record that the lane holds, or sends it as a single sample.
-__noinline int submit(__u32 lane_index) {
-  struct lane* lane = element(&lanes, lane_index);
-  if (!lane) return 0;
-  struct record* record = &lane->record;
+// Counts the record that the scratch holds, or sends it as a single sample.
+__noinline int submit(__u32 scratch_index) {
+  struct scratch* scratch = element(&scratches, scratch_index);
+  if (!scratch) return 0;
+  struct record* record = &scratch->record;
   bool kept;
   if (!(record->flags & RECORD_UNFINISHED)) {
-    lane->record_bytes = sizeof(*record) + (__u64)lane->walk.next_word * 8;
+    scratch->record_bytes = sizeof(*record) + (__u64)scratch->walk.next_word * 8;
   }
-  if (settings.stacks && record->flags & RECORD_UNFINISHED && !hash_unfinished_stack(lane)) {
+  if (settings.stacks && record->flags & RECORD_UNFINISHED && !hash_unfinished_stack(scratch)) {
     record->slot = NO_SLOT;
-    kept = send_record(lane);
+    kept = send_record(scratch);
   } else {
     record->hash = hash_add(record->hash, record->flags << 8 | record->walk_end);
     if (settings.keys_per_process || record->flags & (RECORD_UNLOCATED | RECORD_UNFINISHED)) {
       record->hash = hash_add(record->hash, address_epoch(record));
     }
-    kept = count_sample(lane);
+    kept = count_sample(scratch);
   }
   if (!kept) {
     // A stranger was never seen, so it cannot be lost.
-    lane->counts.lost[LOSS_RING_FULL] += !(record->flags & RECORD_STRANGER);
+    scratch->counts.lost[LOSS_RING_FULL] += !(record->flags & RECORD_UNKNOWN_CGROUP);
   }
   return 0;
 }
 
-// Needs only the lane, so it can run later than begin_sample.
-static __always_inline void commit_sample(struct lane* lane) {
+// Needs only the scratch, so it can run later than begin_sample.
+static __always_inline void commit_sample(struct scratch* scratch) {
   // Linux 6.12 drops the callback of a loop that it knows to be empty, and then misses it.
-  if (settings.operand_count && lane->record.flags & RECORD_UNDECIDED) {
-    bpf_loop(settings.operand_count, copy_operand, &lane, 0);
+  if (settings.operand_count && scratch->record.flags & RECORD_UNDECIDED) {
+    bpf_loop(settings.operand_count, copy_operand, &scratch, 0);
   } else {
-    if (!RUN_QUERY(SPLICE_VECTOR_FILTER, &lane->frame)) {
-      ++lane->counts.filtered;
+    if (!RUN_QUERY(SPLICE_VECTOR_FILTER, &scratch->frame)) {
+      ++scratch->counts.filtered;
       return;
     }
-    RUN_QUERY(SPLICE_KEY, &lane->frame);
+    RUN_QUERY(SPLICE_KEY, &scratch->frame);
 #pragma nounroll
-    for (__u32 i = 0; i < settings.key_words; ++i) set_key_word(lane, i, lane->frame.key[i]);
-    if (settings.hist) lane->record.hist_value = lane->frame.hist_value;
+    for (__u32 i = 0; i < settings.key_words; ++i) set_key_word(scratch, i, scratch->frame.key[i]);
+    if (settings.hist) scratch->record.hist_value = scratch->frame.hist_value;
   }
-  submit(lane->record.lane);
+  submit(scratch->record.scratch);
 }
 
-static __always_inline void handle_sample(void* context, enum hook hook, struct lane* lane,
-                                          __u32 lane_index, __u64 ip, __u64 period) {
-  if (!vacate_lane(lane, ip)) return;
-  lane->frame.missing = lane->unsupplied;
-  lane->frame.inputs[INPUT_IP] = ip;
-  lane->frame.inputs[INPUT_KERNEL] = is_kernel_address(ip);
-  lane->frame.inputs[INPUT_PERIOD] = period;
-  const enum admission admission = admit(context, hook, lane);
+static __always_inline void handle_sample(void* context, enum hook hook, struct scratch* scratch,
+                                          __u32 scratch_index, __u64 ip, __u64 period) {
+  if (!vacate_scratch(scratch, ip)) return;
+  scratch->frame.missing = scratch->unsupplied;
+  scratch->frame.inputs[INPUT_IP] = ip;
+  scratch->frame.inputs[INPUT_KERNEL] = is_kernel_address(ip);
+  scratch->frame.inputs[INPUT_PERIOD] = period;
+  const enum admission admission = admit(context, hook, scratch);
   if (admission == OUT_OF_SCOPE) return;
   if (hook != HOOK_OVERFLOW) {
-    if (++lane->skipped < period) return;
-    lane->skipped = 0;
+    if (++scratch->skipped < period) return;
+    scratch->skipped = 0;
   }
-  if (admission == STRANGER) {
-    start_record(lane, lane_index);
-    lane->record.flags = RECORD_STRANGER;
-    set_key_word(lane, 0, lane->frame.inputs[INPUT_CGROUP]);
-    submit(lane_index);
+  if (admission == UNKNOWN_CGROUP) {
+    start_record(scratch, scratch_index);
+    scratch->record.flags = RECORD_UNKNOWN_CGROUP;
+    set_key_word(scratch, 0, scratch->frame.inputs[INPUT_CGROUP]);
+    submit(scratch_index);
     return;
   }
 
-  ++lane->counts.seen;
-  if (begin_sample(context, hook, lane, lane_index)) {
-    if (load_vectors(context, hook, lane)) commit_sample(lane);
+  ++scratch->counts.seen;
+  if (begin_sample(context, hook, scratch, scratch_index)) {
+    if (load_vectors(context, hook, scratch)) commit_sample(scratch);
   } else {
-    ++lane->counts.filtered;
+    ++scratch->counts.filtered;
   }
 }

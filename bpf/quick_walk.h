@@ -12,13 +12,13 @@ enum {
   FRAMES_PER_CALL = 48,
 };
 
-// `origin` is the lane's address plus an offset into the window.
+// `origin` is the scratch's address plus an offset into the window.
 #define WINDOW_WORD(origin, offset) \
-  (((const struct lane*)((const char*)(origin) + (offset)))->words[FRAME_WORDS])
+  (((const struct scratch*)((const char*)(origin) + (offset)))->words[FRAME_WORDS])
 
-static __always_inline __u64 window_word(const struct lane* lane, __u64 offset) {
+static __always_inline __u64 window_word(const struct scratch* scratch, __u64 offset) {
   OPAQUE(offset);
-  return WINDOW_WORD(lane, offset % WINDOW_BYTES);
+  return WINDOW_WORD(scratch, offset % WINDOW_BYTES);
 }
 
 // Tests a copy and uses it at once. The verifier of 6.1 forgets the test if the compiler reloads
@@ -31,28 +31,28 @@ static __always_inline bool move_into_window(const char** origin, __u64 offset) 
   return true;
 }
 
-static __always_inline void store_frame(struct lane* lane, __u64 frame) {
-  __u64 word = lane->walk.next_word;
-  lane->walk.next_word = word + 1;
+static __always_inline void store_frame(struct scratch* scratch, __u64 frame) {
+  __u64 word = scratch->walk.next_word;
+  scratch->walk.next_word = word + 1;
   OPAQUE(word);
-  lane->words[word % FRAME_WORDS] = frame;
+  scratch->words[word % FRAME_WORDS] = frame;
 }
 
-static __always_inline void push_frame(struct lane* lane, __u64 frame) {
-  store_frame(lane, frame);
-  lane->record.hash = hash_add(lane->record.hash, frame);
+static __always_inline void push_frame(struct scratch* scratch, __u64 frame) {
+  store_frame(scratch, frame);
+  scratch->record.hash = hash_add(scratch->record.hash, frame);
 }
 
 // Not hashed, so that calls near each other share pages here too, and do not collide.
-static __always_inline struct call_site* call_site_of(struct lane* lane, __u64 tag) {
-  return &lane->call_sites[tag / 8 % CALL_SITES];
+static __always_inline struct call_site* call_site_of(struct scratch* scratch, __u64 tag) {
+  return &scratch->call_sites[tag / 8 % CALL_SITES];
 }
 
-static __always_inline void remember_call_site(struct lane* lane, __u64 code,
+static __always_inline void remember_call_site(struct scratch* scratch, __u64 code,
                                                const struct unwind_rule* rule) {
-  const __u64 tag = lane->walk.pc ^ lane->walk.salt;
+  const __u64 tag = scratch->walk.pc ^ scratch->walk.salt;
   if (rule->kind == RULE_ROOT) {
-    *call_site_of(lane, tag) = (struct call_site){tag, code, .reach = 0xffff, .is_root = true};
+    *call_site_of(scratch, tag) = (struct call_site){tag, code, .reach = 0xffff, .is_root = true};
     return;
   }
   const bool saves_fp = rule->fp_slot != SLOT_UNSAVED;
@@ -62,7 +62,7 @@ static __always_inline void remember_call_site(struct lane* lane, __u64 code,
   if (by_fp ? to_fp != 0 || to_return != 8 : rule->kind != RULE_SP) return;
   if (rule->cfa_offset == 0 || ((__u32)rule->cfa_offset | to_return | to_fp) >= WINDOW_BYTES)
     return;
-  *call_site_of(lane, tag) =
+  *call_site_of(scratch, tag) =
       (struct call_site){tag,       code,     rule->cfa_offset,
                          to_return, to_fp,    to_return > to_fp ? to_return : to_fp,
                          by_fp,     saves_fp, false};
@@ -70,20 +70,20 @@ static __always_inline void remember_call_site(struct lane* lane, __u64 code,
 
 // Goes on for as long as the call sites are known and the frames lie within the window.
 // True if that was all the way to the root.
-static __always_inline bool quick_steps(struct lane* lane) {
-  struct walk_state* walk = &lane->walk;
+static __always_inline bool quick_steps(struct scratch* scratch) {
+  struct walk_state* walk = &scratch->walk;
   __u64 pc = walk->pc;
   __u64 sp = walk->sp - walk->window_start;  // Both count from the window's start.
   __u64 fp = walk->fp - walk->window_start;
-  __u64 hash = lane->record.hash;
+  __u64 hash = scratch->record.hash;
 #pragma nounroll
   for (int i = 0; i < FRAMES_PER_CALL; ++i) {
     const __u64 tag = pc ^ FRESH(walk->salt);
-    const struct call_site* site = call_site_of(lane, tag);
+    const struct call_site* site = call_site_of(scratch, tag);
     OPAQUE(site);
     if (site->tag != tag) break;
 
-    const char* frame = (const char*)lane;
+    const char* frame = (const char*)scratch;
     __u64 caller;
     if (site->by_fp) {
       // Nothing here needs the site's offsets at once, so the CPU can run ahead of their loads.
@@ -104,16 +104,16 @@ static __always_inline bool quick_steps(struct lane* lane) {
     }
     pc = caller - 1;
     hash = hash_add(hash, site->code);
-    store_frame(lane, site->code);
+    store_frame(scratch, site->code);
   }
   walk->pc = pc;
   walk->sp = sp + FRESH(walk->window_start);
   walk->fp = fp + FRESH(walk->window_start);
-  lane->record.hash = hash;
+  scratch->record.hash = hash;
 
   const __u64 tag = FRESH(walk->pc) ^ walk->salt;
-  const struct call_site* site = call_site_of(lane, tag);
+  const struct call_site* site = call_site_of(scratch, tag);
   if (site->tag != tag || !site->is_root) return false;
-  push_frame(lane, site->code);
+  push_frame(scratch, site->code);
   return true;
 }

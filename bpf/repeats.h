@@ -13,46 +13,47 @@ enum {
   LOWEST_ADDRESS_BITS = 16,  // Nothing is mapped below 64 KiB.
 };
 
-static long hash_stack_words(__u32 round, struct lane** call) {
-  struct lane* lane = *call;
-  __u64 hash = lane->record.stack_hash;
-  const __u64 first = lane->walk.next_word + (__u64)round * REPEAT_WORDS_PER_CALL;
+static long hash_stack_words(__u32 round, struct scratch** call) {
+  struct scratch* scratch = *call;
+  __u64 hash = scratch->record.stack_hash;
+  const __u64 first = scratch->walk.next_word + (__u64)round * REPEAT_WORDS_PER_CALL;
 #pragma unroll
   for (int i = 0; i < REPEAT_WORDS_PER_CALL; ++i) {
-    __s64 inside = first + i - lane->walk.last_word;
+    __s64 inside = first + i - scratch->walk.last_word;
     __u64 index = first + i;
     OPAQUE(inside);
     OPAQUE(index);
-    const __u64 word = lane->words[index % (2 * FRAME_WORDS)] & (inside >> 63);
+    const __u64 word = scratch->words[index % (2 * FRAME_WORDS)] & (inside >> 63);
     // A small number, such as a loop's counter, is neither a return address nor a frame pointer.
     hash = hash_add(hash, word & all_ones_unless_zero(word >> LOWEST_ADDRESS_BITS));
   }
-  lane->record.stack_hash = hash;
+  scratch->record.stack_hash = hash;
   return 0;
 }
 
 // False if it is not worth it: outside a burst, stacks seldom repeat before they are cached.
-static __always_inline bool hash_unfinished_stack(struct lane* lane) {
-  void* ring = ring_of(lane);
-  if (!ring || ring_backlog(ring) < pile_bytes() || lane->walk.far_bytes) return false;
-  if (lane->record_bytes > MAX_REPEAT_BYTES) return false;
-  struct walk_state* walk = &lane->walk;
+static __always_inline bool hash_unfinished_stack(struct scratch* scratch) {
+  void* ring = ring_of(scratch);
+  if (!ring || ring_backlog(ring) < pile_bytes() || scratch->walk.far_bytes) return false;
+  if (scratch->record_bytes > MAX_REPEAT_BYTES) return false;
+  struct walk_state* walk = &scratch->walk;
   __u64 word = walk->next_word;
   OPAQUE(word);
-  const struct walk_start* start = (const struct walk_start*)&lane->words[word % FRAME_WORDS];
+  const struct walk_start* start = (const struct walk_start*)&scratch->words[word % FRAME_WORDS];
   __u64 hash =
-      hash_add(hash_add(address_epoch(&lane->record) + settings.seed, start->pc), start->sp);
+      hash_add(hash_add(address_epoch(&scratch->record) + settings.seed, start->pc), start->sp);
   // Without frame pointers, fp is often a counter or points to data that the loop moves through.
   const bool fp_in_stack = start->fp - start->sp < MAX_STACK_COPY;
   hash = hash_add(hash, fp_in_stack ? start->fp : 0);
-  lane->record.stack_hash = hash_add(hash, HAS_LINK_REGISTER ? start->registers[REG_LINK] : 0);
+  scratch->record.stack_hash = hash_add(hash, HAS_LINK_REGISTER ? start->registers[REG_LINK] : 0);
   walk->next_word += (sizeof(*start) + start->sp - start->copy_address) / 8;
-  walk->last_word = (lane->record_bytes - sizeof(lane->record)) / 8;
-  bpf_loop(lane->record_bytes / 8 / REPEAT_WORDS_PER_CALL, hash_stack_words, &lane, 0);
-  lane->record.hash = hash_add(lane->record.hash, lane->record.stack_hash);
+  walk->last_word = (scratch->record_bytes - sizeof(scratch->record)) / 8;
+  bpf_loop(scratch->record_bytes / 8 / REPEAT_WORDS_PER_CALL, hash_stack_words, &scratch, 0);
+  scratch->record.hash = hash_add(scratch->record.hash, scratch->record.stack_hash);
   // The key may be new although the stack is not.
-  if (lane->record.stack_hash == lane->sent_stack_hash) {
-    lane->record_bytes = sizeof(lane->record) + word * 8 + offsetof(struct walk_start, registers);
+  if (scratch->record.stack_hash == scratch->sent_stack_hash) {
+    scratch->record_bytes =
+        sizeof(scratch->record) + word * 8 + offsetof(struct walk_start, registers);
   }
   return true;
 }

@@ -4,8 +4,8 @@
 
 #include "maps.h"
 
-static __always_inline void* ring_of(const struct lane* lane) {
-  return element(&rings, lane->record.lane / settings.lanes_per_cpu);
+static __always_inline void* ring_of(const struct scratch* scratch) {
+  return element(&rings, scratch->record.scratch / settings.scratches_per_cpu);
 }
 
 static __always_inline __u64 ring_backlog(void* ring) {
@@ -16,21 +16,22 @@ static __always_inline __u64 pile_bytes(void) { return settings.ring_bytes / 32;
 
 // A wake-up costs more than a sample. It is worth it when records pile up, or when userspace has
 // something to teach that will keep later samples in the kernel.
-static __always_inline bool send_record(struct lane* lane) {
-  void* ring = ring_of(lane);
-  __u64 size = lane->record_bytes;
-  if (!ring || size > sizeof(lane->record) + sizeof(lane->words)) return false;
+static __always_inline bool send_record(struct scratch* scratch) {
+  void* ring = ring_of(scratch);
+  __u64 size = scratch->record_bytes;
+  if (!ring || size > sizeof(scratch->record) + sizeof(scratch->words)) return false;
   const __u64 now = bpf_ktime_get_ns();
-  lane->record.time = now;
+  scratch->record.time = now;
   const __u64 backlog = ring_backlog(ring);
   const __u64 pile = pile_bytes();
   __u64 wake = BPF_RB_NO_WAKEUP;
-  if ((backlog < pile + lane->walk.far_bytes && backlog + size + BPF_RINGBUF_HDR_SZ >= pile) ||
-      ((lane->record.flags || backlog >= pile) && now - lane->last_wake > settings.wake_gap_ns)) {
-    lane->last_wake = now;
+  if ((backlog < pile + scratch->walk.far_bytes && backlog + size + BPF_RINGBUF_HDR_SZ >= pile) ||
+      ((scratch->record.flags || backlog >= pile) &&
+       now - scratch->last_wake > settings.wake_gap_ns)) {
+    scratch->last_wake = now;
     wake = BPF_RB_FORCE_WAKEUP;
   }
-  if (bpf_ringbuf_output(ring, &lane->record, size, wake) != 0) return false;
-  if (lane->record.stack_hash) lane->sent_stack_hash = lane->record.stack_hash;
+  if (bpf_ringbuf_output(ring, &scratch->record, size, wake) != 0) return false;
+  if (scratch->record.stack_hash) scratch->sent_stack_hash = scratch->record.stack_hash;
   return true;
 }

@@ -4,17 +4,17 @@
 
 char LICENSE[] SEC("license") = "Dual MIT/GPL";
 
-// The kernel never nests perf_event and tracepoint programs, so their lane needs no lock.
+// The kernel never nests perf_event and tracepoint programs, so their scratch needs no lock.
 SEC("perf_event")
 int on_overflow(struct overflow_context* context) {
   const __u32 cpu = bpf_get_smp_processor_id();
-  struct lane* lane = element(&lanes, cpu);
-  if (!lane) return 0;
-  lane->counts.periods += context->sample_period;
-  if (settings.watch_throttling && is_throttled(context)) ++lane->counts.throttled;
+  struct scratch* scratch = element(&scratches, cpu);
+  if (!scratch) return 0;
+  scratch->counts.periods += context->sample_period;
+  if (settings.watch_throttling && is_throttled(context)) ++scratch->counts.throttled;
   __u64 ip = context->regs.words[REG_IP];
   if (settings.ip_from_data) ip = ip_from_sample_data(context, ip);
-  handle_sample(context, HOOK_OVERFLOW, lane, cpu, ip, context->sample_period);
+  handle_sample(context, HOOK_OVERFLOW, scratch, cpu, ip, context->sample_period);
   return 0;
 }
 
@@ -24,24 +24,24 @@ enum { LET_OTHERS_SEE = 1 };
 SEC("tracepoint")
 int on_tracepoint(void* context) {
   const __u32 cpu = bpf_get_smp_processor_id();
-  struct lane* lane = element(&lanes, cpu);
-  if (!lane) return LET_OTHERS_SEE;
+  struct scratch* scratch = element(&scratches, cpu);
+  if (!scratch) return LET_OTHERS_SEE;
   // The context's first word points to registers that hold the tracepoint's place.
   const struct registers* regs;
   __u64 ip;
   bpf_probe_read_kernel(&regs, sizeof(void*), context);
   bpf_probe_read_kernel(&ip, sizeof(ip), &regs->words[REG_IP]);
-  handle_sample(context, HOOK_TRACEPOINT, lane, cpu, ip, settings.every);
+  handle_sample(context, HOOK_TRACEPOINT, scratch, cpu, ip, settings.every);
   return LET_OTHERS_SEE;
 }
 
-// The index of a lane of this CPU that is now ours, or -1. A preempted task keeps its lane.
-__noinline int claim_lane(__u32 cpu) {
+// The index of a scratch of this CPU that is now ours, or -1. A preempted task keeps its scratch.
+__noinline int claim_scratch(__u32 cpu) {
 #pragma nounroll
-  for (__u32 i = 0; i < settings.lanes_per_cpu; ++i) {
-    const __u32 index = cpu * settings.lanes_per_cpu + i;
-    struct lane* lane = element(&lanes, index);
-    if (lane && __sync_val_compare_and_swap(&lane->busy, 0, 1) == 0) return index;
+  for (__u32 i = 0; i < settings.scratches_per_cpu; ++i) {
+    const __u32 index = cpu * settings.scratches_per_cpu + i;
+    struct scratch* scratch = element(&scratches, index);
+    if (scratch && __sync_val_compare_and_swap(&scratch->busy, 0, 1) == 0) return index;
   }
   return -1;
 }
@@ -49,33 +49,34 @@ __noinline int claim_lane(__u32 cpu) {
 SEC("uprobe")
 int on_uprobe(struct registers* context) {
   const __u32 cpu = bpf_get_smp_processor_id();
-  const __u32 index = claim_lane(cpu);
-  struct lane* lane = element(&lanes, index);
-  if (lane) {
-    handle_sample(context, HOOK_UPROBE, lane, index, context->words[REG_IP], settings.every);
-    FRESH(lane->busy) = 0;
-  } else if ((lane = element(&lanes, cpu * settings.lanes_per_cpu))) {
-    __sync_fetch_and_add(&lane->counts.lost[LOSS_BUSY], 1);
+  const __u32 index = claim_scratch(cpu);
+  struct scratch* scratch = element(&scratches, index);
+  if (scratch) {
+    handle_sample(context, HOOK_UPROBE, scratch, index, context->words[REG_IP], settings.every);
+    FRESH(scratch->busy) = 0;
+  } else if ((scratch = element(&scratches, cpu * settings.scratches_per_cpu))) {
+    __sync_fetch_and_add(&scratch->counts.lost[LOSS_BUSY], 1);
   }
   return LET_OTHERS_SEE;
 }
 
-// Ends the sample that waits in a lane, if there is one.
-static __always_inline void finish_capture(__u32 lane_index, const struct fpu* fpu) {
-  struct lane* lane = element(&lanes, lane_index);
-  if (!lane || lane->capture.hold != HOLD_WAITING) return;
-  if (__sync_val_compare_and_swap(&lane->capture.hold, HOLD_WAITING, HOLD_READING) != HOLD_WAITING)
+// Ends the sample that waits in a scratch, if there is one.
+static __always_inline void finish_capture(__u32 scratch_index, const struct fpu* fpu) {
+  struct scratch* scratch = element(&scratches, scratch_index);
+  if (!scratch || scratch->capture.hold != HOLD_WAITING) return;
+  if (__sync_val_compare_and_swap(&scratch->capture.hold, HOLD_WAITING, HOLD_READING) !=
+      HOLD_WAITING)
     return;
-  if (load_saved_vectors(lane, fpu)) commit_sample(lane);
-  FRESH(lane->capture.hold) = HOLD_NONE;
+  if (load_saved_vectors(scratch, fpu)) commit_sample(scratch);
+  FRESH(scratch->capture.hold) = HOLD_NONE;
 }
 
 // A context switch fires this right after it has saved the task's vector registers.
 SEC("raw_tp/x86_fpu_regs_deactivated")
 int on_switch_out(struct bpf_raw_tracepoint_args* context) {
-  const __u32 first = bpf_get_smp_processor_id() * settings.lanes_per_cpu;
+  const __u32 first = bpf_get_smp_processor_id() * settings.scratches_per_cpu;
 #pragma nounroll
-  for (__u32 i = 0; i < settings.lanes_per_cpu; ++i) {
+  for (__u32 i = 0; i < settings.scratches_per_cpu; ++i) {
     finish_capture(first + i, (const struct fpu*)context->args[0]);
   }
   return 0;

@@ -22,16 +22,16 @@ static __always_inline struct space* space_of(__u32 pid, __u32* index) {
   return space && space->pid == pid ? space : NULL;
 }
 
-static __always_inline void enter_space(struct lane* lane, struct task_struct* task) {
-  lane->record.pid = process_id(task);
-  lane->record.stamp = space_stamp(task);
-  lane->walk.mapping_size = 0;
-  lane->walk.space = NO_SPACE;
+static __always_inline void enter_space(struct scratch* scratch, struct task_struct* task) {
+  scratch->record.pid = process_id(task);
+  scratch->record.stamp = space_stamp(task);
+  scratch->walk.mapping_size = 0;
+  scratch->walk.space = NO_SPACE;
   __u32 index;
-  const struct space* space = space_of(lane->record.pid, &index);
+  const struct space* space = space_of(scratch->record.pid, &index);
   if (!space) return;
-  lane->walk.space_version = FRESH(space->version);
-  if (FRESH(space->stamp) == lane->record.stamp) lane->walk.space = index;
+  scratch->walk.space_version = FRESH(space->version);
+  if (FRESH(space->stamp) == scratch->record.stamp) scratch->walk.space = index;
 }
 
 // Makes the mapping that holds `address` the current one. False if none is known.
@@ -60,12 +60,12 @@ static __always_inline bool find_mapping(struct walk_state* walk, __u64 address)
   return true;
 }
 
-static __always_inline __u64 locate(struct lane* lane, __u64 address) {
+static __always_inline __u64 locate(struct scratch* scratch, __u64 address) {
   if (code_is_kernel(address)) return address;
-  if (find_mapping(&lane->walk, address)) {
-    return address - lane->walk.mapping_start + lane->walk.mapping_code;
+  if (find_mapping(&scratch->walk, address)) {
+    return address - scratch->walk.mapping_start + scratch->walk.mapping_code;
   }
-  lane->record.flags |= RECORD_UNLOCATED;
+  scratch->record.flags |= RECORD_UNLOCATED;
   return address;
 }
 

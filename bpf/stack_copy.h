@@ -16,33 +16,34 @@ enum {
 };
 
 struct copy_call {
-  struct lane* lane;
+  struct scratch* scratch;
   __u64 next;
   __u64 end;
   __u64 fp;
 };
 
 static long copy_near_page(__u32 round, struct copy_call* call) {
-  struct lane* lane = call->lane;
+  struct scratch* scratch = call->scratch;
   const __u64 from = call->next;
   __u64 end = (from | (STACK_PAGE - 1)) + 1;
   if (end > call->end) end = call->end;
   __u64 size = end - from;
-  __u64 at = lane->record_bytes - sizeof(lane->record);
+  __u64 at = scratch->record_bytes - sizeof(scratch->record);
   OPAQUE(size);
   OPAQUE(at);
-  if (size == 0 || size > STACK_PAGE || at > sizeof(lane->words) - STACK_PAGE) return STEP_STOP;
-  if (bpf_probe_read_user((char*)lane->words + at, size, (const void*)from) != 0) return STEP_STOP;
-  lane->record_bytes += size;
+  if (size == 0 || size > STACK_PAGE || at > sizeof(scratch->words) - STACK_PAGE) return STEP_STOP;
+  if (bpf_probe_read_user((char*)scratch->words + at, size, (const void*)from) != 0)
+    return STEP_STOP;
+  scratch->record_bytes += size;
   call->next = end;
   return STEP_ON;
 }
 
 // Goes on past a page that cannot be read: a large buffer leaves some untouched.
 static long send_far_page(__u32 round, struct copy_call* call) {
-  struct lane* lane = call->lane;
+  struct scratch* scratch = call->scratch;
   const __u64 address = call->next;
-  void* ring = ring_of(lane);
+  void* ring = ring_of(scratch);
   if (!ring || address >= call->end) return STEP_STOP;
   call->next = address + STACK_PAGE;
   __u64 word;
@@ -51,15 +52,15 @@ static long send_far_page(__u32 round, struct copy_call* call) {
   if (!page) return STEP_STOP;
   page->mark = STACK_PAGE_MARK;
   page->event = settings.event;
-  page->lane = lane->record.lane;
-  page->serial = lane->walk.copy_serial;
+  page->scratch = scratch->record.scratch;
+  page->serial = scratch->walk.copy_serial;
   page->address = address;
   if (bpf_probe_read_user(page->bytes, STACK_PAGE, (const void*)address) != 0) {
     bpf_ringbuf_discard(page, BPF_RB_NO_WAKEUP);
     return STEP_ON;
   }
   bpf_ringbuf_submit(page, BPF_RB_NO_WAKEUP);
-  lane->walk.far_bytes += sizeof(*page) + BPF_RINGBUF_HDR_SZ;
+  scratch->walk.far_bytes += sizeof(*page) + BPF_RINGBUF_HDR_SZ;
   return STEP_ON;
 }
 
@@ -72,7 +73,7 @@ static long follow_chain(__u32 round, struct copy_call* call) {
   __u64 link[2];
   bpf_probe_read_user(link, sizeof(link), (const void*)call->fp);
   const bool returns_to_code =
-      HAS_BACK_CHAIN || find_mapping(&call->lane->walk, link[1] & RETURN_ADDRESS_MASK);
+      HAS_BACK_CHAIN || find_mapping(&call->scratch->walk, link[1] & RETURN_ADDRESS_MASK);
   call->fp = returns_to_code && round < MAX_CHAIN_LINKS - 1 ? link[0] : 0;
   return STEP_ON;
 }
@@ -85,15 +86,15 @@ static __always_inline __u64 end_of_stack(const struct walk_state* walk, struct 
   return block - sp <= MAX_STACK_COPY ? block : 0;
 }
 
-// Appends what userspace needs to go on from lane->walk's registers, in about `room` bytes.
-__noinline int hand_over(__u32 lane_index, __u64 room) {
-  struct lane* lane = element(&lanes, lane_index);
-  if (!lane) return 0;
+// Appends what userspace needs to go on from scratch->walk's registers, in about `room` bytes.
+__noinline int hand_over(__u32 scratch_index, __u64 room) {
+  struct scratch* scratch = element(&scratches, scratch_index);
+  if (!scratch) return 0;
   struct task_struct* task = bpf_get_current_task_btf();
-  struct walk_state* walk = &lane->walk;
+  struct walk_state* walk = &scratch->walk;
   __u64 word = walk->next_word;
   OPAQUE(word);
-  struct walk_start* start = (struct walk_start*)&lane->words[word % FRAME_WORDS];
+  struct walk_start* start = (struct walk_start*)&scratch->words[word % FRAME_WORDS];
   start->pc = walk->pc;
   start->sp = walk->sp;
   start->fp = walk->fp;
@@ -107,11 +108,11 @@ __noinline int hand_over(__u32 lane_index, __u64 room) {
                             ? sizeof(struct registers)
                             : sizeof(start->registers),
                         user_registers(task));
-  lane->record.flags |= RECORD_UNFINISHED;
-  lane->record_bytes = sizeof(lane->record) + word * 8 + sizeof(*start);
+  scratch->record.flags |= RECORD_UNFINISHED;
+  scratch->record_bytes = sizeof(scratch->record) + word * 8 + sizeof(*start);
 
   const __u64 known_end = end_of_stack(walk, task, walk->sp);
-  struct copy_call call = {lane, start->copy_address, known_end ?: page + UNBOUNDED_COPY, 0};
+  struct copy_call call = {scratch, start->copy_address, known_end ?: page + UNBOUNDED_COPY, 0};
   const __u64 affordable = page + STACK_PAGE + (room & ~(__u64)(STACK_PAGE - 1));
   if (call.end > affordable) call.end = affordable;
   bpf_loop(NEAR_STACK_COPY / STACK_PAGE, copy_near_page, &call, 0);

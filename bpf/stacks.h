@@ -5,25 +5,25 @@
 #include "inputs.h"
 #include "unwind.h"
 
-static long hash_kernel_frames(__u32 round, struct lane** call) {
-  struct lane* lane = *call;
+static long hash_kernel_frames(__u32 round, struct scratch** call) {
+  struct scratch* scratch = *call;
 #pragma unroll
   for (int i = 0; i < 8; ++i) {
-    if (lane->walk.next_word >= lane->walk.last_word) return STEP_STOP;
-    __u64 word = lane->walk.next_word++;
+    if (scratch->walk.next_word >= scratch->walk.last_word) return STEP_STOP;
+    __u64 word = scratch->walk.next_word++;
     OPAQUE(word);
-    lane->record.hash = hash_add(lane->record.hash, lane->words[word % FRAME_WORDS]);
+    scratch->record.hash = hash_add(scratch->record.hash, scratch->words[word % FRAME_WORDS]);
   }
   return STEP_ON;
 }
 
-static __always_inline void capture_kernel_stack(void* context, struct lane* lane) {
+static __always_inline void capture_kernel_stack(void* context, struct scratch* scratch) {
   const long bytes =
-      bpf_get_stack(context, &lane->words[settings.key_area], MAX_KERNEL_FRAMES * 8, 0);
+      bpf_get_stack(context, &scratch->words[settings.key_area], MAX_KERNEL_FRAMES * 8, 0);
   if (bytes <= 0) return;
-  lane->record.kernel_frames = (__u64)bytes / 8;
-  lane->walk.last_word = settings.key_area + lane->record.kernel_frames;
-  bpf_loop(MAX_KERNEL_FRAMES / 8, hash_kernel_frames, &lane, 0);
+  scratch->record.kernel_frames = (__u64)bytes / 8;
+  scratch->walk.last_word = settings.key_area + scratch->record.kernel_frames;
+  bpf_loop(MAX_KERNEL_FRAMES / 8, hash_kernel_frames, &scratch, 0);
 }
 
 static __always_inline void start_walk(struct walk_state* walk,
@@ -36,32 +36,32 @@ static __always_inline void start_walk(struct walk_state* walk,
 
 // A precise record's own sp and fp describe a stack that may have changed since, so that walk
 // starts from the interrupt's state, as it does for a task in the kernel.
-static __always_inline void load_user_state(void* context, enum hook hook, struct lane* lane,
+static __always_inline void load_user_state(void* context, enum hook hook, struct scratch* scratch,
                                             struct task_struct* task) {
-  if (hook == HOOK_TRACEPOINT || settings.precise || lane->frame.inputs[INPUT_KERNEL]) {
-    start_walk(&lane->walk, user_registers(task));
+  if (hook == HOOK_TRACEPOINT || settings.precise || scratch->frame.inputs[INPUT_KERNEL]) {
+    start_walk(&scratch->walk, user_registers(task));
     asm volatile("" ::: "memory");  // The verifier forbids merging these loads with the context's.
   } else {
-    start_walk(&lane->walk, context);
+    start_walk(&scratch->walk, context);
   }
-  lane->record.user_sp = lane->walk.sp;
+  scratch->record.user_sp = scratch->walk.sp;
 }
 
-static __always_inline void capture_stacks(void* context, enum hook hook, struct lane* lane,
+static __always_inline void capture_stacks(void* context, enum hook hook, struct scratch* scratch,
                                            struct task_struct* task) {
-  if (hook != HOOK_UPROBE && settings.kernel_stacks && lane->frame.inputs[INPUT_KERNEL]) {
-    capture_kernel_stack(context, lane);
+  if (hook != HOOK_UPROBE && settings.kernel_stacks && scratch->frame.inputs[INPUT_KERNEL]) {
+    capture_kernel_stack(context, scratch);
   }
   // Kernel threads, kernel-made workers, and tasks amid exec or exit have no user side.
-  if (task->flags & PF_KTHREAD || !task->mm->start_code || !lane->walk.pc) return;
-  if (!lane->record.pid) {
-    lane->record.walk_end = WALK_UNMAPPED_CODE;
+  if (task->flags & PF_KTHREAD || !task->mm->start_code || !scratch->walk.pc) return;
+  if (!scratch->record.pid) {
+    scratch->record.walk_end = WALK_UNMAPPED_CODE;
   } else if (!settings.may_read_user) {
-    push_frame(lane, locate(lane, lane->walk.pc));
-    lane->record.user_frames = 1;
-    lane->record.walk_end = WALK_UNREADABLE_STACK;
+    push_frame(scratch, locate(scratch, scratch->walk.pc));
+    scratch->record.user_frames = 1;
+    scratch->record.walk_end = WALK_UNREADABLE_STACK;
   } else {
-    lane->walk.stack_top = task->mm->start_stack + 8;
-    walk_user_stack(lane->record.lane);
+    scratch->walk.stack_top = task->mm->start_stack + 8;
+    walk_user_stack(scratch->record.scratch);
   }
 }

@@ -4,24 +4,24 @@
 
 #include "ring.h"
 
-static __always_inline struct spread* spread_of(__u32 bucket, __u64 way) {
+static __always_inline struct hist_sums* hist_sums_of(__u32 bucket, __u64 way) {
   if (!settings.hist) return NULL;
-  struct spread_bucket* pair = element(&spreads, bucket);
+  struct hist_bucket* pair = element(&hists, bucket);
   if (!pair) return NULL;
   OPAQUE(pair);
-  return &pair->spreads[way];
+  return &pair->hists[way];
 }
 
-static __always_inline void add_sample(struct slot* slot, struct spread* spread,
+static __always_inline void add_sample(struct slot* slot, struct hist_sums* sums,
                                        const struct record* record) {
   FRESH(slot->begun) += 1;
   barrier();
-  if (spread) {
+  if (sums) {
     const __u64 value = record->hist_value;
-    spread->low_sum += (__u32)value;
-    spread->high_sum += value >> 32;
-    if (value < spread->min) spread->min = value;
-    if (value > spread->max) spread->max = value;
+    sums->low_sum += (__u32)value;
+    sums->high_sum += value >> 32;
+    if (value < sums->min) sums->min = value;
+    if (value > sums->max) sums->max = value;
   }
   barrier();
   FRESH(slot->tally.total) += record->period;
@@ -38,10 +38,10 @@ static __always_inline bool has_place_for(const struct bucket* bucket, __u64 has
 }
 
 // False if the ring is full. The table is then unchanged, so no earlier sample is lost.
-static __always_inline bool count_sample(struct lane* lane) {
-  struct record* record = &lane->record;
+static __always_inline bool count_sample(struct scratch* scratch) {
+  struct record* record = &scratch->record;
   const __u64 hash = hash_add(record->hash, settings.seed) | 1;
-  const __u32 first_bucket = record->lane * (settings.bucket_mask + 1);
+  const __u32 first_bucket = record->scratch * (settings.bucket_mask + 1);
   __u32 index = first_bucket + ((hash >> 32) & settings.bucket_mask);
   struct bucket* bucket = element(&buckets, index);
   if (!bucket) return false;
@@ -60,7 +60,7 @@ static __always_inline bool count_sample(struct lane* lane) {
   OPAQUE(way);
   way &= 1;
   if (bucket->slots[way].hash == hash) {
-    add_sample(&bucket->slots[way], spread_of(index, way), record);
+    add_sample(&bucket->slots[way], hist_sums_of(index, way), record);
     return true;
   }
 
@@ -70,18 +70,18 @@ static __always_inline bool count_sample(struct lane* lane) {
   OPAQUE(other);
   struct slot* slot = &bucket->slots[way & 1];
   struct slot* survivor = &bucket->slots[other & 1];
-  struct spread* spread = spread_of(index, way & 1);
+  struct hist_sums* sums = hist_sums_of(index, way & 1);
   record->hash = hash;
   record->slot = (index - first_bucket) * 2 + way;
   record->before = slot->tally;
-  if (spread) record->spread_before = *spread;
-  if (!send_record(lane)) return false;
+  if (sums) record->hist_before = *sums;
+  if (!send_record(scratch)) return false;
 
   // A key that has gone quiet must not keep its place for ever.
   if (slot->hash) survivor->floor += (claim(survivor) + 31) / 32;
   slot->hash = hash;
   slot->floor = slot->tally.samples;
-  if (spread) spread->min = spread->max = record->hist_value;
-  add_sample(slot, spread, record);
+  if (sums) sums->min = sums->max = record->hist_value;
+  add_sample(slot, sums, record);
   return true;
 }

@@ -1,6 +1,6 @@
 // SPDX-License-Identifier: MIT OR GPL-2.0-only
-// Vector and extended registers. A sample either brings them along, or waits in its lane while a
-// bell wakes another thread: switching the task out makes the kernel save them to memory.
+// Vector and extended registers. A sample either brings them along, or waits in its scratch while a
+// preemptor wakes another thread: switching the task out makes the kernel save them to memory.
 #pragma once
 
 #include "inputs.h"
@@ -53,21 +53,21 @@ enum {
   PROMPT_SWITCH_NS = 200000,
 };
 
-static long copy_vector_word(__u32 index, struct lane** call) {
-  struct lane* lane = *call;
+static long copy_vector_word(__u32 index, struct scratch** call) {
+  struct scratch* scratch = *call;
   index %= MAX_VECTOR_WORDS;
   const __u32 bank = settings.vectors.places[index].bank;
-  const __u64* words = bank < BANK_COUNT ? (const __u64*)lane->capture.banks[bank] : NULL;
-  __u64* word = &lane->frame.vectors[index];
+  const __u64* words = bank < BANK_COUNT ? (const __u64*)scratch->capture.banks[bank] : NULL;
+  __u64* word = &scratch->frame.vectors[index];
   *word = 0;
   if (words && bpf_probe_read_kernel(word, 8, words + settings.vectors.places[index].word)) {
-    lane->frame.missing |= INPUT_BIT(INPUT_VECTORS);
+    scratch->frame.missing |= INPUT_BIT(INPUT_VECTORS);
   }
   return 0;
 }
 
-static __always_inline void copy_vectors(struct lane* lane) {
-  bpf_loop(settings.vectors.word_count, copy_vector_word, &lane, 0);
+static __always_inline void copy_vectors(struct scratch* scratch) {
+  bpf_loop(settings.vectors.word_count, copy_vector_word, &scratch, 0);
 }
 
 #define SAMPLED_BANK(regs, member) \
@@ -94,47 +94,48 @@ static __always_inline bool find_sampled_banks(void* context, __u64* banks) {
   return true;
 }
 
-static __always_inline bool hold_for_switch(struct lane* lane) {
+static __always_inline bool hold_for_switch(struct scratch* scratch) {
   struct task_struct* task = bpf_get_current_task_btf();
-  // Kernel code has no vector state of its own. A bell rung by its own listener would never stop.
-  if (lane->frame.inputs[INPUT_KERNEL] || process_id(task) == settings.vectors.own_pid)
+  // Kernel code has no vector state of its own. A preemptor rung by its own listener would never
+  // stop.
+  if (scratch->frame.inputs[INPUT_KERNEL] || process_id(task) == settings.vectors.own_pid)
     return false;
-  void* bell = element(&rings, settings.vectors.first_bell + bpf_get_smp_processor_id());
-  if (!bell) return false;
-  struct capture* capture = &lane->capture;
+  void* preemptor = element(&rings, settings.vectors.first_preemptor + bpf_get_smp_processor_id());
+  if (!preemptor) return false;
+  struct capture* capture = &scratch->capture;
   capture->task = bpf_get_current_task();
   capture->time = bpf_ktime_get_ns();
   bpf_probe_read_kernel(capture->registers, COPIED_REGISTERS * 8, user_registers(task));
   FRESH(capture->hold) = HOLD_WAITING;
-  bpf_ringbuf_output(bell, &capture->time, sizeof(capture->time), BPF_RB_FORCE_WAKEUP);
+  bpf_ringbuf_output(preemptor, &capture->time, sizeof(capture->time), BPF_RB_FORCE_WAKEUP);
   return true;
 }
 
 // True if the sample is complete now, false if it waits for a switch.
-static __always_inline bool load_vectors(void* context, enum hook hook, struct lane* lane) {
+static __always_inline bool load_vectors(void* context, enum hook hook, struct scratch* scratch) {
   if (settings.vectors.source == VECTORS_NONE) return true;
   if (settings.vectors.source == VECTORS_SWITCH) {
-    if (hold_for_switch(lane)) return false;
-  } else if (hook == HOOK_OVERFLOW && find_sampled_banks(context, lane->capture.banks)) {
-    copy_vectors(lane);
+    if (hold_for_switch(scratch)) return false;
+  } else if (hook == HOOK_OVERFLOW && find_sampled_banks(context, scratch->capture.banks)) {
+    copy_vectors(scratch);
     return true;
   }
-  lane->frame.missing |= INPUT_BIT(INPUT_VECTORS);
+  scratch->frame.missing |= INPUT_BIT(INPUT_VECTORS);
   return true;
 }
 
-static __always_inline void count_loss(struct lane* lane, enum loss reason) {
-  __sync_fetch_and_add(&lane->counts.lost[reason], 1);
+static __always_inline void count_loss(struct scratch* scratch, enum loss reason) {
+  __sync_fetch_and_add(&scratch->counts.lost[reason], 1);
 }
 
-// Gives up a sample that still waits, since the next one needs the lane. False if this is an NMI
+// Gives up a sample that still waits, since the next one needs the scratch. False if this is an NMI
 // in the middle of a capture.
-static __always_inline bool vacate_lane(struct lane* lane, __u64 ip) {
+static __always_inline bool vacate_scratch(struct scratch* scratch, __u64 ip) {
   if (settings.vectors.source != VECTORS_SWITCH) return true;
-  const __u32 hold = __sync_val_compare_and_swap(&lane->capture.hold, HOLD_WAITING, HOLD_NONE);
-  if (hold == HOLD_WAITING) count_loss(lane, LOSS_NOT_SWITCHED);
+  const __u32 hold = __sync_val_compare_and_swap(&scratch->capture.hold, HOLD_WAITING, HOLD_NONE);
+  if (hold == HOLD_WAITING) count_loss(scratch, LOSS_NOT_SWITCHED);
   if (hold != HOLD_READING) return true;
-  if (!(settings.skip_kernel && is_kernel_address(ip))) count_loss(lane, LOSS_BUSY);
+  if (!(settings.skip_kernel && is_kernel_address(ip))) count_loss(scratch, LOSS_BUSY);
   return false;
 }
 
@@ -158,26 +159,26 @@ static __always_inline bool has_stood_still(struct task_struct* task,
   return now[REG_IP] == then[REG_IP] && now[REG_SP] == then[REG_SP];
 }
 
-// A loop can come back to the same general registers. So unless the bell is sure to have caused
-// this switch, it must also have come at once.
+// A loop can come back to the same general registers. So unless the preemptor is sure to have
+// caused this switch, it must also have come at once.
 static __always_inline bool is_prompt(struct task_struct* task, const struct capture* capture) {
   const int priority = ((struct task_struct___scheduled*)task)->prio;
-  return (capture->bell_preempts && priority >= FIRST_NORMAL_PRIORITY) ||
+  return (capture->switch_is_prompt && priority >= FIRST_NORMAL_PRIORITY) ||
          bpf_ktime_get_ns() - capture->time < PROMPT_SWITCH_NS;
 }
 
 // False if the sample is lost.
-static __always_inline bool load_saved_vectors(struct lane* lane, const struct fpu* fpu) {
+static __always_inline bool load_saved_vectors(struct scratch* scratch, const struct fpu* fpu) {
   struct task_struct* task = bpf_get_current_task_btf();
-  struct capture* capture = &lane->capture;
+  struct capture* capture = &scratch->capture;
   // The tracepoint also fires when an exiting task drops its registers without saving them.
   if (bpf_get_current_task() != capture->task || task->flags & PF_EXITING ||
       !is_prompt(task, capture)) {
-    count_loss(lane, LOSS_NOT_SWITCHED);
+    count_loss(scratch, LOSS_NOT_SWITCHED);
     return false;
   }
   if (!has_stood_still(task, capture)) {
-    count_loss(lane, LOSS_MOVED_ON);
+    count_loss(scratch, LOSS_MOVED_ON);
     return false;
   }
   const struct fpstate* state = BPF_CORE_READ(fpu, fpstate);
@@ -187,6 +188,6 @@ static __always_inline bool load_saved_vectors(struct lane* lane, const struct f
     bpf_probe_read_kernel(&header, sizeof(header), (const void*)(area + XSAVE_HEADER_OFFSET));
   }
   find_banks(area, header, settings.vectors.components, capture->banks);
-  copy_vectors(lane);
+  copy_vectors(scratch);
   return true;
 }

@@ -5,7 +5,7 @@
 #include "maps.h"
 
 // Stores the verdict in its input. False if it is not cached.
-static __always_inline bool load_verdict(struct lane* lane, enum input subject, __u64 low,
+static __always_inline bool load_verdict(struct scratch* scratch, enum input subject, __u64 low,
                                          __u64 high) {
   const struct caches* cache = element(&caches, 0);
   if (!cache) return false;
@@ -15,7 +15,7 @@ static __always_inline bool load_verdict(struct lane* lane, enum input subject, 
   for (int way = 0; way < VERDICT_WAYS; ++way) {
     const __u64 entry = FRESH(set[way]);
     if (entry >> 32 == verdict_tag(hash)) {
-      lane->frame.inputs[subject] = (__u32)entry;
+      scratch->frame.inputs[subject] = (__u32)entry;
       return true;
     }
   }

@@ -20,7 +20,7 @@ struct slot {
 };
 
 // The histogram values of a slot, all of one bucket.
-struct spread {
+struct hist_sums {
   __u64 low_sum;  // The halves are added up apart, so that no carry can be seen half done.
   __u64 high_sum;
   __u64 min;  // Since the slot got its key.
@@ -31,15 +31,15 @@ struct bucket {
   struct slot slots[2];
 };
 
-struct spread_bucket {
-  struct spread spreads[2];
+struct hist_bucket {
+  struct hist_sums hists[2];
 };
 
 enum record_flags {
-  RECORD_UNDECIDED = 1,   // A verdict was not cached: operands stand in place of the key.
-  RECORD_UNFINISHED = 2,  // Userspace must finish the walk.
-  RECORD_STRANGER = 4,    // Its cgroup may be out of scope, so the key is only the cgroup's ID.
-  RECORD_UNLOCATED = 8,   // Holds run-time addresses of this process, not code addresses.
+  RECORD_UNDECIDED = 1,       // A verdict was not cached: operands stand in place of the key.
+  RECORD_UNFINISHED = 2,      // Userspace must finish the walk.
+  RECORD_UNKNOWN_CGROUP = 4,  // Its cgroup may be out of scope, so the key is only the cgroup's ID.
+  RECORD_UNLOCATED = 8,       // Holds run-time addresses of this process, not code addresses.
 };
 
 #define NO_SLOT (~0U)
@@ -48,11 +48,11 @@ enum record_flags {
 // unfinished, by a walk_start and the stack's bytes.
 struct record {
   __u32 event;
-  __u32 lane;
-  __u32 slot;  // Within the lane. It now counts this record's key. NO_SLOT for a single sample.
+  __u32 scratch;
+  __u32 slot;  // Within the scratch. It now counts this record's key. NO_SLOT for a single sample.
   __u32 pid;
   struct tally before;
-  struct spread spread_before;
+  struct hist_sums hist_before;
   __u64 hash;
   __u64 time;
   __u64 stamp;
@@ -60,7 +60,7 @@ struct record {
   __u64 hist_value;
   __u64 leaf;  // The sampled instruction's code address.
   __u64 user_sp;
-  __u64 stack_hash;  // If it equals the lane's last one other than 0, the bytes are left out.
+  __u64 stack_hash;  // If it equals the scratch's last one other than 0, the bytes are left out.
   __u16 kernel_frames;
   __u16 user_frames;
   __u16 guessed_frames;  // The last user frames came from following frame pointers blindly.
@@ -80,11 +80,11 @@ struct walk_start {
 enum { STACK_PAGE = 4096 };
 #define STACK_PAGE_MARK (~0U)
 
-// A far part of the stack of its lane's next unfinished record.
+// A far part of the stack of its scratch's next unfinished record.
 struct stack_page {
   __u32 mark;  // Where a record has its event.
   __u32 event;
-  __u32 lane;
+  __u32 scratch;
   __u32 serial;
   __u64 address;
   __u8 bytes[STACK_PAGE];
@@ -92,13 +92,13 @@ struct stack_page {
 
 enum loss {
   LOSS_RING_FULL,
-  LOSS_BUSY,          // Every lane of the CPU was held by a preempted task.
+  LOSS_BUSY,          // Every scratch of the CPU was held by a preempted task.
   LOSS_NOT_SWITCHED,  // Vector registers: the task was not switched out in time.
   LOSS_MOVED_ON,      // Vector registers: the task had run on before it was switched out.
   LOSS_COUNT,
 };
 
-struct lane_counts {
+struct scratch_counts {
   __u64 periods;  // Of every run of the program, in scope or not.
   __u64 seen;
   __u64 filtered;
@@ -148,13 +148,13 @@ enum {
   NEAR_STACK_COPY = 16 << 10,  // Travels within a record.
   MAX_STACK_COPY = 256 << 10,
   FRAME_WORDS = 2048,  // A power of two above the key area and all frames.
-  LANE_WORDS = FRAME_WORDS + (sizeof(struct walk_start) + NEAR_STACK_COPY) / 8,
+  SCRATCH_WORDS = FRAME_WORDS + (sizeof(struct walk_start) + NEAR_STACK_COPY) / 8,
 };
 
 // The working memory of one running program. A CPU has one for each event, or several where
-// programs can be preempted. Each lane has its own table of slots.
-struct lane {
-  struct lane_counts counts;
+// programs can be preempted. Each scratch has its own table of slots.
+struct scratch {
+  struct scratch_counts counts;
   __u64 unsupplied;        // INPUT_BITs that this CPU's PMU never gives. Set by userspace.
   __u32 cpu_out_of_scope;  // Likewise.
   __u32 busy;
@@ -166,7 +166,7 @@ struct lane {
   struct walk_state walk;
   __u64 padding[(64 - sizeof(struct record) % 64) / 8] __attribute__((aligned(64)));
   struct record record;
-  __u64 words[LANE_WORDS];  // Straight after the record, and at the start of a cache line.
+  __u64 words[SCRATCH_WORDS];  // Straight after the record, and at the start of a cache line.
   struct call_site call_sites[CALL_SITES] __attribute__((aligned(64)));
   struct capture capture;
 } __attribute__((aligned(64)));

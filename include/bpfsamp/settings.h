@@ -22,7 +22,7 @@ struct settings {
   __u64 wake_gap_ns;   // The least time between two urgent wake-ups.
   __u64 every;         // Tracepoints and uprobes: take every Nth.
   __u32 event;
-  __u32 lanes_per_cpu;
+  __u32 scratches_per_cpu;
   __u32 bucket_mask;
   __u32 space_mask;
   __u32 ring_bytes;

@@ -79,7 +79,7 @@ static inline __attribute__((always_inline)) void find_banks(
 struct vector_settings {
   __u32 source;
   __u32 word_count;
-  __u32 first_bell;  // The index among the rings of CPU 0's bell.
+  __u32 first_preemptor;  // The index among the rings of CPU 0's preemptor.
   __u32 own_pid;
   __u32 has_xsave;  // Without it, the area ends before the header.
   __u32 after_uprobe;
@@ -89,10 +89,10 @@ struct vector_settings {
 
 enum hold { HOLD_NONE, HOLD_WAITING, HOLD_READING };
 
-// A lane's work on vector registers.
+// A scratch's work on vector registers.
 struct capture {
-  __u32 hold;           // Whether the lane's sample waits for its task to be switched out.
-  __u32 bell_preempts;  // This CPU's bell wakes a real-time thread. Set by userspace.
+  __u32 hold;              // Whether the scratch's sample waits for its task to be switched out.
+  __u32 switch_is_prompt;  // This CPU's preemptor wakes a real-time thread. Set by userspace.
   __u64 task;
   __u64 time;
   __u64 registers[MAX_REGISTERS];  // The task's pt_regs at the sample.

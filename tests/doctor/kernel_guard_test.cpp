@@ -1,4 +1,4 @@
-#include "sampler/kernel_guard.h"
+#include "base/kernel_features.h"
 
 #include <gmock/gmock.h>
 
@@ -14,12 +14,12 @@ TEST(KernelGuard, KnowsWhichVersionsCanHang) {
         "6.3.9-arch1-1 #1 SMP PREEMPT_DYNAMIC",
         "6.1.0-9-amd64 #1 SMP PREEMPT_DYNAMIC Debian 6.1.27-1 (2023-05-08)",
         "6.2.0-39-generic #40~22.04.1-Ubuntu SMP Ubuntu 6.2.0-39.40 6.2.16"}) {
-    EXPECT_TRUE(sampler::user_reads_can_hang(affected)) << affected;
+    EXPECT_TRUE(user_reads_can_hang(affected)) << affected;
   }
   for (const char* safe : {"5.15.0-91-generic #101-Ubuntu", "6.1.36 #1", "6.3.10 #1", "6.4.0 #1",
                            "6.12.0 #1", "7.1.2 #1", "6.1.112-124.190.amzn2023.x86_64 #1 SMP",
                            "6.1.0-10-amd64 #1 SMP PREEMPT_DYNAMIC Debian 6.1.38-1 (2023-07-14)"}) {
-    EXPECT_FALSE(sampler::user_reads_can_hang(safe)) << safe;
+    EXPECT_FALSE(user_reads_can_hang(safe)) << safe;
   }
 }
 

@@ -26,7 +26,7 @@ std::optional<uint64_t> count_during(const Event& event, const std::function<voi
   std::vector<Fd> fds;
   for (const Counter& counter : event.counters) {
     perf_event_attr attr = counter.attr;
-    if (event.hook == Hook::kUprobe) {
+    if (event.kind == Kind::kUprobe) {
       attr.uprobe_path = reinterpret_cast<uintptr_t>(event.uprobe_path.c_str());
     }
     fds.push_back(perf_open(attr, {.pid = 0}));
@@ -50,7 +50,7 @@ TEST(Tracepoints, NamesGlobsAndMisspellings) {
   sysfs.write("kernel/tracing/events/xhci-hcd/xhci_Handle/id", "7\n");
   const MachineOptions machine = sysfs.with(kSkylake);
   const Event event = event_of("SCHED:sched_switch/period=5/", machine);
-  EXPECT_EQ(event.hook, Hook::kTracepoint);
+  EXPECT_EQ(event.kind, Kind::kTracepoint);
   EXPECT_EQ(event.period, 5);
   EXPECT_EQ(event.counters[0].attr.type, PERF_TYPE_TRACEPOINT);
   EXPECT_EQ(event.counters[0].attr.config, 361);

@@ -3,7 +3,7 @@
 #include <gmock/gmock.h>
 
 #include "base/text.h"
-#include "sampler/vector_cpu.h"
+#include "sources/vector_cpu.h"
 #include "support/paths.h"
 #include "support/report.h"
 
@@ -17,7 +17,7 @@ using testing::HasSubstr;
 using testing::Key;
 
 std::string loops() { return build_path("tests/vectors/simd_loops"); }
-bool cpu_has(RegisterSet set) { return sampler::VectorCpu::detect().has(set); }
+bool cpu_has(RegisterSet set) { return sources::VectorCpu::detect().has(set); }
 
 class Capture : public testing::Test {
  protected:
@@ -92,7 +92,7 @@ TEST_F(Capture, WorksWithoutRealTimePriority) {
   EXPECT_THAT(event.text, HasSubstr("without real-time priority"));
 }
 
-// The bell cannot displace it.
+// The preemptor cannot displace it.
 TEST_F(Capture, LosesTheSamplesOfARealTimeTask) {
   const ReportEvent event = sample({"-e", "cpu-clock:u", "--by", "xmm9.u64[0]", "--", "chrt",
                                     "--fifo", "2", loops(), "xmm", "100"});
@@ -157,15 +157,16 @@ TEST_F(Capture, KernelCodeHasNoVectors) {
   EXPECT_THAT(event.by("xmm0.u8[0]"), ElementsAre(Key("[none]")));
 }
 
-// How often the bells were woken by 2,000 hits of a probe. The shell is a child of the sampler.
+// How often the preemptors were woken by 2,000 hits of a probe. The shell is a child of the
+// sampler.
 int bell_wake_ups(const std::string& filter) {
   const TempDir folder;
   const Outcome outcome = run_bpfsamp(
       {"run", "-o", folder / "out.json", "-e", "uprobe:" + loops() + ":takes_push", "--filter",
        filter, "--by", "pid", "--", "sh", "-c",
-       loops() +
-           " calls 0; cat /proc/$PPID/task/*/status | awk '/^Name/ {bell = /bell/} "
-           "bell && /^voluntary/ {sum += $2; ++bells} END {print bells ? sum - bells : -1}'"});
+       loops() + " calls 0; cat /proc/$PPID/task/*/status | awk '/^Name/ {ours = /preempt/} "
+                 "ours && /^voluntary/ {sum += $2; ++threads} END {print threads ? sum - threads : "
+                 "-1}'"});
   return std::stoi(outcome.out);
 }
 

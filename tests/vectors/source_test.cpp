@@ -2,10 +2,10 @@
 
 #include <gmock/gmock.h>
 
-#include "sampler/vector_source.h"
+#include "sources/vector_source.h"
 #include "support/results.h"
 
-namespace bpfsamp::sampler {
+namespace bpfsamp::sources {
 namespace {
 
 using test::must;
@@ -145,4 +145,4 @@ TEST(Xsave, CompactedOffsetsFollowTheTasksComponents) {
 }
 
 }  // namespace
-}  // namespace bpfsamp::sampler
+}  // namespace bpfsamp::sources

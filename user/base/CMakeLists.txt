@@ -1,2 +1,2 @@
 bpfsamp_stage(base fmt::fmt tl::expected absl::strings absl::time absl::flat_hash_map Threads::Threads
-              ${CMAKE_DL_LIBS})
+              bpf ${CMAKE_DL_LIBS})

@@ -12,7 +12,7 @@
 #include "cli/event_commands.h"
 #include "events/catalog.h"
 #include "events/tracefs.h"
-#include "sampler/vector_cpu.h"
+#include "sources/vector_cpu.h"
 
 namespace bpfsamp::cli {
 namespace {
@@ -85,7 +85,7 @@ std::string register_listing(const std::string& format) {
   std::string table = fmt::format("{:9}  {:18}  REGISTERS\n", "AVAILABLE", "NEEDS");
   std::string names;
   for (const auto& [fields, feature, available] :
-       sampler::register_groups(sampler::VectorCpu::detect())) {
+       sources::register_groups(sources::VectorCpu::detect())) {
     array.push_back({{"fields", fields}, {"needs", feature}, {"available", available}});
     table += fmt::format("{:9}  {:18}  {}\n", available ? "yes" : "no", feature, fields);
     if (available) names += fmt::format("{}\n", fmt::join(split(fields, ' '), "\n"));

@@ -44,7 +44,7 @@ nlohmann::ordered_json describe_counter(const events::Event& event,
   if (attr.pinned != 0) object["pinned"] = true;
   if (attr.exclusive != 0) object["exclusive"] = true;
   if (attr.type == PERF_TYPE_BREAKPOINT) object["bp_type"] = attr.bp_type;
-  if (event.hook == events::Hook::kUprobe) object["uprobe_path"] = valid_utf8(event.uprobe_path);
+  if (!event.uprobe_path.empty()) object["uprobe_path"] = valid_utf8(event.uprobe_path);
   if (!counter.cpus.empty()) object["cpus"] = fmt::format("{}", fmt::join(counter.cpus, ","));
   if (event.group >= 0) object["group"] = event.group;
   if (counter.leader) object["leader_config"] = hex(counter.leader->config);

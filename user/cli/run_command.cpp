@@ -69,7 +69,7 @@ profile::Profile sample_until_end(sampler::Sampler& sampler, Target& target, siz
 }
 
 Result<int> sample_and_report(const RunOptions& typed) {
-  sampler::Options options = TRY(typed.sampling.parse("comm,stack"));
+  plan::Options options = TRY(typed.sampling.parse("comm,stack"));
   output::Destinations destinations = TRY(typed.output.open());
   options.all_source_lines |= destinations.wants_source_lines();
   Target target = TRY(Target::prepare(typed.target, typed.sampling, options));

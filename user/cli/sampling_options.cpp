@@ -10,8 +10,8 @@
 namespace bpfsamp::cli {
 namespace {
 
-Result<sampler::Scope> parse_scope(const SamplingOptions& typed) {
-  sampler::Scope scope{.cgroup = std::string(trim(typed.cgroup)), .selectors = typed.selectors};
+Result<plan::Scope> parse_scope(const SamplingOptions& typed) {
+  plan::Scope scope{.cgroup = std::string(trim(typed.cgroup)), .selectors = typed.selectors};
   for (std::string list : typed.pids) {
     // As pidof and pgrep print them.
     std::replace_if(list.begin(), list.end(), [](char c) { return c == ' ' || c == '\n'; }, ',');
@@ -84,11 +84,11 @@ std::vector<Option> SamplingOptions::describe() {
   };
 }
 
-Result<sampler::Options> SamplingOptions::parse(const std::string& default_by) const {
+Result<plan::Options> SamplingOptions::parse(const std::string& default_by) const {
   if (!frequency.empty() && !period.empty()) {
     return mistake("-F and -c both set the rate", "give one of them");
   }
-  sampler::Options options;
+  plan::Options options;
   options.events = events;
   options.machine.event_tables = event_tables;
   options.frequency = TRY(count_option("-F", frequency, INT_MAX));

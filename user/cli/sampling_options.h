@@ -4,7 +4,7 @@
 #include <vector>
 
 #include "cli/command.h"
-#include "sampler/options.h"
+#include "plan/options.h"
 
 namespace bpfsamp::cli {
 
@@ -31,7 +31,7 @@ struct SamplingOptions {
 
   // The options point into this object.
   [[nodiscard]] std::vector<Option> describe();
-  [[nodiscard]] Result<sampler::Options> parse(const std::string& default_by) const;
+  [[nodiscard]] Result<plan::Options> parse(const std::string& default_by) const;
   [[nodiscard]] bool names_a_scope() const;
 };
 

@@ -148,7 +148,7 @@ Result<serve::QuerySettings> parse_layers(const std::string& name,
     if (!layer.frequency.empty() || !layer.period.empty()) sum.frequency = sum.period = {};
     overlay_options(sum.describe(), layer.describe());
   }
-  Result<sampler::Options> options =
+  Result<plan::Options> options =
       sum.parse(fmt::format("{}", fmt::join(profile::kContainerKeys, ",")));
   if (!options) return Unexpected(serve::about_query(name, options.error()));
   if (sum.max_keys.empty()) options->max_keys = kKeysPerWindow;

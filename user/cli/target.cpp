@@ -24,7 +24,7 @@ std::vector<Option> TargetOptions::describe() {
 }
 
 Result<Target> Target::prepare(const TargetOptions& typed, const SamplingOptions& sampling,
-                               sampler::Options& options) {
+                               plan::Options& options) {
   Target target;
   if (!typed.duration.empty()) target.duration_ = TRY(parse_duration(typed.duration));
 

@@ -25,7 +25,7 @@ class Target {
   // Unless `sampling` names a scope, the command becomes the scope in `options`.
   [[nodiscard]] static Result<Target> prepare(const TargetOptions& typed,
                                               const SamplingOptions& sampling,
-                                              sampler::Options& options);
+                                              plan::Options& options);
 
   // Call it once sampling has begun.
   [[nodiscard]] Status start();

@@ -57,7 +57,7 @@ struct LiveSession {
 };
 
 Result<int> sample_live(const TopOptions& typed) {
-  sampler::Options options = TRY(typed.sampling.parse("comm,stack"));
+  plan::Options options = TRY(typed.sampling.parse("comm,stack"));
   TRY(sampler::Sampler::check(options));
   output::Destinations destinations = TRY(typed.output.open());
   options.all_source_lines |= destinations.wants_source_lines();

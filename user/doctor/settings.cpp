@@ -11,9 +11,9 @@
 #include <fmt/format.h>
 
 #include "base/files.h"
+#include "base/kernel_features.h"
 #include "base/text.h"
-#include "sampler/job.h"
-#include "sampler/kernel_guard.h"
+#include "plan/job.h"
 
 namespace bpfsamp::doctor {
 namespace {
@@ -37,7 +37,7 @@ Finding check_kernel() {
   const std::string kernel = fmt::format("Linux {} on {}", name.release, name.machine);
   std::pair<int, int> series;
   std::sscanf(name.release, "%4d.%4d", &series.first, &series.second);
-  if (sampler::user_reads_can_hang_here()) {
+  if (user_reads_can_hang_here()) {
     return {"kernel", kLimited, kernel + "; user stacks are off, since reading them can hang it",
             "update to Linux 6.1.36, 6.3.10, 6.4 or later"};
   }
@@ -49,7 +49,7 @@ Finding check_kernel() {
 }
 
 Finding check_btf() {
-  const Status found = sampler::require_kernel_types();
+  const Status found = require_kernel_types();
   if (!found) return {"BTF", kFailed, found.error().cause, found.error().fix};
   return {"BTF", kOk, "the kernel describes its types"};
 }
@@ -89,7 +89,7 @@ Finding check_kernel_addresses() {
 
 Finding check_rate() {
   constexpr uint64_t kUsualRate = 1000;
-  const uint64_t rate = sampler::kernel_max_rate();
+  const uint64_t rate = plan::kernel_max_rate();
   const std::string detail = fmt::format("at most {} Hz per CPU", rate);
   if (rate >= kUsualRate) return {"sample rate", kOk, detail};
   return {"sample rate", kLimited, detail + "; the kernel lowers this after slow interrupts",

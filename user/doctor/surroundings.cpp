@@ -8,7 +8,7 @@
 #include "events/machine.h"
 #include "host/containers/directory.h"
 #include "host/containers/hierarchy.h"
-#include "sampler/vector_cpu.h"
+#include "sources/vector_cpu.h"
 
 namespace bpfsamp::doctor {
 namespace {
@@ -38,8 +38,8 @@ Result<Finding> check_pmus() {
 
 Finding check_registers() {
   std::vector<std::string> offered;
-  for (const sampler::RegisterGroup& group :
-       sampler::register_groups(sampler::VectorCpu::detect())) {
+  for (const sources::RegisterGroup& group :
+       sources::register_groups(sources::VectorCpu::detect())) {
     if (group.available) offered.push_back(group.fields);
   }
   return {"registers", kOk, fmt::to_string(fmt::join(offered, "; "))};

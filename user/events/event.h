@@ -11,8 +11,8 @@
 
 namespace bpfsamp::events {
 
-// Decides which type of BPF program can attach.
-enum class Hook { kOverflow, kTracepoint, kUprobe };
+// Each has its file in sources/.
+enum class Kind { kCounter, kTracepoint, kUprobe };
 
 // What an event's samples hold beyond the task, the code and the registers.
 struct Supplies {
@@ -45,7 +45,7 @@ struct Counter {
 
 struct Event {
   std::string name;  // As typed, unless a name= term gives another.
-  Hook hook = Hook::kOverflow;
+  Kind kind = Kind::kCounter;
   std::vector<Counter> counters;  // Several on hybrid machines.
   uint64_t period = 0;            // From a period= term, which overrides -c and -F.
   uint64_t frequency = 0;         // Likewise from freq=.

@@ -225,7 +225,7 @@ Result<Event> Resolver::resolve_uprobe(const Spec& spec) {
     candidates.back().counter.attr.probe_offset = offset;
   }
   Event event = TRY(complete(spec, std::move(candidates)));
-  event.hook = Hook::kUprobe;
+  event.kind = Kind::kUprobe;
   event.uprobe_path = target.path;
   return event;
 }
@@ -242,7 +242,7 @@ Result<Event> Resolver::complete(const Spec& spec, Candidates candidates) {
     TRY(apply_modifiers(candidate.modifiers + spec.modifiers + spec.group_modifiers,
                         candidate.counter));
     TRY(settle_sample_source(candidate, machine_));
-    if (candidate.counter.attr.type == PERF_TYPE_TRACEPOINT) event.hook = Hook::kTracepoint;
+    if (candidate.counter.attr.type == PERF_TYPE_TRACEPOINT) event.kind = Kind::kTracepoint;
     event.counters.push_back(std::move(candidate.counter));
   }
   return event;

@@ -1,3 +1,1 @@
-bpfsamp_stage(sampler
-  bpfsamp_containers bpfsamp_events bpfsamp_host bpfsamp_profile bpfsamp_query bpfsamp_skeleton
-  bpfsamp_symbols bpfsamp_unwind)
+bpfsamp_stage(sampler bpfsamp_collect)

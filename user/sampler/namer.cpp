@@ -8,8 +8,8 @@
 
 #include "base/arch.h"
 #include "bpfsamp/code_address.h"
+#include "collect/verdict_cache.h"
 #include "profile/builder.h"
-#include "sampler/verdict_cache.h"
 
 namespace bpfsamp::sampler {
 namespace {
@@ -25,11 +25,11 @@ std::string_view file_name(std::string_view path) { return path.substr(path.rfin
 
 class Namer {
  public:
-  Namer(const Batch& batch, const query::Plan& plan, symbols::Symbolizer& symbolizer,
+  Namer(const collect::Batch& batch, const query::Plan& plan, symbols::Symbolizer& symbolizer,
         profile::Builder& builder)
       : batch_(batch), plan_(plan), symbolizer_(symbolizer), builder_(builder) {}
 
-  profile::Row row(const Key& key, const Counts& counts, double scale) {
+  profile::Row row(const collect::Key& key, const collect::Counts& counts, double scale) {
     profile::Row row{.samples = counts.samples, .total = counts.total};
     if (scale != 1) row.total = std::llround(static_cast<double>(counts.total) * scale);
     for (size_t column = 0; column < plan_.columns.size(); ++column) {
@@ -96,7 +96,7 @@ class Namer {
     return entry->second;
   }
 
-  std::string data_name(uint64_t address, const Key& key) {
+  std::string data_name(uint64_t address, const collect::Key& key) {
     if (code_is_kernel(address)) {
       const std::string variable = symbolizer_.kernel_variable(address);
       return variable.empty() ? "[kernel]" : variable;
@@ -113,15 +113,15 @@ class Namer {
     return builder_.intern(text.empty() ? profile::kNone : text);
   }
 
-  StringId column_value(size_t index, const Key& key) {
+  StringId column_value(size_t index, const collect::Key& key) {
     using Kind = query::Column::Kind;
     const query::Column& column = plan_.columns[index];
-    const auto words = query_key(key, plan_.key_words);
+    const auto words = collect::query_key(key, plan_.key_words);
     if (plan_.is_missing(index, words)) return or_none({});
     const uint64_t word = words[column.word];
     switch (column.kind) {
       case Kind::kCgroup:
-        return or_none(cgroup_name(batch_.cgroups.at(word), column.name));
+        return or_none(collect::cgroup_name(batch_.cgroups.at(word), column.name));
       case Kind::kSym:
         return function(word);
       case Kind::kDso:
@@ -161,7 +161,7 @@ class Namer {
     }
   }
 
-  std::vector<FrameId> stack(const Key& key) {
+  std::vector<FrameId> stack(const collect::Key& key) {
     codes_.assign(key.words.rbegin(), key.words.rend() - plan_.key_words);
     if (kHostArch == Arch::kPowerPc) drop_stale_link();
     if (key.precise_leaf != 0) make_leaf(key.precise_leaf);
@@ -178,8 +178,9 @@ class Namer {
     return frames;
   }
 
-  void add_values(profile::Histogram& histogram, const Key& key, const Counts& counts) const {
-    const std::optional<int32_t> bucket = plan_.bucket(query_key(key, plan_.key_words));
+  void add_values(profile::Histogram& histogram, const collect::Key& key,
+                  const collect::Counts& counts) const {
+    const std::optional<int32_t> bucket = plan_.bucket(collect::query_key(key, plan_.key_words));
     if (!bucket) return;
     const long double min = plan_.hist_number(counts.hist_min);
     const long double max = plan_.hist_number(counts.hist_max);
@@ -192,7 +193,7 @@ class Namer {
     histogram.add({*bucket, counts.samples, min, max}, sum);
   }
 
-  const Batch& batch_;
+  const collect::Batch& batch_;
   const query::Plan& plan_;
   symbols::Symbolizer& symbolizer_;
   profile::Builder& builder_;
@@ -203,14 +204,14 @@ class Namer {
 
 }  // namespace
 
-profile::Profile name_batch(Batch batch, std::vector<profile::EventProfile> events, const Job& job,
-                            symbols::Symbolizer& symbolizer) {
+profile::Profile name_batch(collect::Batch batch, std::vector<profile::EventProfile> events,
+                            const plan::Job& job, symbols::Symbolizer& symbolizer) {
   profile::Builder builder(job.options.max_keys);
   Namer namer(batch, job.plan, symbolizer, builder);
   for (size_t index = 0; index < events.size(); ++index) {
-    EventBatch& event = batch.events[index];
+    collect::EventBatch& event = batch.events[index];
     profile::Accounting& accounting = event.accounting;
-    for (const CountedKey& row : event.rows) {
+    for (const collect::CountedKey& row : event.rows) {
       if (row.key->end != WALK_COMPLETE) {
         accounting.truncated[kWalkEndNames[row.key->end]] += row.counts.samples;
       }
@@ -222,7 +223,7 @@ profile::Profile name_batch(Batch batch, std::vector<profile::EventProfile> even
                                      : 1;
     events[index].samples = accounting;
     const size_t added = builder.add_event(std::move(events[index]));
-    for (CountedKey& row : event.rows) {
+    for (collect::CountedKey& row : event.rows) {
       builder.add_row(added, namer.row(*row.key, row.counts, scale));
       row.key.reset();
     }

@@ -11,7 +11,7 @@
 
 #include "base/files.h"
 #include "base/time.h"
-#include "sampler/drain.h"
+#include "collect/drain.h"
 #include "sampler/namer.h"
 
 namespace bpfsamp::sampler {
@@ -50,13 +50,13 @@ std::future<Fd> open_first_counter() {
   });
 }
 
-profile::EventProfile describe(const Sampling& sampling, const Job& job) {
+profile::EventProfile describe(const sources::Sampling& sampling, const plan::Job& job) {
   const query::Plan& plan = job.plan;
   profile::EventProfile event{.name = sampling.event.name,
+                              .unit = sampling.unit,
                               .frequency = sampling.frequency,
                               .period = sampling.period,
                               .notes = sampling.notes};
-  if (sampling.is_clock) event.unit = "nanoseconds";
   event.vector_source = sampling.vectors.source_name();
   for (const query::Column& column : plan.columns) event.keys.push_back(column.title);
   if (plan.hist) {
@@ -75,22 +75,22 @@ profile::EventProfile describe(const Sampling& sampling, const Job& job) {
 
 // In the order of their making. Each part may refer to those above it.
 struct Sampler::State {
-  Job job;
-  Reach reach;
+  plan::Job job;
+  plan::ScopePlan scope;
   symbols::Symbolizer symbolizer;
   std::unique_ptr<containers::Directory> cgroups;
-  std::optional<SharedMaps> maps;
-  std::vector<Program> programs;
+  std::optional<kernel::SharedMaps> maps;
+  std::vector<kernel::Program> programs;
   std::unique_ptr<host::Tracker> tracker;
-  std::optional<Counters> counters;
-  std::unique_ptr<Drain> drain;
+  std::optional<kernel::Counters> counters;
+  std::unique_ptr<collect::Drain> drain;
 
   uint64_t window_start_ns = 0;
   std::optional<uint64_t> stop_ns;
 
-  State(Job its_job, Reach its_reach)
+  State(plan::Job its_job, plan::ScopePlan its_scope)
       : job(std::move(its_job)),
-        reach(std::move(its_reach)),
+        scope(std::move(its_scope)),
         symbolizer(job.options.all_source_lines || job.plan.has(query::Column::Kind::kSrcline)
                        ? symbols::Symbolizer::Detail::kFull
                        : symbols::Symbolizer::Detail::kCheap) {}
@@ -98,25 +98,25 @@ struct Sampler::State {
   Status find_cgroups() {
     if (!job.names_cgroups()) return {};
     cgroups = TRY(containers::Directory::create(job.options.host_root));
-    return job.options.continuous ? Status{} : cgroups->require_match(reach.scope().selectors);
+    return job.options.continuous ? Status{} : cgroups->require_match(scope.wanted().selectors);
   }
 
   Status load_programs() {
     const bool with_members =
         std::any_of(job.samplings.begin(), job.samplings.end(),
-                    [this](const Sampling& each) { return reach.checks_members(each.event); });
+                    [this](const sources::Sampling& each) { return scope.checks_members(each); });
     programs.clear();
-    maps = TRY(SharedMaps::create(job, with_members));
+    maps = TRY(kernel::SharedMaps::create(job, with_members));
     if (with_members) {
-      maps->cache().held_command = reach.scope().held_command;
-      for (const pid_t pid : reach.scope().pids) maps->add_member(pid);
+      maps->cache().held_command = scope.wanted().held_command;
+      for (const pid_t pid : scope.wanted().pids) maps->add_member(pid);
     }
     std::vector<int> fds;
     for (size_t event = 0; event < job.samplings.size(); ++event) {
-      programs.push_back(TRY(Program::load(job, event, reach, *maps)));
+      programs.push_back(TRY(kernel::Program::load(job, event, scope, *maps)));
       fds.push_back(programs.back().fd());
     }
-    counters.emplace(job, reach, std::move(fds));
+    counters.emplace(job, scope, std::move(fds));
     malloc_trim(0);  // libbpf has read and dropped the kernel's type information.
     return {};
   }
@@ -125,19 +125,19 @@ struct Sampler::State {
     if (job.names_addresses()) {
       tracker = TRY(host::Tracker::create(
           {.threads = threads,
-           .from_exec = reach.from_exec(),
-           .cgroup_fd = reach.counter_cgroup(),
+           .from_exec = scope.from_exec(),
+           .cgroup_fd = scope.counter_cgroup(),
            .data_mappings = job.plan.has(query::Column::Kind::kDataSym),
            .on_kernel_symbol =
                [this](uint64_t address, uint32_t size, std::string name) {
                  symbolizer.add_kernel_symbol(address, size, std::move(name));
                },
-           .eager = !job.options.continuous && reach.scope().selectors.empty() &&
-                    (reach.follows_threads() || reach.scope().pids.empty())}));
+           .eager = !job.options.continuous && scope.wanted().selectors.empty() &&
+                    (scope.follows_threads() || scope.wanted().pids.empty())}));
     }
     TRY(counters->open(threads));
     // Their files are opened now, while they are sure to be alive.
-    for (const pid_t pid : reach.scope().pids) {
+    for (const pid_t pid : scope.wanted().pids) {
       if (tracker) std::ignore = tracker->space_at(pid, monotonic_ns());
     }
     return {};
@@ -146,28 +146,28 @@ struct Sampler::State {
   // A thread that starts while counters are being opened may or may not have inherited one.
   // So this tries until none did, and else counts on every CPU and lets BPF choose.
   Status attach() {
-    for (int attempt = 0; reach.follows_threads() && attempt < kAttachAttempts; ++attempt) {
-      const std::vector<pid_t> before = reach.list_threads();
+    for (int attempt = 0; scope.follows_threads() && attempt < kAttachAttempts; ++attempt) {
+      const std::vector<pid_t> before = scope.list_threads();
       if (before.empty()) return failure("the process ended before sampling could begin");
       TRY(open_events(before));
-      const std::vector<pid_t> after = reach.list_threads();
+      const std::vector<pid_t> after = scope.list_threads();
       if (std::includes(before.begin(), before.end(), after.begin(), after.end())) return {};
     }
-    if (reach.follows_threads()) {
-      reach.use_cpu_counters();
+    if (scope.follows_threads()) {
+      scope.use_cpu_counters();
       TRY(load_programs());
     }
-    return open_events(reach.from_exec() ? reach.list_threads() : std::vector<pid_t>{});
+    return open_events(scope.from_exec() ? scope.list_threads() : std::vector<pid_t>{});
   }
 
   std::vector<std::string> notes_since_start() {
     std::vector<std::string> notes = drain->take_problems();
-    if (maps->bells && !maps->bells->has_real_time_priority()) {
+    if (maps->preemptors && !maps->preemptors->has_real_time_priority()) {
       notes.emplace_back(
           "without real-time priority (CAP_SYS_NICE), more captures of vector registers are lost");
     }
     for (std::string& warning : symbolizer.take_warnings()) notes.push_back(std::move(warning));
-    if (const uint64_t rate = kernel_max_rate(); rate < job.max_rate) {
+    if (const uint64_t rate = plan::kernel_max_rate(); rate < job.max_rate) {
       notes.push_back(fmt::format(
           "the kernel lowered kernel.perf_event_max_sample_rate from {} to {} Hz while sampling",
           std::exchange(job.max_rate, rate), rate));
@@ -180,23 +180,24 @@ Sampler::Sampler(std::unique_ptr<State> state) : state_(std::move(state)) {}
 
 Sampler::~Sampler() = default;
 
-Status Sampler::check(const Options& options) {
-  TRY(Job::make(options));
+Status Sampler::check(const plan::Options& options) {
+  TRY(plan::Job::make(options));
   return {};
 }
 
-Result<std::unique_ptr<Sampler>> Sampler::start(const Options& options) {
+Result<std::unique_ptr<Sampler>> Sampler::start(const plan::Options& options) {
   raise_descriptor_limit();
-  Job job = TRY(Job::make(options));
-  Reach reach = TRY(Reach::of(options.scope, job.samplings));
-  auto state = std::make_unique<State>(std::move(job), std::move(reach));
+  plan::Job job = TRY(plan::Job::make(options));
+  plan::ScopePlan scope = TRY(plan::ScopePlan::of(options.scope, job.samplings));
+  auto state = std::make_unique<State>(std::move(job), std::move(scope));
   TRY(state->find_cgroups());
   const std::future<Fd> first_counter = open_first_counter();
   TRY(state->load_programs());
   TRY(state->attach());
   state->window_start_ns = monotonic_ns();
-  state->drain = TRY(Drain::start({state->job, *state->maps, state->programs, *state->counters,
-                                   state->tracker.get(), state->cgroups.get(), state->symbolizer}));
+  state->drain =
+      TRY(collect::Drain::start({state->job, *state->maps, state->programs, *state->counters,
+                                 state->tracker.get(), state->cgroups.get(), state->symbolizer}));
   TRY(require_spare_descriptors());
   return std::unique_ptr<Sampler>(new Sampler(std::move(state)));
 }
@@ -211,7 +212,7 @@ profile::Profile Sampler::take() {
   const uint64_t end_ns = state.stop_ns.value_or(monotonic_ns());
   const uint64_t start_ns = std::exchange(state.window_start_ns, end_ns);
   std::vector<profile::EventProfile> events;
-  for (const Sampling& sampling : state.job.samplings) {
+  for (const sources::Sampling& sampling : state.job.samplings) {
     events.push_back(describe(sampling, state.job));
   }
   profile::Profile profile =
@@ -221,14 +222,14 @@ profile::Profile Sampler::take() {
   }
   profile.start_unix_ns = unix_ns() - (monotonic_ns() - start_ns);
   profile.duration_ns = end_ns - start_ns;
-  profile.scope = state.reach.describe();
+  profile.scope = state.scope.describe();
   return profile;
 }
 
 Sampler::Progress Sampler::progress() const {
   Progress progress{.wants_take = state_->drain->pending_bytes() > kTakeAboveBytes};
-  for (const Program& program : state_->programs) {
-    const lane_counts counts = kernel_counts(program);
+  for (const kernel::Program& program : state_->programs) {
+    const scratch_counts counts = collect::kernel_counts(program);
     progress.seen += counts.seen;
     for (const uint64_t lost : counts.lost) progress.lost += lost;
   }
@@ -237,7 +238,7 @@ Sampler::Progress Sampler::progress() const {
 
 uint64_t Sampler::kernel_memory_bytes() const {
   uint64_t bytes = state_->maps->bytes();
-  for (const Program& program : state_->programs) bytes += program.bytes();
+  for (const kernel::Program& program : state_->programs) bytes += program.bytes();
   return bytes;
 }
 

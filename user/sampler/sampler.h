@@ -4,8 +4,8 @@
 #include <memory>
 
 #include "base/result.h"
+#include "plan/options.h"
 #include "profile/profile.h"
-#include "sampler/options.h"
 
 namespace bpfsamp::sampler {
 
@@ -20,9 +20,9 @@ class Sampler {
   };
 
   // Checks what needs neither privileges nor a running target: events, query, rate.
-  [[nodiscard]] static Status check(const Options& options);
+  [[nodiscard]] static Status check(const plan::Options& options);
   // Sampling has begun when this returns; for a held command it begins at the exec.
-  [[nodiscard]] static Result<std::unique_ptr<Sampler>> start(const Options& options);
+  [[nodiscard]] static Result<std::unique_ptr<Sampler>> start(const plan::Options& options);
   ~Sampler();
 
   // What was sampled since the last call, with names. Sampling goes on meanwhile.

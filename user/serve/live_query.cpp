@@ -27,8 +27,8 @@ Result<std::vector<std::string>> operator_keys(const QuerySettings& settings) {
   return keys;
 }
 
-sampler::Options with_profile_keys(sampler::Options options, const std::vector<std::string>& keys,
-                                   bool names_containers) {
+plan::Options with_profile_keys(plan::Options options, const std::vector<std::string>& keys,
+                                bool names_containers) {
   std::vector<std::string_view> needed = {"comm", profile::kStackKey};
   if (names_containers)
     needed.insert(needed.begin(), profile::kContainerKeys.begin(), profile::kContainerKeys.end());

@@ -9,13 +9,13 @@
 #include "base/files.h"
 #include "base/result.h"
 #include "export/push_client.h"
-#include "sampler/options.h"
+#include "plan/options.h"
 
 namespace bpfsamp::serve {
 
 struct QuerySettings {
   std::string name;  // Empty for the one query of a call without named ones.
-  sampler::Options options;
+  plan::Options options;
   std::string as_typed;  // Equal for two queries only if their options are.
 };
 

@@ -109,11 +109,11 @@ struct ReturnPath {
     return sp >= 0 && in_frame(fp) && in_frame(link) && (link.slot || !link_overwritten);
   }
 
-  [[nodiscard]] Recipe recipe() const {
-    Recipe recipe = frameless(sp);
-    if (link.slot) recipe.return_address = stored_at_cfa(*link.slot - sp);
-    if (fp.slot) recipe.saved.emplace_back(kArmFp, stored_at_cfa(*fp.slot - sp));
-    return recipe;
+  [[nodiscard]] CfiRow row() const {
+    CfiRow row = frameless(sp);
+    if (link.slot) row.return_address = stored_at_cfa(*link.slot - sp);
+    if (fp.slot) row.saved.emplace_back(kArmFp, stored_at_cfa(*fp.slot - sp));
+    return row;
   }
 };
 
@@ -128,7 +128,7 @@ std::optional<int64_t> conditional_distance(ArmInstruction op) {
 
 }  // namespace
 
-std::optional<Recipe> frame_by_return_path(std::string_view code, size_t offset) {
+std::optional<CfiRow> frame_by_return_path(std::string_view code, size_t offset) {
   std::vector<bool> visited(code.size() / 4);
   std::vector<ReturnPath> open = {{.at = offset}};
   for (int steps = 0; !open.empty() && steps < kMaxPathSteps; ++steps) {
@@ -140,7 +140,7 @@ std::optional<Recipe> frame_by_return_path(std::string_view code, size_t offset)
     ArmInstruction op{};
     memcpy(&op.word, &code[path.at], sizeof op.word);
     if (op.word == 0xd65f03c0 || op.is(0xd65f0bff, 0xfffffbff)) {  // ret, retaa, retab
-      if (path.adds_up()) return path.recipe();
+      if (path.adds_up()) return path.row();
       continue;
     }
     if (!path.follow(op)) continue;

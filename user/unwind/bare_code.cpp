@@ -74,7 +74,7 @@ bool is_plt(const binary::Section& section) {
 }
 
 // The kernel's rt_sigframe is at sp.
-Recipe signal_return() {
+CfiRow signal_return() {
   constexpr std::array<int64_t, 17> kX86Slots = {13, 12, 14, 11, 9, 8, 10, 15, 0,
                                                  1,  2,  3,  4,  5, 6, 7,  16};
   const auto saved = [&](unsigned number) {
@@ -82,27 +82,26 @@ Recipe signal_return() {
                                                   : 312 + (8 * int64_t{number}));
   };
   // The pc follows the general registers on both.
-  Recipe recipe{Recipe::Kind::kSignal, saved(kSp), saved(kGeneralRegisters)};
+  CfiRow row{CfiRow::Kind::kSignal, saved(kSp), saved(kGeneralRegisters)};
   for (unsigned number = 0; number < kGeneralRegisters; ++number) {
-    recipe.saved.emplace_back(number, saved(number));
+    row.saved.emplace_back(number, saved(number));
   }
-  return recipe;
+  return row;
 }
 
-Recipe pushed_fp() {
-  Recipe recipe = frameless(8);
-  recipe.saved.emplace_back(kFp, stored_at_cfa(-16));
-  return recipe;
+CfiRow pushed_fp() {
+  CfiRow row = frameless(8);
+  row.saved.emplace_back(kFp, stored_at_cfa(-16));
+  return row;
 }
 
 // Parent and child run the same instructions. The child has 0 in rax, and no caller.
-Recipe after_clone() {
-  Recipe recipe = frameless();
+CfiRow after_clone() {
+  CfiRow row = frameless();
   const Expression unless_child = {
       register_plus(0, 0).front(), {DW_OP_lit0}, {DW_OP_ne}, {DW_OP_mul}};
-  recipe.return_address.insert(recipe.return_address.end(), unless_child.begin(),
-                               unless_child.end());
-  return recipe;
+  row.return_address.insert(row.return_address.end(), unless_child.begin(), unless_child.end());
+  return row;
 }
 
 }  // namespace
@@ -264,7 +263,7 @@ BareCode::Shape BareCode::shape_at(uint64_t address) const {
   return kHostArch == Arch::kArm64 ? arm64_shape(address) : power_shape(address);
 }
 
-RecipeSpan BareCode::at(uint64_t address) const {
+CfiSpan BareCode::at(uint64_t address) const {
   const Shape shape = shape_at(address);
   if (kHostArch == Arch::kArm64 && shape == Shape::kFramed) {
     const uint64_t instruction = address & ~uint64_t{3};
@@ -281,13 +280,13 @@ RecipeSpan BareCode::at(uint64_t address) const {
     case Shape::kPushedOne: return {frameless(8), end};
     case Shape::kPushedFp: return {pushed_fp(), end};
     case Shape::kPushedTwo: return {frameless(16), end};
-    case Shape::kReleased: return {{Recipe::Kind::kGuess, register_plus(kSp, 0),
+    case Shape::kReleased: return {{CfiRow::Kind::kGuess, register_plus(kSp, 0),
                                     stored_at_cfa(16)}, end};
-    case Shape::kFramedLeaf: return {{Recipe::Kind::kGuess, stored_at(kSp, 0),
+    case Shape::kFramedLeaf: return {{CfiRow::Kind::kGuess, stored_at(kSp, 0),
                                       register_plus(kReturnColumn, 0)}, end};
     case Shape::kAfterClone: return {after_clone(), end};
     case Shape::kSignalReturn: return {signal_return(), end};
-    case Shape::kRoot: return {{Recipe::Kind::kRoot}, end};
+    case Shape::kRoot: return {{CfiRow::Kind::kRoot}, end};
     case Shape::kUnknown: break;
       // clang-format on
   }

@@ -20,7 +20,7 @@ class BareCode {
            uint64_t start);
 
   [[nodiscard]] bool covers(uint64_t address) const { return start_ <= address && address < end_; }
-  [[nodiscard]] RecipeSpan at(uint64_t address) const;
+  [[nodiscard]] CfiSpan at(uint64_t address) const;
 
  private:
   enum class Shape : uint8_t {

@@ -77,55 +77,55 @@ RegisterRule rule_of(Dwarf_Frame* frame, int number) {
   return {to_expression({ops, count}, true)};
 }
 
-Recipe to_recipe(Dwarf_Frame* frame, int return_column, bool is_signal) {
+CfiRow to_row(Dwarf_Frame* frame, int return_column, bool is_signal) {
   Dwarf_Op* ops = nullptr;
   size_t count = 0;
   if (dwarf_frame_cfa(frame, &ops, &count) != 0 || count == 0) return {};
   RegisterRule returns = rule_of(frame, return_column);
   if (returns.undefined) {
     // In a leaf, arm64 and POWER say nothing of the link register; libdw makes that "unchanged".
-    return {Recipe::Kind::kRoot};
+    return {CfiRow::Kind::kRoot};
   }
   if (returns.value.empty()) {
     if (kHostArch == Arch::kX86) return {};
     returns.value = register_plus(return_column, 0);
   }
-  Recipe recipe{is_signal ? Recipe::Kind::kSignal : Recipe::Kind::kTable,
-                to_expression({ops, count}, false), std::move(returns.value)};
+  CfiRow row{is_signal ? CfiRow::Kind::kSignal : CfiRow::Kind::kTable,
+             to_expression({ops, count}, false), std::move(returns.value)};
 
-  recipe.saved.reserve(6);
+  row.saved.reserve(6);
   const auto note = [&](unsigned number) {
     Expression value = rule_of(frame, static_cast<int>(number)).value;
     const bool is_cfa = value.size() == 1 && value[0].atom == DW_OP_call_frame_cfa;
     if (!value.empty() && !(number == kSp && is_cfa)) {
-      recipe.saved.emplace_back(number, std::move(value));
+      row.saved.emplace_back(number, std::move(value));
     }
   };
   for (unsigned number = 0; number < kGeneralRegisters; ++number) {
     if (is_signal || number == kSp || (kCalleeSaved >> number & 1) != 0) note(number);
   }
   if (is_signal && kHostArch == Arch::kPowerPc) note(kReturnColumn);
-  return recipe;
+  return row;
 }
 
 // glibc's lazy binding on arm64 leaves the pair that the PLT pushed out of its CFA.
-void include_plt_push(Recipe& recipe) {
+void include_plt_push(CfiRow& row) {
   constexpr uint64_t kPushed = 16;
   const auto is_slot = [](const Expression& value) {
     return value.size() == 3 && value[1].atom == DW_OP_plus_uconst;
   };
-  Expression& returns = recipe.return_address;
-  if (!is_slot(returns) || returns[1].first != 8 || recipe.cfa.size() != 1) return;
-  recipe.cfa[0].second += kPushed;
+  Expression& returns = row.return_address;
+  if (!is_slot(returns) || returns[1].first != 8 || row.cfa.size() != 1) return;
+  row.cfa[0].second += kPushed;
   returns[1].first -= kPushed;
-  for (auto& [number, value] : recipe.saved) {
+  for (auto& [number, value] : row.saved) {
     if (is_slot(value)) value[1].first -= kPushed;
   }
 }
 
 // The entry for x86's lazy-binding stubs computes the CFA from the pc. At one pc it is plain.
-bool pin_to_address(Recipe& recipe, uint64_t address) {
-  const bool uses_pc = std::ranges::any_of(recipe.cfa, [](const Operation& op) {
+bool pin_to_address(CfiRow& row, uint64_t address) {
+  const bool uses_pc = std::ranges::any_of(row.cfa, [](const Operation& op) {
     return op.atom == DW_OP_bregx && op.first == kReturnColumn;
   });
   if (kHostArch != Arch::kX86 || !uses_pc) return false;
@@ -133,8 +133,8 @@ bool pin_to_address(Recipe& recipe, uint64_t address) {
   registers.set(kSp, 0);
   registers.set(kReturnColumn, address);
   StackCopy nothing;
-  const auto offset = evaluate(recipe.cfa, registers, 0, nothing);
-  if (offset) recipe.cfa = register_plus(kSp, static_cast<int64_t>(*offset));
+  const auto offset = evaluate(row.cfa, registers, 0, nothing);
+  if (offset) row.cfa = register_plus(kSp, static_cast<int64_t>(*offset));
   return offset.has_value();
 }
 
@@ -152,7 +152,7 @@ FunctionFrames::~FunctionFrames() {
   elf_end(elf_);
 }
 
-RecipeSpan FunctionFrames::at(uint64_t address) const {
+CfiSpan FunctionFrames::at(uint64_t address) const {
   Dwarf_Frame* found = nullptr;
   if (dwarf_cfi_addrframe(cfi_, address, &found) != 0) return {.end = end_};
   const std::unique_ptr<Dwarf_Frame, decltype(&free)> frame(found, free);
@@ -160,9 +160,9 @@ RecipeSpan FunctionFrames::at(uint64_t address) const {
   bool is_signal = false;
   // Not the row's start, which libdw gets wrong after DW_CFA_restore_state.
   const int return_column = dwarf_frame_info(found, nullptr, &end, &is_signal);
-  RecipeSpan span{to_recipe(found, return_column, is_signal), end};
-  if (kHostArch == Arch::kArm64) include_plt_push(span.recipe);
-  if (pin_to_address(span.recipe, address)) span.end = address + 1;
+  CfiSpan span{to_row(found, return_column, is_signal), end};
+  if (kHostArch == Arch::kArm64) include_plt_push(span.row);
+  if (pin_to_address(span.row, address)) span.end = address + 1;
   return span;
 }
 

@@ -5,16 +5,16 @@
 #include <string>
 
 #include "binary/frame_table.h"
-#include "unwind/recipe.h"
+#include "unwind/cfi_row.h"
 
 struct Elf;
 struct Dwarf_CFI_s;
 
 namespace bpfsamp::unwind {
 
-// A recipe that holds from the address asked for up to `end`.
-struct RecipeSpan {
-  Recipe recipe;
+// A row that holds from the address asked for up to `end`.
+struct CfiSpan {
+  CfiRow row;
   uint64_t end = 0;
 };
 
@@ -27,7 +27,7 @@ class FunctionFrames {
   ~FunctionFrames();
 
   [[nodiscard]] bool covers(uint64_t address) const { return start_ <= address && address < end_; }
-  [[nodiscard]] RecipeSpan at(uint64_t address) const;
+  [[nodiscard]] CfiSpan at(uint64_t address) const;
 
  private:
   uint64_t start_;

@@ -9,21 +9,21 @@
 
 #include "base/arch.h"
 #include "bpfsamp/code_address.h"
-#include "unwind/file_recipes.h"
+#include "unwind/file_cfi.h"
 
 namespace bpfsamp::unwind {
 namespace {
 
 // Each cache starts afresh when it is full.
 constexpr size_t kMaxRows = 1 << 17;
-constexpr size_t kMaxRecipes = 1 << 13;
+constexpr size_t kMaxCfiRows = 1 << 13;
 constexpr size_t kMaxFiles = 256;
 
-using Interned = std::pair<const Recipe, unwind_rule>;
+using Interned = std::pair<const CfiRow, unwind_rule>;
 
 struct BlockRow {
   uint32_t offset;
-  const Interned* recipe;
+  const Interned* row;
 };
 
 // The state of a walk at one frame.
@@ -38,23 +38,23 @@ walk_end why_missing(const StackCopy& stack) {
 }
 
 std::optional<uint64_t> find_cfa(const Interned& interned, Cursor& at) {
-  const auto& [recipe, rule] = interned;
+  const auto& [row, rule] = interned;
   const auto fp = at.registers.get(kFp);
   const bool sp_is_exact =
       kHostArch != Arch::kArm64 || (at.registers.get(kSp).value_or(0) & INEXACT_SP) == 0;
   if (sp_is_exact || rule.kind == RULE_FP || rule.kind == RULE_LARGE_FP ||
       rule.kind == RULE_GUESS) {
-    return evaluate(recipe.cfa, at.registers, 0, at.stack);
+    return evaluate(row.cfa, at.registers, 0, at.stack);
   }
   return fp && keeps_frame_pointer(rule) ? std::optional(*fp - rule.fp_slot) : std::nullopt;
 }
 
-Registers restore(const Recipe& recipe, uint64_t cfa, Cursor& at) {
+Registers restore(const CfiRow& row, uint64_t cfa, Cursor& at) {
   Registers caller = at.registers;
-  if (recipe.kind != Recipe::Kind::kSignal) caller.keep_callee_saved();
-  if (recipe.is_guess()) caller = {};
+  if (row.kind != CfiRow::Kind::kSignal) caller.keep_callee_saved();
+  if (row.is_guess()) caller = {};
   caller.set(kSp, cfa);
-  for (const auto& [number, expression] : recipe.saved) {
+  for (const auto& [number, expression] : row.saved) {
     at.stack.missed = 0;
     const auto value = evaluate(expression, at.registers, cfa, at.stack);
     // An epilogue has popped it already if its slot lies just below sp.
@@ -66,10 +66,10 @@ Registers restore(const Recipe& recipe, uint64_t cfa, Cursor& at) {
 
 // Moves to the caller, or tells why the walk ends here.
 std::optional<walk_end> step_out(const Interned& interned, Cursor& at) {
-  const Recipe& recipe = interned.first;
-  if (recipe.kind == Recipe::Kind::kRoot) return WALK_COMPLETE;
-  const bool is_go = recipe.kind == Recipe::Kind::kGoGuess;
-  const bool is_signal = recipe.kind == Recipe::Kind::kSignal;
+  const CfiRow& row = interned.first;
+  if (row.kind == CfiRow::Kind::kRoot) return WALK_COMPLETE;
+  const bool is_go = row.kind == CfiRow::Kind::kGoGuess;
+  const bool is_signal = row.kind == CfiRow::Kind::kSignal;
   if (is_go && at.registers.get(kFp) == 0) return WALK_COMPLETE;
 
   at.stack.missed = 0;
@@ -78,14 +78,14 @@ std::optional<walk_end> step_out(const Interned& interned, Cursor& at) {
   if (kHostArch == Arch::kPowerPc && *cfa == 0) return WALK_COMPLETE;  // The back chain ends.
   // Signal handlers and Go may switch stacks. Other callers lie above.
   if (!is_signal && !is_go && *cfa < at.registers.get(kSp).value_or(0)) return WALK_NO_RULE;
-  const auto returns = evaluate(recipe.return_address, at.registers, *cfa, at.stack);
+  const auto returns = evaluate(row.return_address, at.registers, *cfa, at.stack);
   if (!returns) return why_missing(at.stack);
   const uint64_t caller = *returns & kReturnAddressMask;
-  if (caller == 0) return recipe.kind == Recipe::Kind::kGuess ? WALK_NO_RULE : WALK_COMPLETE;
+  if (caller == 0) return row.kind == CfiRow::Kind::kGuess ? WALK_NO_RULE : WALK_COMPLETE;
 
   const uint64_t pc = is_signal ? caller : caller - 1;
   if (pc == at.pc && cfa == at.registers.get(kSp)) return WALK_NO_RULE;
-  at.registers = restore(recipe, *cfa, at);
+  at.registers = restore(row, *cfa, at);
   at.pc = pc;
   return std::nullopt;
 }
@@ -93,37 +93,37 @@ std::optional<walk_end> step_out(const Interned& interned, Cursor& at) {
 }  // namespace
 
 struct Unwinder::State {
-  absl::node_hash_map<Recipe, unwind_rule> recipes;
+  absl::node_hash_map<CfiRow, unwind_rule> cfi_rows;
   std::vector<BlockRow> rows;
   absl::flat_hash_map<uint64_t, std::pair<uint32_t, uint32_t>> blocks;  // To first row and count.
-  std::map<uint32_t, FileRecipes> files;
+  std::map<uint32_t, FileCfi> files;
   std::vector<RuleRow> answer;
-  // The body of a function spans many blocks with one recipe.
+  // The body of a function spans many blocks with one row.
   struct {
     uint32_t file;
     uint64_t start;
     uint64_t end;
-    const Interned* recipe;
+    const Interned* row;
   } last{};
 
-  const Interned* intern(Recipe recipe) {
-    const auto [found, is_new] = recipes.try_emplace(std::move(recipe));
+  const Interned* intern(CfiRow row) {
+    const auto [found, is_new] = cfi_rows.try_emplace(std::move(row));
     if (is_new) found->second = simplify(found->first);
     return &*found;
   }
 
   void read_block(const binary::CodeFile& file, uint64_t offset) {
     if (files.size() >= kMaxFiles && !files.contains(file.id)) files.erase(files.begin());
-    FileRecipes& source = files.try_emplace(file.id, file).first->second;
+    FileCfi& source = files.try_emplace(file.id, file).first->second;
     const size_t first = rows.size();
     for (uint64_t at = offset; at < offset + RULE_BLOCK_BYTES;) {
       if (last.file != file.id || at < last.start || at >= last.end) {
-        RecipeSpan span = source.at(file, at);
-        last = {file.id, at, std::max(span.end, at + 1), intern(std::move(span.recipe))};
+        CfiSpan span = source.at(file, at);
+        last = {file.id, at, std::max(span.end, at + 1), intern(std::move(span.row))};
       }
-      const Interned* recipe = last.recipe;
-      if (rows.size() == first || rows.back().recipe != recipe) {
-        rows.push_back({static_cast<uint32_t>(at - offset), recipe});
+      const Interned* row = last.row;
+      if (rows.size() == first || rows.back().row != row) {
+        rows.push_back({static_cast<uint32_t>(at - offset), row});
       }
       at = last.end;
     }
@@ -135,10 +135,10 @@ struct Unwinder::State {
     const uint64_t key = code_in_file(file.id, offset);
     auto found = blocks.find(key);
     if (found == blocks.end()) {
-      if (rows.size() > kMaxRows || recipes.size() > kMaxRecipes) {
+      if (rows.size() > kMaxRows || cfi_rows.size() > kMaxCfiRows) {
         blocks.clear();
         rows.clear();
-        recipes.clear();
+        cfi_rows.clear();
         last = {};
       }
       const auto first = static_cast<uint32_t>(rows.size());
@@ -157,7 +157,7 @@ struct Unwinder::State {
     frames.push_back(code);
     const uint64_t within = code % RULE_BLOCK_BYTES;
     const auto block = rows_of(*mapping->file, code_offset(code) - within);
-    return std::prev(std::ranges::upper_bound(block, within, {}, &BlockRow::offset))->recipe;
+    return std::prev(std::ranges::upper_bound(block, within, {}, &BlockRow::offset))->row;
   }
 };
 
@@ -171,9 +171,9 @@ walk_end Unwinder::finish(const host::AddressSpace& space, const Start& start,
   at.registers.set(kSp, start.sp);
   at.registers.set(kFp, start.fp);
   while (frames.size() < MAX_USER_FRAMES) {
-    const Interned* recipe = state_->enter(space, at.pc, frames);
-    if (recipe == nullptr) return WALK_UNMAPPED_CODE;
-    if (const auto end = step_out(*recipe, at)) return *end;
+    const Interned* row = state_->enter(space, at.pc, frames);
+    if (row == nullptr) return WALK_UNMAPPED_CODE;
+    if (const auto end = step_out(*row, at)) return *end;
   }
   return WALK_TOO_DEEP;
 }
@@ -183,12 +183,12 @@ walk_end Unwinder::confirm(const host::AddressSpace& space, std::span<const __u6
   __u32 last_kind = RULE_ASK;
   for (const uint64_t pc : guessed) {
     if (frames.size() >= MAX_USER_FRAMES) return WALK_TOO_DEEP;
-    const Interned* recipe = state_->enter(space, pc, frames);
-    if (recipe == nullptr) return WALK_UNMAPPED_CODE;
-    last_kind = recipe->second.kind;
+    const Interned* row = state_->enter(space, pc, frames);
+    if (row == nullptr) return WALK_UNMAPPED_CODE;
+    last_kind = row->second.kind;
     if (last_kind == RULE_ROOT) return WALK_COMPLETE;
     if (last_kind == RULE_STOP) return WALK_NO_RULE;
-    if (!keeps_frame_pointer(recipe->second)) return WALK_COPY_EXHAUSTED;
+    if (!keeps_frame_pointer(row->second)) return WALK_COPY_EXHAUSTED;
   }
   if (kHostArch == Arch::kPowerPc) return walk;  // Its chain ends only where the stack does.
   return walk == WALK_COMPLETE && last_kind != RULE_GUESS ? WALK_NO_RULE : walk;
@@ -198,7 +198,7 @@ std::span<const RuleRow> Unwinder::block(const binary::CodeFile& file, uint64_t 
   std::vector<RuleRow>& answer = state_->answer;
   answer.clear();
   for (const BlockRow& row : state_->rows_of(file, offset)) {
-    const unwind_rule& rule = row.recipe->second;
+    const unwind_rule& rule = row.row->second;
     if (answer.empty() || memcmp(&answer.back().rule, &rule, sizeof rule) != 0) {
       answer.push_back({row.offset, rule});
     }

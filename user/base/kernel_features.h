@@ -1,0 +1,22 @@
+#pragma once
+
+#include <string_view>
+
+#include "base/result.h"
+
+namespace bpfsamp {
+
+// BTF, from which the programs learn where the kernel's fields are.
+[[nodiscard]] Status require_kernel_types();
+
+// Whether the kernel completes a sample before BPF sees it, as it does from 6.3. Reads its BTF.
+[[nodiscard]] bool kernel_prepares_samples();
+
+// On some kernels bpf_probe_read_user in an interrupt can wait for a lock that the interrupted code
+// holds, and hang the machine. That cannot be probed for, so this goes by the version.
+// `descriptions` is uname's release and version and Ubuntu's signature, joined by spaces:
+// distributions keep the upstream patch level only in the later ones.
+[[nodiscard]] bool user_reads_can_hang(std::string_view descriptions);
+[[nodiscard]] bool user_reads_can_hang_here();
+
+}  // namespace bpfsamp

@@ -1,0 +1,1 @@
+bpfsamp_stage(kernel bpfsamp_plan bpfsamp_skeleton bpfsamp_unwind)

@@ -1,0 +1,193 @@
+#include "kernel/counters.h"
+
+#include <sys/ioctl.h>
+
+#include <algorithm>
+
+#include <fmt/core.h>
+
+namespace bpfsamp::kernel {
+namespace {
+
+std::string open_fix(const perf_event_attr& attr, int error_number) {
+  const bool breakpoint = attr.type == PERF_TYPE_BREAKPOINT;
+  switch (error_number) {
+    case EACCES:
+    case EPERM:
+      return "run as root, with sudo; bpfsamp doctor has the details";
+    case ENOSPC:
+      return breakpoint ? "the CPU has few breakpoint registers, four on x86: use fewer" : "";
+    case EBUSY:
+      return "another tool holds the PMU for itself: stop that tool";
+    case ENOENT:
+    case ENODEV:
+    case EOPNOTSUPP:
+    case EINVAL:
+      if (breakpoint) return "align the address to the length; x86 watches rw, w or x, but not r";
+      if (attr.precise_ip > 0) return "this machine cannot sample it so precisely: try fewer :p";
+      return "this machine cannot sample it, or not in this group; bpfsamp list shows what it can";
+    default:
+      return {};
+  }
+}
+
+Unexpected open_failure(const std::string& name, const perf_event_attr& attr, int error_number) {
+  Error error =
+      system_failure(fmt::format("cannot open the event '{}'", name), error_number).value();
+  if (std::string fix = open_fix(attr, error_number); !fix.empty()) error.fix = std::move(fix);
+  return Unexpected(std::move(error));
+}
+
+void add_reading(Reading& sum, const Reading& reading) {
+  sum.value += reading.value;
+  sum.enabled_ns += reading.enabled_ns;
+  sum.running_ns += reading.running_ns;
+}
+
+}  // namespace
+
+Counters::Counters(const plan::Job& job, const plan::ScopePlan& scope, std::vector<int> programs)
+    : job_(job), scope_(scope), programs_(std::move(programs)), retired_(programs_.size()) {}
+
+Status Counters::open(std::span<const pid_t> threads) {
+  open_.clear();
+  for (size_t event = 0; event < programs_.size(); ++event) {
+    if (!job_.samplings[event].follows_scope()) TRY(open_everywhere(event));
+  }
+  if (!scope_.follows_threads()) {
+    const CpuList online = TRY(online_cpus());
+    for (const int cpu : online) TRY(open_cpu(cpu));
+    return {};
+  }
+  for (const pid_t thread : threads) {
+    const Status opened = open_on_scope({.pid = thread});
+    if (!opened && opened.error().error_number != ESRCH) return opened;
+  }
+  return {};
+}
+
+Status Counters::open_cpu(int cpu) {
+  if (!scope_.includes_cpu(cpu)) return {};
+  const int cgroup = scope_.counter_cgroup();
+  return open_on_scope({.pid = cgroup, .cpu = cpu, .is_cgroup = cgroup >= 0});
+}
+
+Status Counters::open_on_scope(PerfTarget target) {
+  const size_t first = open_.size();
+  for (size_t index = 0; index < programs_.size(); ++index) {
+    const events::Event& event = job_.samplings[index].event;
+    if (!job_.samplings[index].follows_scope()) continue;
+    for (size_t counter = 0; counter < event.counters.size(); ++counter) {
+      if (target.cpu >= 0 && !sources::counts_on(event.counters[counter], target.cpu)) continue;
+      const auto leader = std::find_if(
+          open_.begin() + static_cast<ptrdiff_t>(first), open_.end(), [&](const Open& earlier) {
+            const events::Event& other = job_.samplings[earlier.event].event;
+            return event.group >= 0 && other.group == event.group &&
+                   other.counters[earlier.counter].cpus == event.counters[counter].cpus;
+          });
+      TRY(open_one(index, counter, target, leader == open_.end() ? -1 : leader->group_fd()));
+    }
+  }
+  return {};
+}
+
+Status Counters::open_everywhere(size_t event) {
+  const std::vector<pid_t>& pids = scope_.wanted().pids;
+  const events::Event& traced = job_.samplings[event].event;
+  for (size_t counter = 0; counter < traced.counters.size(); ++counter) {
+    if (job_.samplings[event].attachment == sources::Attachment::kOnProcesses && !pids.empty()) {
+      for (const pid_t pid : pids) TRY(open_one(event, counter, {.pid = pid}, -1));
+    } else {
+      TRY(open_one(event, counter, {.cpu = TRY(online_cpus()).front()}, -1));
+    }
+  }
+  return {};
+}
+
+Status Counters::open_one(size_t event, size_t counter, PerfTarget target, int group_fd) {
+  const events::Event& described = job_.samplings[event].event;
+  const events::Counter& wanted = described.counters[counter];
+  Open opened{event, counter, target};
+  opened.leads = group_fd < 0;
+  const bool inherit = job_.samplings[event].follows_scope() && scope_.follows_threads();
+  const auto open_in_group = [&](sources::SimdAttr request) {
+    perf_event_attr& attr = request.attr;
+    attr.inherit = inherit;
+    attr.disabled = group_fd < 0;
+    attr.enable_on_exec = inherit && group_fd < 0 && scope_.from_exec();
+    return perf_open(attr, target, group_fd);
+  };
+
+  if (wanted.leader) {
+    opened.own_leader = open_in_group(sources::VectorSampling().request(*wanted.leader));
+    if (!opened.own_leader.valid()) return open_failure(described.name, *wanted.leader, errno);
+    if (group_fd < 0) group_fd = opened.own_leader.get();
+  }
+  const sources::VectorSampling& vectors = job_.samplings[event].vectors;
+  perf_event_attr attr = wanted.attr;
+  opened.fd = open_in_group(vectors.request(attr));
+  while (!opened.fd.valid() && wanted.highest_precision && attr.precise_ip > 1) {
+    --attr.precise_ip;
+    opened.fd = open_in_group(vectors.request(attr));
+  }
+  if (!opened.fd.valid()) return open_failure(described.name, attr, errno);
+  if (ioctl(opened.fd.get(), PERF_EVENT_IOC_SET_BPF, programs_[event]) != 0) {
+    return system_failure(fmt::format("cannot attach the BPF program to '{}'", described.name));
+  }
+  open_.push_back(std::move(opened));
+  return {};
+}
+
+void Counters::control(std::span<const Open> counters, unsigned long request) const {
+  for (const Open& counter : counters) {
+    const bool waits_for_exec = scope_.follows_threads() && scope_.from_exec() &&
+                                job_.samplings[counter.event].follows_scope();
+    if (counter.leads && !(waits_for_exec && request == PERF_EVENT_IOC_ENABLE)) {
+      ioctl(counter.group_fd(), request, 0);
+    }
+  }
+}
+
+void Counters::enable() { control(open_, PERF_EVENT_IOC_ENABLE); }
+
+template <typename Predicate>
+void Counters::retire(Predicate is_retired) {
+  for (const Open& counter : open_) {
+    if (is_retired(counter)) add_reading(retired_[counter.event], read(counter));
+  }
+  std::erase_if(open_, is_retired);
+}
+
+Status Counters::reopen_cpu(int cpu) {
+  if (scope_.follows_threads()) return {};
+  retire([&](const Open& counter) {
+    return counter.target.cpu == cpu && job_.samplings[counter.event].follows_scope();
+  });
+  const size_t first = open_.size();
+  const Status opened = open_cpu(cpu);
+  control(std::span(open_).subspan(first), PERF_EVENT_IOC_ENABLE);
+  return opened;
+}
+
+void Counters::close() {
+  control(open_, PERF_EVENT_IOC_DISABLE);
+  retire([](const Open& /*counter*/) { return true; });
+}
+
+Reading Counters::read(const Open& counter) const {
+  Reading reading;
+  if (::read(counter.fd.get(), &reading, sizeof reading) != sizeof reading) return {};
+  // A task's counters on a hybrid machine are all enabled, and take turns to run.
+  if (counter.target.cpu < 0 && counter.counter > 0) reading.enabled_ns = 0;
+  return reading;
+}
+
+Reading Counters::read(size_t event) const {
+  Reading sum = retired_[event];
+  for (const Open& counter : open_) {
+    if (counter.event == event) add_reading(sum, read(counter));
+  }
+  return sum;
+}
+
+}  // namespace bpfsamp::kernel

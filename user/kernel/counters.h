@@ -1,0 +1,63 @@
+#pragma once
+
+#include <cstdint>
+#include <span>
+#include <vector>
+
+#include "plan/job.h"
+#include "plan/scope.h"
+
+namespace bpfsamp::kernel {
+
+struct Reading {
+  uint64_t value = 0;
+  uint64_t enabled_ns = 0;
+  uint64_t running_ns = 0;
+};
+
+// The open perf events of a job, each with its event's program attached.
+class Counters {
+ public:
+  // `programs` has a descriptor for each event. `job` and `scope` must outlive this object.
+  Counters(const plan::Job& job, const plan::ScopePlan& scope, std::vector<int> programs);
+
+  // Opens them disabled: on the threads if the scope follows threads, else on each CPU.
+  [[nodiscard]] Status open(std::span<const pid_t> threads);
+  void enable();
+  // A CPU that goes offline drops its events, and nothing restores them.
+  [[nodiscard]] Status reopen_cpu(int cpu);
+  // When this returns, no program is running any more. The readings stay.
+  void close();
+
+  // The sums since the start.
+  [[nodiscard]] Reading read(size_t event) const;
+
+ private:
+  struct Open {
+    size_t event;
+    size_t counter;
+    PerfTarget target;
+    Fd fd;
+    Fd own_leader;
+    bool leads = true;  // It or its own leader switches its group on and off.
+
+    [[nodiscard]] int group_fd() const { return own_leader.valid() ? own_leader.get() : fd.get(); }
+  };
+
+  [[nodiscard]] Status open_cpu(int cpu);
+  [[nodiscard]] Status open_on_scope(PerfTarget target);
+  [[nodiscard]] Status open_everywhere(size_t event);
+  [[nodiscard]] Status open_one(size_t event, size_t counter, PerfTarget target, int group_fd);
+  [[nodiscard]] Reading read(const Open& counter) const;
+  void control(std::span<const Open> counters, unsigned long request) const;
+  template <typename Predicate>
+  void retire(Predicate is_retired);
+
+  const plan::Job& job_;
+  const plan::ScopePlan& scope_;
+  std::vector<int> programs_;
+  std::vector<Open> open_;
+  std::vector<Reading> retired_;  // By event.
+};
+
+}  // namespace bpfsamp::kernel

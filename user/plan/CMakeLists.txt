@@ -1,0 +1,1 @@
+bpfsamp_stage(plan bpfsamp_containers bpfsamp_sources)

@@ -1,0 +1,34 @@
+#pragma once
+
+#include <vector>
+
+#include "plan/options.h"
+#include "sources/source.h"
+
+namespace bpfsamp::plan {
+
+// The options, resolved and checked. Nothing is open or loaded yet.
+struct Job {
+  Options options;
+  query::Plan plan;
+  std::vector<sources::Sampling> samplings;
+  CpuList possible_cpus;
+  uint64_t max_rate = 0;  // The kernel's limit at the start.
+  uint64_t max_kernel_frames = 0;
+  bool may_read_user = false;
+  uint64_t seed = 0;  // So that no profiled program can aim at hash collisions.
+
+  [[nodiscard]] static Result<Job> make(const Options& options);
+
+  [[nodiscard]] size_t cpu_count() const { return possible_cpus.back() + 1; }
+  [[nodiscard]] bool names_cgroups() const;
+  [[nodiscard]] bool names_addresses() const;
+  [[nodiscard]] bool forces_switches() const;  // To capture vector registers.
+  // The words of query_frame, by index, from which userspace can decide a sample.
+  [[nodiscard]] std::vector<uint8_t> operands() const;
+};
+
+// kernel.perf_event_max_sample_rate, which the kernel lowers when interrupts take too long.
+[[nodiscard]] uint64_t kernel_max_rate();
+
+}  // namespace bpfsamp::plan

@@ -1,0 +1,122 @@
+#include "plan/scope.h"
+
+#include <algorithm>
+
+#include <fmt/format.h>
+
+#include "base/files.h"
+#include "base/text.h"
+
+namespace bpfsamp::plan {
+namespace {
+
+// Each thread costs a descriptor per event, and one per CPU for its mapping records.
+constexpr size_t kMaxThreadDescriptors = 8192;
+
+Status check_process(pid_t pid) {
+  const std::string status = read_file(fmt::format("/proc/{}/status", pid)).value_or("");
+  for (const std::string_view line : split(status, '\n')) {
+    if (!line.starts_with("Tgid:")) continue;
+    const uint64_t process = parse_number(line.substr(5)).value_or(0);
+    if (process == static_cast<uint64_t>(pid)) return {};
+    return mistake(fmt::format("{} is a thread of process {}", pid, process),
+                   fmt::format("use -p {} --filter 'tid == {}'", process, pid));
+  }
+  return mistake(fmt::format("there is no process {}", pid), "find its ID with ps or pgrep");
+}
+
+// Before Linux 6.2, IBS counts only on whole CPUs.
+bool refuses_tasks(const events::Counter& counter) {
+  if (counter.driver != events::Counter::Driver::kIbs) return false;
+  perf_event_attr attr = counter.attr;
+  attr.disabled = 1;
+  return !perf_open(attr, {.pid = 0}).valid() && errno == EINVAL;
+}
+
+// A task's counter that exists on only one type of core would report the task's time on the others
+// as multiplexing.
+bool needs_cpu_counters(const events::Event& event, const CpuList& online) {
+  const auto is_counted = [&event](int cpu) {
+    return std::ranges::any_of(
+        event.counters, [cpu](const auto& counter) { return sources::counts_on(counter, cpu); });
+  };
+  return !std::ranges::all_of(online, is_counted) ||
+         std::ranges::any_of(event.counters, refuses_tasks);
+}
+
+}  // namespace
+
+Result<ScopePlan> ScopePlan::of(const Scope& scope, std::span<const sources::Sampling> samplings) {
+  ScopePlan plan;
+  plan.scope_ = scope;
+  for (const pid_t pid : scope.pids) TRY(check_process(pid));
+  if (!scope.cgroup.empty()) plan.cgroup_ = TRY(containers::open_cgroup(scope.cgroup));
+  const CpuList online = TRY(online_cpus());
+  for (const int cpu : scope.cpus) {
+    if (!std::binary_search(online.begin(), online.end(), cpu)) {
+      return mistake(fmt::format("CPU {} is not online", cpu),
+                     "choose among " + read_value("/sys/devices/system/cpu/online").value_or(""));
+    }
+  }
+  if (std::ranges::any_of(samplings, [&online](const sources::Sampling& sampling) {
+        return needs_cpu_counters(sampling.event, online);
+      })) {
+    return plan;
+  }
+  plan.follows_cgroup_ = plan.cgroup_ && plan.cgroup_->has_perf_event;
+  plan.follows_threads_ =
+      plan.from_exec() ||
+      (!scope.pids.empty() && plan.list_threads().size() * online.size() <= kMaxThreadDescriptors);
+  return plan;
+}
+
+std::vector<pid_t> ScopePlan::list_threads() const {
+  if (from_exec()) return {scope_.held_command};
+  std::vector<pid_t> threads;
+  for (const pid_t pid : scope_.pids) {
+    for (const std::string& name : list_directory(fmt::format("/proc/{}/task", pid))) {
+      threads.push_back(static_cast<pid_t>(parse_number(name).value()));
+    }
+  }
+  std::sort(threads.begin(), threads.end());
+  threads.erase(std::unique(threads.begin(), threads.end()), threads.end());
+  return threads;
+}
+
+int ScopePlan::counter_cgroup() const {
+  return follows_cgroup_ && !follows_threads_ ? cgroup_->directory.get() : -1;
+}
+
+bool ScopePlan::includes_cpu(int cpu) const {
+  return scope_.cpus.empty() || std::binary_search(scope_.cpus.begin(), scope_.cpus.end(), cpu);
+}
+
+// The program of a tracepoint or uprobe runs at every hit, whoever its counter follows.
+bool ScopePlan::checks_members(const sources::Sampling& sampling) const {
+  return (from_exec() || !scope_.pids.empty()) && (!follows_threads_ || !sampling.follows_scope());
+}
+
+Result<int> ScopePlan::checked_cgroup(const sources::Sampling& sampling) const {
+  if (!cgroup_ || (counter_cgroup() >= 0 && sampling.follows_scope())) return -1;
+  if (cgroup_->is_v2) return cgroup_->directory.get();
+  return mistake(fmt::format("'{}' cannot be limited to {}, a cgroup of the v1 hierarchy",
+                             sampling.event.name, scope_.cgroup),
+                 "name a cgroup of the v2 hierarchy, or the processes with -p");
+}
+
+std::string ScopePlan::describe() const {
+  std::vector<std::string> parts;
+  const auto add = [&parts](std::string_view label, const auto& values) {
+    if (!values.empty()) parts.push_back(fmt::format("{} {}", label, fmt::join(values, ",")));
+  };
+  add("pid", scope_.pids);
+  if (cgroup_) parts.push_back("cgroup " + scope_.cgroup);
+  add("container", scope_.selectors.containers);
+  add("pod", scope_.selectors.pods);
+  add("unit", scope_.selectors.units);
+  add("CPU", scope_.cpus);
+  if (from_exec()) parts.emplace_back("a command");
+  return parts.empty() ? "the whole machine" : fmt::format("{}", fmt::join(parts, ", "));
+}
+
+}  // namespace bpfsamp::plan

@@ -1,0 +1,1 @@
+bpfsamp_stage(sources bpfsamp_events bpfsamp_query)

@@ -1,0 +1,166 @@
+// Events that interrupt when a count overflows: hardware counters, clocks, faults and breakpoints.
+#include <algorithm>
+
+#include <fmt/core.h>
+
+#include "sources/kinds.h"
+
+namespace bpfsamp::sources {
+namespace {
+
+using events::Counter;
+using Driver = Counter::Driver;
+
+// Primes, so that sampling does not fall in step with the tick or a workload's timers.
+constexpr uint64_t kRunFrequency = 997;
+constexpr uint64_t kContinuousFrequency = 99;
+constexpr uint64_t kSwitchingFrequency = 149;  // Each sample costs two context switches.
+constexpr uint64_t kNanosecondsPerSecond = 1'000'000'000;
+constexpr uint64_t kShortestClockPeriod = 10'000;  // The kernel's timer never fires sooner.
+constexpr uint64_t kShortestIbsPeriod = 144;
+
+constexpr uint64_t kSplitWeightInputs =
+    INPUT_BIT(INPUT_INSN_LATENCY) | INPUT_BIT(INPUT_RETIRE_LATENCY);
+
+bool is_clock_counter(const perf_event_attr& attr) {
+  return attr.type == PERF_TYPE_SOFTWARE &&
+         (attr.config == PERF_COUNT_SW_CPU_CLOCK || attr.config == PERF_COUNT_SW_TASK_CLOCK);
+}
+
+bool is_hardware(const perf_event_attr& attr) {
+  return attr.type != PERF_TYPE_SOFTWARE && attr.type != PERF_TYPE_BREAKPOINT;
+}
+
+uint32_t only_mem_op(const Counter& counter) {
+  if (counter.only == Counter::Only::kAll) return 0;
+  return counter.only == Counter::Only::kLoads ? PERF_MEM_OP_LOAD : PERF_MEM_OP_STORE;
+}
+
+void choose_rate(Sampling& sampling, const Request& request) {
+  const events::Event& event = sampling.event;
+  if (sampling.period != 0 || sampling.frequency != 0) return;
+  if (sampling.comes_in_bursts) {
+    sampling.period = 1;
+  } else if (request.continuous) {
+    sampling.frequency = kContinuousFrequency;
+  } else if (sampling.vectors.forces_switch()) {
+    sampling.frequency = kSwitchingFrequency;
+  } else if (event.counters.front().default_period != 0) {
+    sampling.period = event.counters.front().default_period;
+  } else {
+    sampling.frequency = kRunFrequency;
+  }
+}
+
+void limit_rate(Sampling& sampling, bool is_clock, uint64_t max_rate) {
+  if (is_clock) max_rate = std::min(max_rate, kNanosecondsPerSecond / kShortestClockPeriod);
+  if (sampling.frequency > max_rate) {
+    sampling.notes.push_back(
+        fmt::format("sampled at {} Hz, not {} Hz: that is the kernel's limit "
+                    "(kernel.perf_event_max_sample_rate)",
+                    max_rate, sampling.frequency));
+    sampling.frequency = max_rate;
+  }
+  if (sampling.period == 0) return;
+  const uint64_t asked = sampling.period;
+  if (is_clock) sampling.period = std::max(asked, kShortestClockPeriod);
+  if (sampling.event.counters.front().driver == Driver::kIbs) {
+    sampling.period = std::max(asked / 16 * 16, kShortestIbsPeriod);
+  }
+  if (sampling.period != asked) {
+    sampling.notes.push_back(
+        fmt::format("sampled with period {}, the nearest to {} that this event allows",
+                    sampling.period, asked));
+  }
+}
+
+// The least that will do: newer kernels compute every requested field before the filter runs.
+// Never PERF_SAMPLE_PERIOD, with which software events would ignore their period.
+uint64_t sample_type(const Sampling& sampling, const Counter& counter, const query::Plan& plan) {
+  const uint64_t inputs = NeededInputs(plan).all();
+  const auto bit_if = [inputs](uint64_t needed, uint64_t bit) {
+    return (inputs & needed) != 0 ? bit : 0;
+  };
+  uint64_t type = bit_if(kAddressInputs, PERF_SAMPLE_ADDR) |
+                  bit_if(INPUT_BIT(INPUT_PHYS_ADDR), PERF_SAMPLE_PHYS_ADDR) |
+                  bit_if(INPUT_BIT(INPUT_PAGE_SIZE), PERF_SAMPLE_DATA_PAGE_SIZE) |
+                  bit_if(INPUT_BIT(INPUT_DATA_SRC), PERF_SAMPLE_DATA_SRC) |
+                  bit_if(INPUT_BIT(INPUT_TXN), PERF_SAMPLE_TRANSACTION);
+  type |= (inputs & kSplitWeightInputs) != 0 ? uint64_t{PERF_SAMPLE_WEIGHT_STRUCT}
+                                             : bit_if(INPUT_BIT(INPUT_LATENCY), PERF_SAMPLE_WEIGHT);
+  // IBS decodes an op's address and latency only together with its data source.
+  if (counter.driver == Driver::kIbs && (type != 0 || counter.only != Counter::Only::kAll)) {
+    type |= PERF_SAMPLE_DATA_SRC;
+  }
+  // The kernel's frames must come from the interrupt's registers, which only the driver has.
+  if (sampling.fixed.precise && plan.has(query::Column::Kind::kStack) &&
+      !sampling.fixed.skip_kernel) {
+    type |= PERF_SAMPLE_CALLCHAIN;
+  }
+  if (counter.driver == Driver::kPower) type |= PERF_SAMPLE_IP | PERF_SAMPLE_CALLCHAIN;
+  // Without this, PEBS leaves the interrupt's registers in the context.
+  if (counter.driver == Driver::kIntel && sampling.fixed.precise) {
+    type |= bit_if(INPUT_BIT(INPUT_REGISTERS), PERF_SAMPLE_REGS_INTR);
+  }
+  return type;
+}
+
+void complete_attributes(const Sampling& sampling, Counter& counter, const query::Plan& plan) {
+  constexpr uint64_t kPebsGeneralRegisters = 0xff03ff;
+  perf_event_attr& attr = counter.attr;
+  attr.freq = sampling.frequency != 0 ? 1 : 0;
+  attr.sample_period = sampling.frequency != 0 ? sampling.frequency : sampling.period;
+  attr.sample_type = sample_type(sampling, counter, plan);
+  if ((attr.sample_type & PERF_SAMPLE_REGS_INTR) != 0)
+    attr.sample_regs_intr = kPebsGeneralRegisters;
+  // Keeps PEBS at one record per interrupt. The kernel routes batched records past BPF.
+  attr.watermark = 0;
+  attr.wakeup_events = 1;
+  if (counter.driver == Driver::kIbs) {
+    attr.exclude_user = attr.exclude_kernel = attr.exclude_hv = 0;  // Refused; BPF does it.
+    attr.exclude_idle = attr.exclude_guest = attr.exclude_host = 0;
+  }
+}
+
+}  // namespace
+
+Status plan_counter(Sampling& sampling, const Request& request) {
+  const query::Plan& plan = request.plan;
+  const Counter& first = sampling.event.counters.front();
+  const bool hardware = is_hardware(first.attr);
+  const bool is_clock = is_clock_counter(first.attr);
+  settings& fixed = sampling.fixed;
+  sampling.program = "on_overflow";
+  sampling.comes_in_bursts = !hardware && !is_clock;
+  if (is_clock) sampling.unit = "nanoseconds";
+  // A clock runs in both modes even if it samples only one, so its value would prove nothing.
+  sampling.has_counter_value = !is_clock || !(fixed.skip_user || fixed.skip_kernel);
+  fixed.skip_idle = is_clock;  // An idle CPU's time is nobody's CPU time.
+  fixed.precise = hardware && (first.attr.precise_ip > 0 || first.supplies.precise ||
+                               first.driver == Driver::kPower);
+  fixed.ip_from_data = first.driver == Driver::kPower;
+  fixed.only_mem_op = only_mem_op(first);
+  if (!plan.vector_words.empty()) {
+    sampling.vectors = TRY(choose_vector_source(sampling.event, plan, VectorCpu::detect()));
+  }
+  if (fixed.precise && sampling.vectors.forces_switch()) {
+    sampling.notes.emplace_back(
+        "vector registers are from the interrupt, some instructions later than the precise record "
+        "that supplies ip, the general registers and the memory fields");
+  }
+  if (fixed.precise && first.driver != Driver::kIntel && plan.registers != 0) {
+    sampling.notes.emplace_back(
+        "general registers are from the interrupt, some instructions later than the sampled one");
+  }
+  choose_rate(sampling, request);
+  limit_rate(sampling, is_clock, request.max_rate);
+  // A timer's rate is known, so it is worth a look at every sample only near the limit.
+  const uint64_t clock_rate =
+      sampling.period != 0 ? kNanosecondsPerSecond / sampling.period : sampling.frequency;
+  fixed.watch_throttling = hardware || (is_clock && clock_rate > request.max_rate / 4);
+  for (Counter& counter : sampling.event.counters) complete_attributes(sampling, counter, plan);
+  fixed.split_weight = (first.attr.sample_type & PERF_SAMPLE_WEIGHT_STRUCT) != 0;
+  return {};
+}
+
+}  // namespace bpfsamp::sources

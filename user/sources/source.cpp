@@ -1,0 +1,111 @@
+#include "sources/source.h"
+
+#include <algorithm>
+
+#include <fmt/core.h>
+
+#include "base/kernel_features.h"
+#include "sources/kinds.h"
+
+namespace bpfsamp::sources {
+namespace {
+
+using events::Counter;
+using Driver = Counter::Driver;
+
+struct Source {
+  events::Kind kind;
+  Status (*plan)(Sampling& sampling, const Request& request);
+};
+
+constexpr Source kSources[] = {
+    {events::Kind::kCounter, plan_counter},
+    {events::Kind::kTracepoint, plan_tracepoint},
+    {events::Kind::kUprobe, plan_uprobe},
+};
+
+// Before 6.3 BPF gets only what the driver itself writes, and Intel's leaves var3_w as garbage.
+uint64_t inputs_of_newer_kernels(const Counter& counter) {
+  return INPUT_BIT(INPUT_PAGE_SIZE) |
+         (counter.driver == Driver::kIbs ? 0 : INPUT_BIT(INPUT_PHYS_ADDR)) |
+         (counter.driver == Driver::kIntel ? INPUT_BIT(INPUT_RETIRE_LATENCY) : 0);
+}
+
+std::string better_event(uint64_t missing, const events::MachineOptions& machine) {
+  using events::Supplies;
+  const std::string name = events::event_supplying(
+      (missing & kAddressInputs) != 0 ? &Supplies::address : &Supplies::memory, machine);
+  if (name.empty()) return "-e mem-loads supplies it, on a machine with PEBS, IBS or a POWER PMU";
+  if ((missing & kAddressInputs) == 0 || name == "page-faults") return "use -e " + name;
+  return fmt::format("use -e {}, or -e page-faults", name);
+}
+
+Status check_fields(const events::Event& event, const query::Plan& plan,
+                    const events::MachineOptions& machine) {
+  uint64_t lacking = ~uint64_t{0};
+  for (const Counter& counter : event.counters) lacking &= unsupplied_inputs(counter);
+  for (const query::FieldUse& field : plan.fields) {
+    const uint64_t missing = field.inputs & lacking;
+    if (missing == 0) {
+      const bool is_newer = (field.inputs & inputs_of_newer_kernels(event.counters.front())) != 0;
+      if (!is_newer || kernel_prepares_samples()) continue;
+      return mistake(fmt::format("this kernel does not give BPF the '{}' of the event '{}'",
+                                 field.name, event.name),
+                     "that needs Linux 6.3 or later");
+    }
+    return mistake(fmt::format("the event '{}' does not supply '{}'", event.name, field.name),
+                   better_event(missing, machine));
+  }
+  return {};
+}
+
+}  // namespace
+
+NeededInputs::NeededInputs(const query::Plan& plan)
+    : early(plan.plain_filter.inputs | plan.name_filter.inputs | plan.vector_filter.inputs),
+      late(plan.key.inputs) {
+  constexpr uint64_t kComm = INPUT_BIT(INPUT_COMM_LOW) | INPUT_BIT(INPUT_COMM_HIGH);
+  if (!plan.comm_tests.empty()) early |= INPUT_BIT(INPUT_COMM_VERDICT) | kComm;
+  if (!plan.cgroup_tests.empty())
+    early |= INPUT_BIT(INPUT_CGROUP_VERDICT) | INPUT_BIT(INPUT_CGROUP);
+  if (!plan.code_tests.empty()) early |= INPUT_BIT(INPUT_CODE_VERDICT) | INPUT_BIT(INPUT_CODE);
+  late &= ~early;
+}
+
+bool counts_on(const Counter& counter, int cpu) {
+  return counter.cpus.empty() || std::binary_search(counter.cpus.begin(), counter.cpus.end(), cpu);
+}
+
+uint64_t unsupplied_inputs(const Counter& counter) {
+  const events::Supplies& has = counter.supplies;
+  return (has.address ? 0 : kAddressInputs) |
+         (has.memory ? 0 : INPUT_BIT(INPUT_LATENCY) | INPUT_BIT(INPUT_DATA_SRC)) |
+         (has.insn_latency ? 0 : INPUT_BIT(INPUT_INSN_LATENCY)) |
+         (has.retire_latency ? 0 : INPUT_BIT(INPUT_RETIRE_LATENCY)) |
+         (has.transaction ? 0 : INPUT_BIT(INPUT_TXN)) | (has.precise ? 0 : INPUT_BIT(INPUT_EXACT));
+}
+
+void take_every_nth(Sampling& sampling) {
+  if (std::exchange(sampling.frequency, 0) != 0) {
+    sampling.notes.emplace_back("a frequency does not apply to this event; -c N takes every Nth");
+  }
+  sampling.fixed.every = sampling.period = std::max<uint64_t>(sampling.period, 1);
+}
+
+Result<Sampling> plan_sampling(events::Event event, const Request& request) {
+  TRY(check_fields(event, request.plan, request.machine));
+  const bool own_rate = event.period != 0 || event.frequency != 0;
+  Sampling sampling{.frequency = own_rate ? event.frequency : request.frequency,
+                    .period = own_rate ? event.period : request.period};
+  sampling.fixed.skip_user = event.counters.front().attr.exclude_user;
+  sampling.fixed.skip_kernel = event.counters.front().attr.exclude_kernel;
+  for (Counter& counter : event.counters) {
+    counter.attr.read_format = PERF_FORMAT_TOTAL_TIME_ENABLED | PERF_FORMAT_TOTAL_TIME_RUNNING;
+  }
+  const Source& source = *std::ranges::find(kSources, event.kind, &Source::kind);
+  sampling.event = std::move(event);
+  TRY(source.plan(sampling, request));
+  return sampling;
+}
+
+}  // namespace bpfsamp::sources

@@ -1,0 +1,72 @@
+#pragma once
+
+#include <cstdint>
+#include <memory>
+#include <string>
+#include <vector>
+
+#include "bpfsamp/settings.h"
+#include "events/event.h"
+#include "events/resolve.h"
+#include "query/plan.h"
+#include "sources/vector_source.h"
+
+// A source is a kind of event. It says how its program is attached, which fields its samples have
+// and what they weigh, as data in a Sampling. The other stages read that data and know no kinds.
+namespace bpfsamp::sources {
+
+// What the user asked of every event.
+struct Request {
+  const query::Plan& plan;
+  const events::MachineOptions& machine;
+  uint64_t frequency = 0;  // At most one of these two.
+  uint64_t period = 0;
+  bool continuous = false;
+  uint64_t max_rate = 0;  // The kernel's limit in Hz.
+};
+
+enum class Attachment {
+  kOnScope,      // Counters follow the scope's threads, its cgroup or its CPUs.
+  kEverywhere,   // One counter runs the program for every task, and BPF checks the scope.
+  kOnProcesses,  // As kEverywhere, but with -p there is a counter for each of those processes.
+};
+
+// How one event is sampled for one query. Its counters' attributes are ready to open.
+struct Sampling {
+  events::Event event;
+
+  const char* program = "";  // The entry point in bpf/sampler.bpf.c.
+  Attachment attachment = Attachment::kOnScope;
+  // The source's part of them. Programs that can be preempted need several scratches for a CPU.
+  settings fixed{.scratches_per_cpu = 1};
+  std::shared_ptr<const std::string> probe_path;  // The attributes point to it.
+
+  uint64_t frequency = 0;  // One of these two is set.
+  uint64_t period = 0;
+  const char* unit = "count";      // Of a sample's weight.
+  bool has_counter_value = false;  // The counter's own value should equal the sum of the weights.
+  bool comes_in_bursts = true;     // The kernel does not limit its rate.
+
+  VectorSampling vectors;
+  std::vector<std::string> notes;
+
+  [[nodiscard]] bool follows_scope() const { return attachment == Attachment::kOnScope; }
+};
+
+// The INPUT_BITs that a query needs, with the subjects of its name tests.
+struct NeededInputs {
+  uint64_t early = 0;  // For the filters.
+  uint64_t late = 0;
+
+  explicit NeededInputs(const query::Plan& plan);
+  [[nodiscard]] uint64_t all() const { return early | late; }
+};
+
+[[nodiscard]] bool counts_on(const events::Counter& counter, int cpu);
+// The INPUT_BITs that this counter's samples never have.
+[[nodiscard]] uint64_t unsupplied_inputs(const events::Counter& counter);
+
+// Refuses a field that the event cannot supply.
+[[nodiscard]] Result<Sampling> plan_sampling(events::Event event, const Request& request);
+
+}  // namespace bpfsamp::sources
