@@ -29,7 +29,49 @@ struct pid {
   struct upid numbers[1];
 } RELOCATED;
 
+struct timespec64 {
+  __s64 tv_sec;
+  long tv_nsec;
+} RELOCATED;
+
+struct super_block {
+  __u32 s_dev;
+} RELOCATED;
+
+// The change time has had three names.
+struct inode {
+  struct super_block* i_sb;
+  __u64 i_ino;
+  __s64 i_size;
+  __s64 i_ctime_sec;
+  __u32 i_ctime_nsec;
+  struct timespec64 __i_ctime;
+  struct timespec64 i_ctime;
+} RELOCATED;
+
+struct file {
+  struct inode* f_inode;
+} RELOCATED;
+
+struct vm_area_struct {
+  unsigned long vm_start;
+  unsigned long vm_end;
+  struct mm_struct* vm_mm;
+  unsigned long vm_flags;
+  const void* vm_ops;
+  unsigned long vm_pgoff;
+  struct file* vm_file;
+  void* vm_private_data;
+} RELOCATED;
+
+enum { VM_EXEC = 4 };
+
+struct maple_tree {
+  void* ma_root;
+} RELOCATED;
+
 struct mm_struct {
+  struct maple_tree mm_mt;
   unsigned long exec_vm;
   unsigned long start_code;
   unsigned long start_stack;
@@ -109,4 +151,14 @@ static __always_inline __u64 all_ones_unless_zero(__u64 value) {
   __s64 sign = value | -value;
   OPAQUE(sign);
   return sign >> 63;
+}
+
+// Other CPUs see the stores before it ahead of those after it.
+static __always_inline void store_barrier(void) {
+#ifndef __TARGET_ARCH_x86
+  // BPF has no fence, but an exchange is fully ordered.
+  __u64 word = 0;
+  __sync_lock_test_and_set(&word, 0);
+#endif
+  barrier();
 }

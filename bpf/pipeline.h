@@ -14,7 +14,7 @@ enum admission { OUT_OF_SCOPE, IN_SCOPE, UNKNOWN_CGROUP };
 static __always_inline enum admission admit(void* context, enum hook hook,
                                             struct scratch* scratch) {
   __u64* inputs = scratch->frame.inputs;
-  if (settings.check_cpu && scratch->cpu_out_of_scope) return OUT_OF_SCOPE;
+  if (scratch->ignores_samples) return OUT_OF_SCOPE;
   // Skid delivers kernel addresses to a user-only counter, and IBS has no such filter at all.
   if (settings.skip_kernel && inputs[INPUT_KERNEL]) return OUT_OF_SCOPE;
   if (settings.skip_user && !inputs[INPUT_KERNEL]) return OUT_OF_SCOPE;
@@ -46,6 +46,7 @@ static __always_inline void start_record(struct scratch* scratch, __u32 scratch_
   record->period = scratch->frame.inputs[INPUT_PERIOD];
   record->leaf = 0;
   record->stack_hash = 0;
+  record->unknown_file.address = 0;
   record->kernel_frames = 0;
   record->user_frames = 0;
   record->guessed_frames = 0;
@@ -85,7 +86,7 @@ static __always_inline bool begin_sample(void* context, enum hook hook, struct s
   struct task_struct* task = bpf_get_current_task_btf();
   const bool code_early = settings.early_inputs & INPUT_BIT(INPUT_CODE);
   if (code_early) {
-    enter_space(scratch, task);
+    enter_process(scratch, task);
     locate_leaf(scratch);
   }
   if (!load_verdicts(scratch)) {
@@ -97,7 +98,7 @@ static __always_inline bool begin_sample(void* context, enum hook hook, struct s
   load_inputs(context, hook, &scratch->frame, settings.late_inputs);
   const bool code_late = settings.late_inputs & INPUT_BIT(INPUT_CODE);
   const bool reads_stack = settings.stacks || settings.keys_per_process;
-  if (!code_early && (code_late || reads_stack)) enter_space(scratch, task);
+  if (!code_early && (code_late || reads_stack)) enter_process(scratch, task);
   if (code_late) locate_leaf(scratch);
   if (reads_stack) load_user_state(context, hook, scratch, task);
   if (settings.stacks) {
@@ -123,7 +124,7 @@ static long copy_operand(__u32 index, struct scratch** call) {
 
 // Counts the record that the scratch holds, or sends it as a single sample.
 __noinline int submit(__u32 scratch_index) {
-  struct scratch* scratch = element(&scratches, scratch_index);
+  struct scratch* scratch = scratch_at(scratch_index);
   if (!scratch) return 0;
   struct record* record = &scratch->record;
   bool kept;
@@ -136,13 +137,15 @@ __noinline int submit(__u32 scratch_index) {
   } else {
     record->hash = hash_add(record->hash, record->flags << 8 | record->walk_end);
     if (settings.keys_per_process || record->flags & (RECORD_UNLOCATED | RECORD_UNFINISHED)) {
-      record->hash = hash_add(record->hash, address_epoch(record));
+      record->hash = hash_add(record->hash, record->epoch);
     }
     kept = count_sample(scratch);
   }
-  if (!kept) {
-    // A stranger was never seen, so it cannot be lost.
-    scratch->counts.lost[LOSS_RING_FULL] += !(record->flags & RECORD_UNKNOWN_CGROUP);
+  if (kept) return 0;
+  if (record->flags & RECORD_UNKNOWN_CGROUP) {
+    --scratch->counts.of_unknown_cgroups;  // Nothing says that it was in scope.
+  } else {
+    ++scratch->counts.lost[LOSS_RING_FULL];
   }
   return 0;
 }
@@ -182,6 +185,10 @@ static __always_inline void handle_sample(void* context, enum hook hook, struct 
     start_record(scratch, scratch_index);
     scratch->record.flags = RECORD_UNKNOWN_CGROUP;
     set_key_word(scratch, 0, scratch->frame.inputs[INPUT_CGROUP]);
+    // A key that is in the table sends no record, so it must be a new one once a verdict has gone.
+    const struct query_state* query = element(&query_state, 0);
+    if (query) scratch->record.hash = hash_add(scratch->record.hash, query->evicted_cgroups);
+    ++scratch->counts.of_unknown_cgroups;
     submit(scratch_index);
     return;
   }

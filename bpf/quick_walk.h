@@ -1,6 +1,6 @@
 // SPDX-License-Identifier: MIT OR GPL-2.0-only
 // The inner loop of a walk. Each frame must wait for the one before, so what counts is the number
-// of dependent loads: here it is two, the rule and the return address. The shared cache takes four.
+// of dependent loads: here it is two, the rule and the return address. The rule tables take ten.
 #pragma once
 
 #include "arch.h"
@@ -50,9 +50,9 @@ static __always_inline struct call_site* call_site_of(struct scratch* scratch, _
 
 static __always_inline void remember_call_site(struct scratch* scratch, __u64 code,
                                                const struct unwind_rule* rule) {
-  const __u64 tag = scratch->walk.pc ^ scratch->walk.salt;
+  const __u64 tag = scratch->walk.pc ^ scratch->record.epoch;
   if (rule->kind == RULE_ROOT) {
-    *call_site_of(scratch, tag) = (struct call_site){tag, code, .reach = 0xffff, .is_root = true};
+    *call_site_of(scratch, tag) = (struct call_site){tag, code, .to_last = 0xffff, .is_root = true};
     return;
   }
   const bool saves_fp = rule->fp_slot != SLOT_UNSAVED;
@@ -76,9 +76,10 @@ static __always_inline bool quick_steps(struct scratch* scratch) {
   __u64 sp = walk->sp - walk->window_start;  // Both count from the window's start.
   __u64 fp = walk->fp - walk->window_start;
   __u64 hash = scratch->record.hash;
+  __u64 codes = ~0ULL;
 #pragma nounroll
   for (int i = 0; i < FRAMES_PER_CALL; ++i) {
-    const __u64 tag = pc ^ FRESH(walk->salt);
+    const __u64 tag = pc ^ FRESH(scratch->record.epoch);
     const struct call_site* site = call_site_of(scratch, tag);
     OPAQUE(site);
     if (site->tag != tag) break;
@@ -96,7 +97,7 @@ static __always_inline bool quick_steps(struct scratch* scratch) {
       if (HAS_LINK_REGISTER && sp & INEXACT_SP) break;
       if (!move_into_window(&frame, sp)) break;
       caller = WINDOW_WORD(frame, site->to_return) & RETURN_ADDRESS_MASK;
-      if (sp + site->reach >= FRESH(walk->window_size) || caller == 0) break;
+      if (sp + site->to_last >= FRESH(walk->window_size) || caller == 0) break;
       // By a mask, since there is no telling which frames save it.
       const __u64 saved_fp = WINDOW_WORD(frame, site->to_fp) - FRESH(walk->window_start);
       fp ^= (fp ^ saved_fp) & -(__u64)site->saves_fp;
@@ -105,13 +106,16 @@ static __always_inline bool quick_steps(struct scratch* scratch) {
     pc = caller - 1;
     hash = hash_add(hash, site->code);
     store_frame(scratch, site->code);
+    codes &= site->code;
   }
   walk->pc = pc;
   walk->sp = sp + FRESH(walk->window_start);
   walk->fp = fp + FRESH(walk->window_start);
   scratch->record.hash = hash;
+  scratch->record.flags |=
+      RECORD_UNLOCATED & ~all_ones_unless_zero(codes >> 62);  // Generated code.
 
-  const __u64 tag = FRESH(walk->pc) ^ walk->salt;
+  const __u64 tag = FRESH(walk->pc) ^ scratch->record.epoch;
   const struct call_site* site = call_site_of(scratch, tag);
   if (site->tag != tag || !site->is_root) return false;
   push_frame(scratch, site->code);

@@ -5,7 +5,6 @@
 
 #include "arch.h"
 #include "ring.h"
-#include "spaces.h"
 
 enum {
   REPEAT_WORDS_PER_CALL = 8,
@@ -33,15 +32,13 @@ static long hash_stack_words(__u32 round, struct scratch** call) {
 
 // False if it is not worth it: outside a burst, stacks seldom repeat before they are cached.
 static __always_inline bool hash_unfinished_stack(struct scratch* scratch) {
-  void* ring = ring_of(scratch);
-  if (!ring || ring_backlog(ring) < pile_bytes() || scratch->walk.far_bytes) return false;
+  if (userspace_backlog(scratch) < pile_bytes() || scratch->walk.far_bytes) return false;
   if (scratch->record_bytes > MAX_REPEAT_BYTES) return false;
   struct walk_state* walk = &scratch->walk;
   __u64 word = walk->next_word;
   OPAQUE(word);
   const struct walk_start* start = (const struct walk_start*)&scratch->words[word % FRAME_WORDS];
-  __u64 hash =
-      hash_add(hash_add(address_epoch(&scratch->record) + settings.seed, start->pc), start->sp);
+  __u64 hash = hash_add(hash_add(scratch->record.epoch + settings.seed, start->pc), start->sp);
   // Without frame pointers, fp is often a counter or points to data that the loop moves through.
   const bool fp_in_stack = start->fp - start->sp < MAX_STACK_COPY;
   hash = hash_add(hash, fp_in_stack ? start->fp : 0);

@@ -5,11 +5,18 @@
 #include "maps.h"
 
 static __always_inline void* ring_of(const struct scratch* scratch) {
-  return element(&rings, scratch->record.scratch / settings.scratches_per_cpu);
+  return element(&rings, scratch->record.scratch / MAX_SCRATCHES);
 }
 
 static __always_inline __u64 ring_backlog(void* ring) {
   return bpf_ringbuf_query(ring, BPF_RB_AVAIL_DATA);
+}
+
+// With the records that have left the rings and still wait for their answers.
+static __always_inline __u64 userspace_backlog(const struct scratch* scratch) {
+  void* ring = ring_of(scratch);
+  const struct query_state* query = element(&query_state, 0);
+  return ring && query ? ring_backlog(ring) + query->backlog : settings.ring_bytes;
 }
 
 static __always_inline __u64 pile_bytes(void) { return settings.ring_bytes / 32; }
@@ -24,10 +31,11 @@ static __always_inline bool send_record(struct scratch* scratch) {
   scratch->record.time = now;
   const __u64 backlog = ring_backlog(ring);
   const __u64 pile = pile_bytes();
+  const __u64 teaches =
+      (scratch->record.flags & ~RECORD_UNLOCATED) | scratch->record.unknown_file.address;
   __u64 wake = BPF_RB_NO_WAKEUP;
   if ((backlog < pile + scratch->walk.far_bytes && backlog + size + BPF_RINGBUF_HDR_SZ >= pile) ||
-      ((scratch->record.flags || backlog >= pile) &&
-       now - scratch->last_wake > settings.wake_gap_ns)) {
+      ((teaches || backlog >= pile) && now - scratch->last_wake > settings.wake_gap_ns)) {
     scratch->last_wake = now;
     wake = BPF_RB_FORCE_WAKEUP;
   }

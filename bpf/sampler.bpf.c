@@ -4,17 +4,21 @@
 
 char LICENSE[] SEC("license") = "Dual MIT/GPL";
 
+static __always_inline __u32 first_scratch(void) {
+  return bpf_get_smp_processor_id() * MAX_SCRATCHES;
+}
+
 // The kernel never nests perf_event and tracepoint programs, so their scratch needs no lock.
 SEC("perf_event")
 int on_overflow(struct overflow_context* context) {
-  const __u32 cpu = bpf_get_smp_processor_id();
-  struct scratch* scratch = element(&scratches, cpu);
+  const __u32 index = first_scratch();
+  struct scratch* scratch = scratch_at(index);
   if (!scratch) return 0;
   scratch->counts.periods += context->sample_period;
   if (settings.watch_throttling && is_throttled(context)) ++scratch->counts.throttled;
   __u64 ip = context->regs.words[REG_IP];
   if (settings.ip_from_data) ip = ip_from_sample_data(context, ip);
-  handle_sample(context, HOOK_OVERFLOW, scratch, cpu, ip, context->sample_period);
+  handle_sample(context, HOOK_OVERFLOW, scratch, index, ip, context->sample_period);
   return 0;
 }
 
@@ -23,24 +27,24 @@ enum { LET_OTHERS_SEE = 1 };
 
 SEC("tracepoint")
 int on_tracepoint(void* context) {
-  const __u32 cpu = bpf_get_smp_processor_id();
-  struct scratch* scratch = element(&scratches, cpu);
+  const __u32 index = first_scratch();
+  struct scratch* scratch = scratch_at(index);
   if (!scratch) return LET_OTHERS_SEE;
   // The context's first word points to registers that hold the tracepoint's place.
   const struct registers* regs;
   __u64 ip;
   bpf_probe_read_kernel(&regs, sizeof(void*), context);
   bpf_probe_read_kernel(&ip, sizeof(ip), &regs->words[REG_IP]);
-  handle_sample(context, HOOK_TRACEPOINT, scratch, cpu, ip, settings.every);
+  handle_sample(context, HOOK_TRACEPOINT, scratch, index, ip, settings.every);
   return LET_OTHERS_SEE;
 }
 
 // The index of a scratch of this CPU that is now ours, or -1. A preempted task keeps its scratch.
-__noinline int claim_scratch(__u32 cpu) {
+__noinline int claim_scratch(__u32 first) {
 #pragma nounroll
   for (__u32 i = 0; i < settings.scratches_per_cpu; ++i) {
-    const __u32 index = cpu * settings.scratches_per_cpu + i;
-    struct scratch* scratch = element(&scratches, index);
+    const __u32 index = first + i;
+    struct scratch* scratch = scratch_at(index);
     if (scratch && __sync_val_compare_and_swap(&scratch->busy, 0, 1) == 0) return index;
   }
   return -1;
@@ -48,13 +52,13 @@ __noinline int claim_scratch(__u32 cpu) {
 
 SEC("uprobe")
 int on_uprobe(struct registers* context) {
-  const __u32 cpu = bpf_get_smp_processor_id();
-  const __u32 index = claim_scratch(cpu);
-  struct scratch* scratch = element(&scratches, index);
+  const __u32 first = first_scratch();
+  const __u32 index = claim_scratch(first);
+  struct scratch* scratch = scratch_at(index);
   if (scratch) {
     handle_sample(context, HOOK_UPROBE, scratch, index, context->words[REG_IP], settings.every);
     FRESH(scratch->busy) = 0;
-  } else if ((scratch = element(&scratches, cpu * settings.scratches_per_cpu))) {
+  } else if ((scratch = scratch_at(first))) {
     __sync_fetch_and_add(&scratch->counts.lost[LOSS_BUSY], 1);
   }
   return LET_OTHERS_SEE;
@@ -62,7 +66,7 @@ int on_uprobe(struct registers* context) {
 
 // Ends the sample that waits in a scratch, if there is one.
 static __always_inline void finish_capture(__u32 scratch_index, const struct fpu* fpu) {
-  struct scratch* scratch = element(&scratches, scratch_index);
+  struct scratch* scratch = scratch_at(scratch_index);
   if (!scratch || scratch->capture.hold != HOLD_WAITING) return;
   if (__sync_val_compare_and_swap(&scratch->capture.hold, HOLD_WAITING, HOLD_READING) !=
       HOLD_WAITING)
@@ -74,7 +78,7 @@ static __always_inline void finish_capture(__u32 scratch_index, const struct fpu
 // A context switch fires this right after it has saved the task's vector registers.
 SEC("raw_tp/x86_fpu_regs_deactivated")
 int on_switch_out(struct bpf_raw_tracepoint_args* context) {
-  const __u32 first = bpf_get_smp_processor_id() * settings.scratches_per_cpu;
+  const __u32 first = first_scratch();
 #pragma nounroll
   for (__u32 i = 0; i < settings.scratches_per_cpu; ++i) {
     finish_capture(first + i, (const struct fpu*)context->args[0]);
@@ -101,10 +105,10 @@ int on_fork(struct bpf_raw_tracepoint_args* context) {
 
 SEC("raw_tp/sched_process_exec")
 int on_exec(void* context) {
-  struct caches* cache = element(&caches, 0);
+  struct query_state* query = element(&query_state, 0);
   const __u32 pid = process_id(bpf_get_current_task_btf());
-  if (cache && pid == cache->held_command) {
-    cache->held_command = 0;
+  if (query && pid == query->held_command) {
+    query->held_command = 0;
     set_member(pid, true);
   }
   return 0;

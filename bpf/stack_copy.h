@@ -4,13 +4,15 @@
 #pragma once
 
 #include "arch.h"
+#include "mappings.h"
 #include "ring.h"
-#include "spaces.h"
 
 enum step { STEP_ON, STEP_STOP };
 
 enum {
   UNBOUNDED_COPY = 32 << 10,  // Of a stack whose end is not known.
+  LARGEST_STACK = 8 << 20,
+  STACK_END_COPY = 64 << 10,  // Of each end of a stack that is too long to send.
   OTHER_STACK_PAGES = 3,
   MAX_CHAIN_LINKS = 48,
 };
@@ -73,7 +75,8 @@ static long follow_chain(__u32 round, struct copy_call* call) {
   __u64 link[2];
   bpf_probe_read_user(link, sizeof(link), (const void*)call->fp);
   const bool returns_to_code =
-      HAS_BACK_CHAIN || find_mapping(&call->scratch->walk, link[1] & RETURN_ADDRESS_MASK);
+      HAS_BACK_CHAIN ||
+      load_mapping(call->scratch->record.scratch, link[1] & RETURN_ADDRESS_MASK) != NO_CODE;
   call->fp = returns_to_code && round < MAX_CHAIN_LINKS - 1 ? link[0] : 0;
   return STEP_ON;
 }
@@ -81,14 +84,14 @@ static long follow_chain(__u32 round, struct copy_call* call) {
 // 0 if unknown. C libraries keep a thread's control block at the end of its stack.
 static __always_inline __u64 end_of_stack(const struct walk_state* walk, struct task_struct* task,
                                           __u64 sp) {
-  if (walk->stack_top - sp <= MAX_STACK_COPY) return walk->stack_top;
+  if (walk->stack_top - sp <= LARGEST_STACK) return walk->stack_top;
   const __u64 block = thread_control_block(task);
-  return block - sp <= MAX_STACK_COPY ? block : 0;
+  return block - sp <= LARGEST_STACK ? block : 0;
 }
 
 // Appends what userspace needs to go on from scratch->walk's registers, in about `room` bytes.
 __noinline int hand_over(__u32 scratch_index, __u64 room) {
-  struct scratch* scratch = element(&scratches, scratch_index);
+  struct scratch* scratch = scratch_at(scratch_index);
   if (!scratch) return 0;
   struct task_struct* task = bpf_get_current_task_btf();
   struct walk_state* walk = &scratch->walk;
@@ -113,12 +116,21 @@ __noinline int hand_over(__u32 scratch_index, __u64 room) {
 
   const __u64 known_end = end_of_stack(walk, task, walk->sp);
   struct copy_call call = {scratch, start->copy_address, known_end ?: page + UNBOUNDED_COPY, 0};
-  const __u64 affordable = page + STACK_PAGE + (room & ~(__u64)(STACK_PAGE - 1));
-  if (call.end > affordable) call.end = affordable;
+  // Most of so long a stack is usually one frame, which a walk steps over.
+  const bool sends_both_ends =
+      known_end && (known_end - page > MAX_STACK_COPY || known_end - page > room);
+  __u64 share = room & ~(__u64)(STACK_PAGE - 1);
+  if (sends_both_ends) share = room / 2 < STACK_END_COPY ? room / 2 & -STACK_PAGE : STACK_END_COPY;
+  if (call.end > page + STACK_PAGE + share) call.end = page + STACK_PAGE + share;
   bpf_loop(NEAR_STACK_COPY / STACK_PAGE, copy_near_page, &call, 0);
   if (call.next < call.end) {
     call.next &= ~(__u64)(STACK_PAGE - 1);
     bpf_loop(MAX_STACK_COPY / STACK_PAGE, send_far_page, &call, 0);
+  }
+  if (sends_both_ends) {
+    call.next = (known_end - share) & ~(__u64)(STACK_PAGE - 1);
+    call.end = known_end;
+    bpf_loop(share / STACK_PAGE + 1, send_far_page, &call, 0);
   }
 
   // Signal handlers and Go's runtime may be on another stack, from which frame pointers lead back.
@@ -129,6 +141,7 @@ __noinline int hand_over(__u32 scratch_index, __u64 room) {
   if (call.fp == 0) return 0;
   call.next = call.fp & ~(__u64)(STACK_PAGE - 1);
   call.end = end_of_stack(walk, task, call.fp) ?: call.next + OTHER_STACK_PAGES * STACK_PAGE;
-  bpf_loop(room / 2 / STACK_PAGE, send_far_page, &call, 0);
+  bpf_loop((room < MAX_STACK_COPY ? room : MAX_STACK_COPY) / 2 / STACK_PAGE, send_far_page, &call,
+           0);
   return 0;
 }

@@ -4,27 +4,35 @@
 
 #include "ring.h"
 
-static __always_inline struct hist_sums* hist_sums_of(__u32 bucket, __u64 way) {
+static __always_inline struct bucket* bucket_at(struct scratch* scratch, __u64 index) {
+  OPAQUE(index);
+  return (struct bucket*)(scratch + 1) + (index & settings.bucket_mask);
+}
+
+// Only for a query with a histogram.
+static __always_inline struct hist_sums* hist_sums_of(struct scratch* scratch, __u64 index,
+                                                      __u64 way) {
   if (!settings.hist) return NULL;
-  struct hist_bucket* pair = element(&hists, bucket);
-  if (!pair) return NULL;
+  struct hist_bucket* pair =
+      (struct hist_bucket*)(bucket_at(scratch, index) + settings.bucket_mask + 1);
   OPAQUE(pair);
   return &pair->hists[way];
 }
 
+// The order of the stores lets userspace tell a slot that is being changed.
 static __always_inline void add_sample(struct slot* slot, struct hist_sums* sums,
                                        const struct record* record) {
   FRESH(slot->begun) += 1;
-  barrier();
-  if (sums) {
+  store_barrier();
+  if (settings.hist) {
     const __u64 value = record->hist_value;
     sums->low_sum += (__u32)value;
     sums->high_sum += value >> 32;
     if (value < sums->min) sums->min = value;
     if (value > sums->max) sums->max = value;
   }
-  barrier();
   FRESH(slot->tally.total) += record->period;
+  store_barrier();
   FRESH(slot->tally.samples) += 1;
 }
 
@@ -41,17 +49,14 @@ static __always_inline bool has_place_for(const struct bucket* bucket, __u64 has
 static __always_inline bool count_sample(struct scratch* scratch) {
   struct record* record = &scratch->record;
   const __u64 hash = hash_add(record->hash, settings.seed) | 1;
-  const __u32 first_bucket = record->scratch * (settings.bucket_mask + 1);
-  __u32 index = first_bucket + ((hash >> 32) & settings.bucket_mask);
-  struct bucket* bucket = element(&buckets, index);
-  if (!bucket) return false;
+  __u64 index = hash >> 32;
+  struct bucket* bucket = bucket_at(scratch, index);
   // Without a second choice, three keys that share a bucket would evict each other for ever,
   // however empty the table.
   if (!has_place_for(bucket, hash)) {
-    const __u32 second_index = first_bucket + ((hash >> 8) & settings.bucket_mask);
-    struct bucket* second = element(&buckets, second_index);
-    if (second && has_place_for(second, hash)) {
-      index = second_index;
+    struct bucket* second = bucket_at(scratch, hash >> 8);
+    if (has_place_for(second, hash)) {
+      index = hash >> 8;
       bucket = second;
     }
   }
@@ -60,7 +65,7 @@ static __always_inline bool count_sample(struct scratch* scratch) {
   OPAQUE(way);
   way &= 1;
   if (bucket->slots[way].hash == hash) {
-    add_sample(&bucket->slots[way], hist_sums_of(index, way), record);
+    add_sample(&bucket->slots[way], hist_sums_of(scratch, index, way), record);
     return true;
   }
 
@@ -70,18 +75,18 @@ static __always_inline bool count_sample(struct scratch* scratch) {
   OPAQUE(other);
   struct slot* slot = &bucket->slots[way & 1];
   struct slot* survivor = &bucket->slots[other & 1];
-  struct hist_sums* sums = hist_sums_of(index, way & 1);
+  struct hist_sums* sums = hist_sums_of(scratch, index, way & 1);
   record->hash = hash;
-  record->slot = (index - first_bucket) * 2 + way;
+  record->slot = (index & settings.bucket_mask) * 2 + way;
   record->before = slot->tally;
-  if (sums) record->hist_before = *sums;
+  if (settings.hist) record->hist_before = *sums;
   if (!send_record(scratch)) return false;
 
   // A key that has gone quiet must not keep its place for ever.
   if (slot->hash) survivor->floor += (claim(survivor) + 31) / 32;
   slot->hash = hash;
   slot->floor = slot->tally.samples;
-  if (sums) sums->min = sums->max = record->hist_value;
+  if (settings.hist) sums->min = sums->max = record->hist_value;
   add_sample(slot, sums, record);
   return true;
 }

@@ -1,40 +1,17 @@
 // SPDX-License-Identifier: MIT OR GPL-2.0-only
-// Walks the user stack with cached rules, over a window that is copied a page at a time.
+// Walks the user stack with the taught rules, over a window that is copied a page at a time.
 #pragma once
 
 #include "arch.h"
+#include "mappings.h"
 #include "quick_walk.h"
 #include "ring.h"
-#include "spaces.h"
+#include "rules.h"
 #include "stack_copy.h"
 
 enum {
   RESTART_BYTES = 4096,
 };
-
-static __always_inline __u64 population(__u64 bits) {
-  bits -= (bits >> 1) & 0x5555555555555555;
-  bits = (bits & 0x3333333333333333) + ((bits >> 2) & 0x3333333333333333);
-  return (((bits + (bits >> 4)) & 0x0f0f0f0f0f0f0f0f) * 0x0101010101010101) >> 56;
-}
-
-// RULE_ASK if it is not cached.
-static __always_inline const struct unwind_rule* cached_rule(const struct caches* cache,
-                                                             __u64 code) {
-  const __u64 block = code / RULE_BLOCK_BYTES;
-  __u64 index = rule_block_index(block);
-  // Picks the other way without a branch.
-  index ^= all_ones_unless_zero(cache->blocks[index].block ^ block) & 1;
-  OPAQUE(index);
-  const struct rule_block* entry = &cache->blocks[index % (1 << RULE_BLOCK_BITS)];
-  __u64 row = population(FRESH(entry->starts) << (~code % RULE_BLOCK_BYTES));
-  OPAQUE(row);
-  __u64 rule = FRESH(entry->rules[row % 32]);
-  // Last, since userspace clears the tag before it rewrites an entry.
-  rule &= ~all_ones_unless_zero(FRESH(entry->block) ^ block);
-  OPAQUE(rule);
-  return &cache->rules[rule % RULE_COUNT];
-}
 
 static __always_inline enum step stop(struct scratch* scratch, enum walk_end why) {
   scratch->record.walk_end = why;
@@ -76,19 +53,22 @@ static __always_inline bool move_window(struct scratch* scratch, __u64 low, __u6
 }
 
 // One frame by any rule, with whatever lookups and copies it takes.
-static __always_inline enum step general_step(struct scratch* scratch, const struct caches* cache,
-                                              bool is_caller) {
+static __always_inline enum step general_step(struct scratch* scratch, bool is_caller) {
   struct walk_state* walk = &scratch->walk;
   struct unwind_rule rule = {.cfa_offset = 16, .return_slot = -8, .fp_slot = -16, RULE_GUESS};
   if (HAS_BACK_CHAIN) rule = (struct unwind_rule){.return_slot = 16, SLOT_UNSAVED, RULE_STORED};
   __u64 frame = walk->pc;
   if (!walk->blind) {
-    if (!find_mapping(walk, walk->pc)) return ask(scratch);
-    frame += walk->mapping_code - walk->mapping_start;
-    const struct unwind_rule* cached = cached_rule(cache, frame);
-    if (cached->kind == RULE_ASK) return ask(scratch);
-    rule = *cached;
-    if (is_caller) remember_call_site(scratch, frame, cached);
+    if (!find_mapping(scratch, walk->pc)) return ask(scratch);
+    const struct code_caches* caches = element(&code_caches, 0);
+    if (!caches) return ask(scratch);
+    frame = code_in_mapping(scratch, walk->pc);
+    // Generated code has no tables, so one rule is assumed for all of it.
+    const struct unwind_rule* found = &caches->generated_code_rule;
+    if (walk->mapping.to_code) found = find_rule(caches, frame);
+    if (!found || found->kind == RULE_ASK) return ask(scratch);
+    rule = *found;
+    if (is_caller) remember_call_site(scratch, frame, found);
   }
   if (rule.kind == RULE_ROOT || (rule.kind == RULE_GUESS && walk->fp == 0)) {
     return stop_at(scratch, frame, WALK_COMPLETE);
@@ -146,16 +126,10 @@ static __always_inline enum step general_step(struct scratch* scratch, const str
   return STEP_ON;
 }
 
-struct walk_call {
-  struct scratch* scratch;
-  const struct caches* cache;
-};
-
-static long walk_frames(__u32 round, struct walk_call* call) {
-  struct scratch* scratch = call->scratch;
-  const struct caches* cache = call->cache;
+static long walk_frames(__u32 round, struct scratch** call) {
+  struct scratch* scratch = *call;
   if (scratch->walk.next_word >= scratch->walk.last_word) return stop(scratch, WALK_TOO_DEEP);
-  if (general_step(scratch, cache, round) == STEP_STOP) return STEP_STOP;
+  if (general_step(scratch, round) == STEP_STOP) return STEP_STOP;
   if (scratch->walk.blind || scratch->walk.next_word + FRAMES_PER_CALL >= scratch->walk.last_word)
     return STEP_ON;
   return quick_steps(scratch) ? stop(scratch, WALK_COMPLETE) : STEP_ON;
@@ -164,23 +138,20 @@ static long walk_frames(__u32 round, struct walk_call* call) {
 // Goes on from scratch->walk's registers. Global, so that the verifier checks it only once.
 __noinline int walk_user_stack(__u32 scratch_index) {
   if (!settings.stacks) return 0;  // Older verifiers check it even if nothing calls it.
-  struct walk_call call = {element(&scratches, scratch_index), element(&caches, 0)};
-  if (!call.scratch || !call.cache) return 0;
-  struct scratch* scratch = call.scratch;
+  struct scratch* scratch = scratch_at(scratch_index);
+  if (!scratch) return 0;
   struct walk_state* walk = &scratch->walk;
   const __u32 first_word = walk->next_word;
   const __u64 first_pc = walk->pc, first_sp = walk->sp, first_fp = walk->fp;
   __u32 first_guess = 0;
   walk->last_word = first_word + MAX_USER_FRAMES;
-  walk->salt = hash_add(scratch->record.stamp, (__u64)walk->space << 32 | walk->space_version);
   walk->window_size = 0;
   walk->blind = false;
   walk->ask = false;
-  bpf_loop(MAX_USER_FRAMES + 1, walk_frames, &call, 0);
+  bpf_loop(MAX_USER_FRAMES + 1, walk_frames, &scratch, 0);
 
   if (walk->ask) {
-    void* ring = ring_of(scratch);
-    const __u64 backlog = ring ? ring_backlog(ring) : settings.ring_bytes;
+    const __u64 backlog = userspace_backlog(scratch);
     if (backlog < settings.ring_bytes / 2) {
       // Some frames, such as the loader's lazy binding, are found through other registers than sp
       // and fp. Only a walk from the innermost frame knows those.
@@ -195,9 +166,8 @@ __noinline int walk_user_stack(__u32 scratch_index) {
       // No room for stack bytes. A guess is small and can be counted here; userspace checks it.
       first_guess = walk->next_word;
       walk->blind = true;
-      walk->mapping_size = 0;
       scratch->record.flags |= RECORD_UNLOCATED;
-      bpf_loop(MAX_USER_FRAMES + 1, walk_frames, &call, 0);
+      bpf_loop(MAX_USER_FRAMES + 1, walk_frames, &scratch, 0);
     }
   }
   if (!walk->ask && scratch->record.walk_end == WALK_COMPLETE) walk->last_top = walk->sp;

@@ -1,6 +1,6 @@
 // SPDX-License-Identifier: MIT OR GPL-2.0-only
 // Vector and extended registers. A sample either brings them along, or waits in its scratch while a
-// preemptor wakes another thread: switching the task out makes the kernel save them to memory.
+// preemptor thread is woken: switching the task out makes the kernel save them to memory.
 #pragma once
 
 #include "inputs.h"
@@ -96,7 +96,7 @@ static __always_inline bool find_sampled_banks(void* context, __u64* banks) {
 
 static __always_inline bool hold_for_switch(struct scratch* scratch) {
   struct task_struct* task = bpf_get_current_task_btf();
-  // Kernel code has no vector state of its own. A preemptor rung by its own listener would never
+  // Kernel code has no vector state of its own. A preemptor that woke itself would never
   // stop.
   if (scratch->frame.inputs[INPUT_KERNEL] || process_id(task) == settings.vectors.own_pid)
     return false;

@@ -7,17 +7,13 @@
 // Stores the verdict in its input. False if it is not cached.
 static __always_inline bool load_verdict(struct scratch* scratch, enum input subject, __u64 low,
                                          __u64 high) {
-  const struct caches* cache = element(&caches, 0);
-  if (!cache) return false;
+  const struct query_state* query = element(&query_state, 0);
+  if (!query) return false;
   const __u64 hash = verdict_hash(settings.seed, subject, low, high);
-  const __u64* set = cache->verdicts[verdict_set(hash)];
-#pragma unroll
-  for (int way = 0; way < VERDICT_WAYS; ++way) {
-    const __u64 entry = FRESH(set[way]);
-    if (entry >> 32 == verdict_tag(hash)) {
-      scratch->frame.inputs[subject] = (__u32)entry;
-      return true;
-    }
-  }
-  return false;
+  const struct cache_set* sets =
+      subject == INPUT_CGROUP_VERDICT ? query->cgroup_verdicts : query->name_verdicts;
+  const __u64 word =
+      cached_word(&sets[hashed_set(hash) % VERDICT_SETS], hashed_tag(hash), HASHED_VALUE_BITS);
+  scratch->frame.inputs[subject] = (__u32)word;
+  return word != 0;
 }

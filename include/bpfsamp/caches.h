@@ -1,65 +1,73 @@
 // SPDX-License-Identifier: MIT OR GPL-2.0-only
 // What userspace teaches the kernel through mapped memory. All of it is a cache: on a miss the
-// sample goes to userspace, which answers it and fills the entry.
+// sample goes to userspace, which answers it and fills the entry. An entry is one word, and all
+// that it leads to is written before it and never again, so readers need no barrier.
 #pragma once
 
 #include "bpfsamp/hash.h"
-#include "bpfsamp/unwind_rule.h"
+#include "bpfsamp/rule_tables.h"
 
 enum {
-  RULE_BLOCK_BITS = 15,
-  RULES_PER_BLOCK = 24,
-  RULE_COUNT = 4096,
-  VERDICT_SET_BITS = 13,
-  VERDICT_WAYS = 4,
-  AREA_COUNTERS = 4096,
-  SPACE_MAPPINGS = 64,
+  CACHE_WAYS = 4,
+  CHUNK_SETS = 8192,
+  FILE_SETS = 2048,
+  VERDICT_SETS = 8192,
+  PROCESS_SLOTS = 16384,
   MAX_PIDS = 1 << 22,
 };
 
-#define VERDICT_IN_SCOPE (1U << 31)
-
-// The rules of RULE_BLOCK_BYTES of code, in one cache line.
-struct rule_block {
-  __u64 block;   // The code address divided by RULE_BLOCK_BYTES.
-  __u64 starts;  // Bit N: the next rule begins at byte N. Bit 0 is never set.
-  __u16 rules[RULES_PER_BLOCK];
+// A word has a tag in its upper bits and a value in the lower ones, or is 0.
+struct cache_set {
+  __u64 ways[CACHE_WAYS];
 };
 
-// A block is at this index or at the index ^ 1.
-static inline __u32 rule_block_index(__u64 block) {
-  return hash_scatter(block) >> (64 - RULE_BLOCK_BITS);
+// For caches of 32-bit values by a seeded hash.
+enum { HASHED_VALUE_BITS = 32 };
+static inline __u64 hashed_tag(__u64 hash) { return (__u32)hash | 1; }
+static inline __u32 hashed_set(__u64 hash) { return hash >> 32; }
+
+// What stat() and the memory manager agree on, on every filesystem.
+static inline __u64 file_content(__u64 size, __u64 changed_ns) {
+  return hash_add(hash_add(0, size), changed_ns);
 }
+
+// Stands for one content of one file. The device is in the kernel's own encoding.
+static inline __u64 file_identity(__u64 seed, __u32 device, __u64 inode, __u64 content) {
+  return hash_add(hash_add(hash_add(hash_add(seed, device), inode), content), seed);
+}
+
+// In place of a file ID: the mapping holds generated code.
+enum { GENERATED_CODE = 0 };
+
+// By process ID. Processes that share a slot only make each other's caches miss.
+struct process_slot {
+  __u64 stamp;  // Of the process, its image and the size of its code.
+  __u32 epoch;  // Grows when an address may have come to hold other code.
+  __u32 areas;  // How often it got a new memory area.
+};
+
+// All queries share these.
+struct code_caches {
+  struct cache_set chunks[CHUNK_SETS];  // From a chunk of code to its place in the rule segments.
+  struct cache_set files[FILE_SETS];    // From a file's identity to its ID.
+  struct process_slot processes[PROCESS_SLOTS];
+  struct unwind_rule generated_code_rule;
+};
+
+#define VERDICT_IN_SCOPE (1U << 31)
 
 // `subject` is a verdict input, and `low` and `high` the value that was judged.
 static inline __u64 verdict_hash(__u64 seed, __u32 subject, __u64 low, __u64 high) {
   return hash_add(hash_add(hash_add(seed + subject, low), high), seed);
 }
-static inline __u32 verdict_set(__u64 hash) { return hash >> (64 - VERDICT_SET_BITS); }
-static inline __u32 verdict_tag(__u64 hash) { return (__u32)hash | 1; }
 
-struct caches {
-  struct rule_block blocks[1 << RULE_BLOCK_BITS];
-  struct unwind_rule rules[RULE_COUNT];  // Append-only. Rule 0 is RULE_ASK.
-  // A tag in the upper half and the verdict in the lower, so that an entry is written at once.
-  __u64 verdicts[1 << VERDICT_SET_BITS][VERDICT_WAYS];
-  // By process ID: how often it got a new memory area. The kernel writes these.
-  __u32 areas[AREA_COUNTERS];
+// The events of one query share this.
+struct query_state {
+  struct cache_set name_verdicts[VERDICT_SETS];
+  // Apart, since a sample is lost while the verdict on its cgroup is missing.
+  struct cache_set cgroup_verdicts[VERDICT_SETS];
+  __u32 evicted_cgroups;
   __u32 held_command;  // Becomes a member at its exec.
-};
-
-struct space_mapping {
-  __u64 start;  // Ascending; SPACE_NO_MAPPING in unused entries.
-  __u64 size;
-  __u64 code;
-};
-
-#define SPACE_NO_MAPPING (~0ULL >> 1)
-
-// The code mappings of a process, at index pid & space_mask or at that index ^ 1.
-struct space {
-  __u64 stamp;  // Of the process, its image and the size of its code. 0 while invalid.
-  __u32 pid;
-  __u32 version;  // Changes before every rewrite.
-  struct space_mapping mappings[SPACE_MAPPINGS];
+  // What has left the rings and waits for an answer, on the scale of one ring's size.
+  __u32 backlog;
 };

@@ -3,7 +3,7 @@
 // unwind rules are shared between processes. Its top two bits tell its form:
 //   11 or 10  a kernel address, as it is
 //   01        a file ID and an offset into that file
-//   00        a user address whose mapping is not known
+//   00        a user address as it is: generated code, or a mapping that is not known
 #pragma once
 
 #include <linux/types.h>

@@ -44,23 +44,33 @@ enum record_flags {
 
 #define NO_SLOT (~0U)
 
+// The first file that a sample met and that the cache of files lacked.
+struct unknown_file {
+  __u64 address;  // In its mapping. 0 if there was none.
+  __u64 identity;
+  // To check userspace's idea of the file against. Both are 0 for the vDSO and its like.
+  __u32 device;
+  __u32 content;  // file_content()
+};
+
 // Followed by the key area, the kernel frames and the user frames, both innermost first. Then, if
 // unfinished, by a walk_start and the stack's bytes.
 struct record {
   __u32 event;
-  __u32 scratch;
+  __u32 scratch;  // The CPU times MAX_SCRATCHES, plus which of its scratches.
   __u32 slot;  // Within the scratch. It now counts this record's key. NO_SLOT for a single sample.
   __u32 pid;
   struct tally before;
   struct hist_sums hist_before;
   __u64 hash;
   __u64 time;
-  __u64 stamp;
+  __u64 epoch;  // Run-time addresses of code mean the same for as long as this does.
   __u64 period;
   __u64 hist_value;
   __u64 leaf;  // The sampled instruction's code address.
   __u64 user_sp;
   __u64 stack_hash;  // If it equals the scratch's last one other than 0, the bytes are left out.
+  struct unknown_file unknown_file;
   __u16 kernel_frames;
   __u16 user_frames;
   __u16 guessed_frames;  // The last user frames came from following frame pointers blindly.
@@ -101,9 +111,26 @@ enum loss {
 struct scratch_counts {
   __u64 periods;  // Of every run of the program, in scope or not.
   __u64 seen;
+  __u64 of_unknown_cgroups;  // Not among the seen: only userspace can tell if they are in scope.
   __u64 filtered;
   __u64 throttled;
   __u64 lost[LOSS_COUNT];
+};
+
+// Adding `to_code` makes a code address of an address in it. That is 0 for generated code.
+struct mapping {
+  __u64 start;
+  __u64 size;
+  __u64 to_code;
+};
+
+enum { PROCESS_MAPPINGS = 16 };
+
+// The code mappings that a process's samples have met lately.
+struct process_mappings {
+  __u64 epoch;
+  __u64 count;  // Goes on past the array's size, so that the oldest are replaced.
+  struct mapping mappings[PROCESS_MAPPINGS];
 };
 
 struct walk_state {
@@ -112,17 +139,12 @@ struct walk_state {
   __u64 fp;
   __u64 link;
   __u64 stack_top;  // Nothing above it is of use; ~0 if unknown.
-  __u64 salt;
-  __u64 last_top;  // Where the last whole walk ended, or 0.
+  __u64 last_top;   // Where the last whole walk ended, or 0.
   __u64 window_start;
   __u64 window_size;
-  __u64 mapping_start;
-  __u64 mapping_size;
-  __u64 mapping_code;
+  struct mapping mapping;  // The latest.
   __u32 next_word;
   __u32 last_word;
-  __u32 space;
-  __u32 space_version;
   __u32 copy_serial;
   __u32 far_bytes;  // Sent ahead of this record.
   __u32 blind;
@@ -131,19 +153,21 @@ struct walk_state {
 
 // A plain unwind rule for one return address. The offsets count from sp, or from fp.
 struct call_site {
-  __u64 tag;  // Its run-time address, salted with the address space.
+  __u64 tag;  // Its run-time address, salted with the epoch.
   __u64 code;
   __u16 to_cfa;
   __u16 to_return;
   __u16 to_fp;
-  __u16 reach;  // The higher of those two.
+  __u16 to_last;  // The higher of those two.
   __u16 by_fp;
   __u16 saves_fp;
   __u32 is_root;
 };
 
 enum {
-  CALL_SITES = 2048,
+  MAX_SCRATCHES = 4,  // For a CPU.
+  SCRATCH_PROCESSES = 32,
+  CALL_SITES = 4096,
   MAX_KERNEL_FRAMES = 128,
   NEAR_STACK_COPY = 16 << 10,  // Travels within a record.
   MAX_STACK_COPY = 256 << 10,
@@ -152,11 +176,12 @@ enum {
 };
 
 // The working memory of one running program. A CPU has one for each event, or several where
-// programs can be preempted. Each scratch has its own table of slots.
+// programs can be preempted. Its own table of buckets follows it, and then, if the query has a
+// histogram, as many hist_buckets.
 struct scratch {
   struct scratch_counts counts;
-  __u64 unsupplied;        // INPUT_BITs that this CPU's PMU never gives. Set by userspace.
-  __u32 cpu_out_of_scope;  // Likewise.
+  __u64 unsupplied;       // INPUT_BITs that this CPU's PMU never gives. Set by userspace.
+  __u32 ignores_samples;  // Likewise: the CPU is out of scope, or another query has its turn.
   __u32 busy;
   __u64 skipped;
   __u64 last_wake;
@@ -168,5 +193,6 @@ struct scratch {
   struct record record;
   __u64 words[SCRATCH_WORDS];  // Straight after the record, and at the start of a cache line.
   struct call_site call_sites[CALL_SITES] __attribute__((aligned(64)));
+  struct process_mappings processes[SCRATCH_PROCESSES];
   struct capture capture;
 } __attribute__((aligned(64)));

@@ -17,6 +17,7 @@ enum { MAX_OPERANDS = 256 };
 
 struct settings {
   __u64 seed;
+  __u64 file_seed;     // The same for all queries.
   __u64 early_inputs;  // INPUT_BITs that the filters read.
   __u64 late_inputs;   // The others, loaded only for samples that pass.
   __u64 wake_gap_ns;   // The least time between two urgent wake-ups.
@@ -24,7 +25,7 @@ struct settings {
   __u32 event;
   __u32 scratches_per_cpu;
   __u32 bucket_mask;
-  __u32 space_mask;
+  __u32 page_shift;
   __u32 ring_bytes;
   __u32 pid_namespace;  // Its inode number, or 0 for the initial one.
   __u32 only_mem_op;    // PERF_MEM_OP_*: IBS samples every op, whatever was asked for.
@@ -39,11 +40,11 @@ struct settings {
   __u8 skip_idle;
   __u8 skip_user;
   __u8 skip_kernel;
-  __u8 check_cpu;
   __u8 check_member;
   __u8 check_cgroup;
   __u8 check_selectors;
 
+  __u8 locates_code;
   __u8 stacks;
   __u8 kernel_stacks;
   __u8 may_read_user;

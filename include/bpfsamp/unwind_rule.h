@@ -48,4 +48,4 @@ enum walk_end {
   WALK_END_COUNT,
 };
 
-enum { MAX_USER_FRAMES = 1024, RULE_BLOCK_BYTES = 64 };
+enum { MAX_USER_FRAMES = 1024 };

@@ -17,9 +17,10 @@ extern "C" int LLVMFuzzerTestOneInput(const uint8_t* data, size_t size) {
   PerfMap growing{Fd(dup(file.get()))};
   for (const std::string_view half : {text.substr(0, size / 2), text.substr(size / 2)}) {
     if (!bpfsamp::write_all(file.get(), half, "map")) abort();
-    (void)growing.find(0);
+    growing.refresh();
   }
   PerfMap whole{Fd(dup(file.get()))};
+  whole.refresh();
   for (const std::string_view line : bpfsamp::split(text, '\n')) {
     const auto entry = PerfMap::parse_line(line);
     if (!entry) continue;

@@ -15,11 +15,13 @@
 #include <gmock/gmock.h>
 
 #include "base/files.h"
+#include "base/text.h"
 #include "base/time.h"
 #include "bpfsamp/code_address.h"
 #include "support/paths.h"
 #include "support/process.h"
 #include "support/results.h"
+#include "support/tracked.h"
 
 namespace bpfsamp::host {
 namespace {
@@ -52,8 +54,9 @@ class Tracking : public testing::Test {
 
   void watch(Watch options) {
     options.threads = {getpid()};
-    tracker_ = must(Tracker::create(std::move(options)));
-    ASSERT_NE(tracker_->space_at(getpid(), monotonic_ns()), nullptr);
+    tracker_ = &tracked_.emplace().tracker;
+    tracked_->watching = must(tracker_->rings().watch(options));
+    tracker_->open_files_of(getpid());
   }
   // Returns a time at which it was mapped.
   uint64_t map_code(int fd) {
@@ -65,9 +68,8 @@ class Tracking : public testing::Test {
     return map_code(Fd(open(path.c_str(), O_RDONLY | O_CLOEXEC)).get());
   }
   std::shared_ptr<const binary::CodeFile> file_at(pid_t pid, uint64_t time, uint64_t address = 0) {
-    const AddressSpace* space = tracker_->space_at(pid, time);
-    const auto* mapping = space ? space->find(address != 0 ? address : address_of(area_)) : nullptr;
-    if (mapping == nullptr) throw std::runtime_error("nothing is mapped there");
+    const auto mapping = tracker_->code_at(pid, time, address != 0 ? address : address_of(area_));
+    if (!mapping) throw std::runtime_error("nothing is mapped there");
     return mapping->file;
   }
   // Maps the file in a child that is gone before any record is read.
@@ -79,7 +81,8 @@ class Tracking : public testing::Test {
   }
 
   test::TempDir dir_;
-  std::unique_ptr<Tracker> tracker_;
+  std::optional<test::Tracked> tracked_;
+  Tracker* tracker_ = nullptr;
   void* area_ = nullptr;
 };
 
@@ -87,31 +90,33 @@ TEST_F(Tracking, AgreesWithProcAboutAProgramThatHasExited) {
   test::Child child({"cat", "/proc/self/maps"});
   const pid_t pid = child.pid();
   const std::string maps = child.wait().out;
-  EXPECT_THAT(tracker_->update(), Contains(pid));
-  const AddressSpace* space = tracker_->space_at(pid, monotonic_ns());
-  ASSERT_NE(space, nullptr);
-  EXPECT_GE(space->mappings.size(), 4U);  // cat, libc, the loader and the vDSO
-  for (const CodeMapping& mapping : space->mappings) {
-    EXPECT_THAT(maps, testing::ContainsRegex(fmt::format("{:x}-{:x} r-xp {:08x} ", mapping.start,
-                                                         mapping.end, code_offset(mapping.code))));
-    EXPECT_THAT(maps, testing::HasSubstr(mapping.file->path + "\n"));
-    EXPECT_THAT(content_of(*mapping.file), testing::StartsWith(elf_like("")));
+  size_t compared = 0;
+  for (const std::string_view line : split(maps, '\n')) {
+    const std::vector<std::string_view> words = split(line, ' ');
+    if (words.size() < 6 || words[1] != "r-xp") continue;
+    const auto mapping =
+        tracker_->code_at(pid, monotonic_ns(), *parse_digits(split(line, '-')[0], 16));
+    ASSERT_TRUE(mapping) << line;
+    EXPECT_EQ(fmt::format("{:x}-{:x}", mapping->start, mapping->end), words[0]);
+    EXPECT_EQ(fmt::format("{:08x}", code_offset(mapping->code)), words[2]);
+    EXPECT_EQ(mapping->file->path, words.back());
+    EXPECT_THAT(content_of(*mapping->file), testing::StartsWith(elf_like("")));
+    ++compared;
   }
-  EXPECT_FALSE(tracker_->is_current(pid, monotonic_ns()));
+  EXPECT_GE(compared, 4U);  // cat, libc, the loader and the vDSO
 }
 
 TEST_F(Tracking, KeepsWhatAnAddressHeldAtEachTime) {
   const uint64_t first = map_code(dir_.write("a", elf_like("a")));
   const uint64_t second = map_code(dir_.write("b", elf_like("b")));
   const uint64_t third = map_code(-1);
-  pollfd ready{.fd = tracker_->poll_fd(), .events = POLLIN};
+  pollfd ready{.fd = tracker_->rings().poll_fd(), .events = POLLIN};
   EXPECT_EQ(poll(&ready, 1, 30'000), 1);
   EXPECT_EQ(content_of(*file_at(getpid(), first)), elf_like("a"));
   EXPECT_EQ(content_of(*file_at(getpid(), second)), elf_like("b"));
   EXPECT_EQ(file_at(getpid(), third)->kind, binary::CodeFile::Kind::kAnonymous);
   EXPECT_EQ(file_at(getpid(), third)->inner_pid, getpid());
-  EXPECT_FALSE(tracker_->is_current(getpid(), second));
-  EXPECT_TRUE(tracker_->is_current(getpid(), third));
+  EXPECT_THAT(tracked_->replaced, Contains(getpid()).Times(2));
 }
 
 TEST_F(Tracking, AChildsMappingsDoNotReachItsParent) {
@@ -170,13 +175,13 @@ TEST_F(Tracking, FindsCodeThatMovedWithoutARecord) {
   void* target = mmap(nullptr, kSpan, PROT_NONE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
   ASSERT_EQ(mremap(area_, kSpan, kSpan, MREMAP_MAYMOVE | MREMAP_FIXED, target), target);
   area_ = target;
-  const AddressSpace* space = tracker_->space_with(getpid(), monotonic_ns(), address_of(target));
-  ASSERT_NE(space->find(address_of(target)), nullptr);
-  EXPECT_EQ(content_of(*space->find(address_of(target))->file), elf_like("a"));
+  const auto mapping = tracker_->code_at(getpid(), monotonic_ns(), address_of(target), true);
+  ASSERT_TRUE(mapping);
+  EXPECT_EQ(content_of(*mapping->file), elf_like("a"));
 }
 
 TEST_F(Tracking, ReadsAProcessWhoseMainThreadIsGone) {
-  tracker_.reset();
+  tracked_.reset();
   const pid_t child = fork();
   if (child == 0) {
     map_code(dir_.write("a", elf_like("a")));
@@ -189,7 +194,6 @@ TEST_F(Tracking, ReadsAProcessWhoseMainThreadIsGone) {
   }));
   watch({});
   EXPECT_EQ(content_of(*file_at(child, monotonic_ns())), elf_like("a"));
-  EXPECT_TRUE(tracker_->is_current(child, monotonic_ns()));
   kill(child, SIGKILL);
   waitpid(child, nullptr, 0);
 }
@@ -197,12 +201,17 @@ TEST_F(Tracking, ReadsAProcessWhoseMainThreadIsGone) {
 TEST_F(Tracking, RetiresFilesOnceNothingMapsThem) {
   const auto [child, time] = map_in_short_lived_child(dir_.write("a", elf_like("a")));
   const uint32_t id = file_at(child, time)->id;
+  FileTable& files = tracked_->files;
+  files.mark_used(id);
   const uint64_t much_later = monotonic_ns() + 3'600'000'000'000;
-  EXPECT_THAT(tracker_->retire_files(much_later, 0), testing::IsEmpty());
+  files.drop_idle(much_later);
+  EXPECT_NE(files.find(id), nullptr) << "a mapping still holds it";
   tracker_->forget_before(much_later);
-  EXPECT_THAT(tracker_->retire_files(monotonic_ns(), 1), testing::IsEmpty());
-  EXPECT_THAT(tracker_->retire_files(much_later, 1), testing::ElementsAre(id));
-  EXPECT_EQ(tracker_->file(id), nullptr);
+  files.drop_idle(monotonic_ns());
+  EXPECT_NE(files.find(id), nullptr) << "the next exec may need it";
+  files.drop_idle(much_later);
+  EXPECT_EQ(files.find(id), nullptr);
+  EXPECT_THAT(tracked_->forgotten, testing::ElementsAre(id));
 }
 
 TEST_F(Tracking, ClosesFilesThatNobodyAskedAbout) {
@@ -212,7 +221,9 @@ TEST_F(Tracking, ClosesFilesThatNobodyAskedAbout) {
     tracker_->update();
   }
   tracker_->forget_before(monotonic_ns());
-  EXPECT_LT(list_directory("/proc/self/fd").size(), before + 140);
+  tracked_->files.drop_idle(monotonic_ns());
+  EXPECT_TRUE(
+      test::eventually([&] { return list_directory("/proc/self/fd").size() < before + 140; }));
 }
 
 TEST_F(Tracking, TellsWhatLiesBehindDataAddresses) {
@@ -236,7 +247,7 @@ TEST_F(Tracking, TellsWhatLiesBehindDataAddresses) {
   Dl_info program{};
   ASSERT_NE(dladdr(in_bss, &program), 0);
   EXPECT_THAT(place(in_bss).region, testing::EndsWith("host_test"));
-  EXPECT_EQ(place(in_bss).image_offset, address_of(in_bss) - address_of(program.dli_fbase));
+  EXPECT_EQ(place(in_bss).offset, address_of(in_bss) - address_of(program.dli_fbase));
 }
 
 }  // namespace

@@ -2,6 +2,8 @@
 
 #include <gmock/gmock.h>
 
+#include "support/results.h"
+
 namespace bpfsamp::test {
 namespace {
 
@@ -33,11 +35,22 @@ TEST(History, KeepsFiveWholeMinutesAndTheCurrentOne) {
   using Totals = std::map<std::string, uint64_t>;
   serve::History history(100);
   for (int number = 0; number < 8 * 4 + 1; ++number) history.add(quarter_minute(number));
-  EXPECT_EQ(totals_by_function(history.recent(0)),
+  EXPECT_EQ(totals_by_function(must(history.recent(0))),
             (Totals{{"3", 400}, {"4", 400}, {"5", 400}, {"6", 400}, {"7", 400}, {"8", 100}}));
-  EXPECT_EQ(history.recent(0).duration_ns, 21 * kQuarterMinuteNs);
-  EXPECT_EQ(totals_by_function(history.recent(2 * kQuarterMinuteNs)),
+  EXPECT_EQ(must(history.recent(0)).duration_ns, 21 * kQuarterMinuteNs);
+  EXPECT_EQ(totals_by_function(must(history.recent(2 * kQuarterMinuteNs))),
             (Totals{{"7", 400}, {"8", 100}}));
+}
+
+TEST(History, KeepsTheDeepestStackThatSamplingCanGive) {
+  constexpr size_t kFrames =
+      size_t{1024 + 128} * 129;  // User and kernel, each with all its inlined calls.
+  profile::Profile window = quarter_minute(0);
+  window.events[0].rows[0].stack.resize(kFrames);
+  window.duration_ns = 4 * kQuarterMinuteNs;
+  serve::History history(100);
+  history.add(window);
+  EXPECT_EQ(must(history.recent(0)).events.at(0).rows.at(0).stack.size(), kFrames);
 }
 
 }  // namespace

@@ -1,5 +1,3 @@
-#include <thread>
-
 #include "fixture.h"
 #include "symbols/file_cache.h"
 
@@ -7,11 +5,8 @@ namespace bpfsamp::test {
 namespace {
 
 struct MegabyteOfNames : symbols::FileNames {
-  Location locate(const CodeFile& /*file*/, uint64_t /*offset*/, size_t /*room*/) override {
-    return {};
-  }
+  void refresh(const CodeFile& /*file*/) override {}
   std::string function(const CodeFile& /*file*/, uint64_t /*offset*/) override { return {}; }
-  std::string variable(const CodeFile& /*file*/, uint64_t /*offset*/) override { return {}; }
   [[nodiscard]] size_t memory() const override { return kMiB; }
 };
 
@@ -24,7 +19,7 @@ TEST(FileCache, FilesInUseAreNotReadOverAndOverAndGoOnceIdle) {
                             .begin_use(id,
                                        [&] {
                                          ++readings;
-                                         return std::make_shared<MegabyteOfNames>();
+                                         return std::make_unique<MegabyteOfNames>();
                                        })
                             .room;
     cache.end_use(id);
@@ -40,7 +35,7 @@ TEST(FileCache, FilesInUseAreNotReadOverAndOverAndGoOnceIdle) {
 }
 
 TEST_F(Names, HundredsOfFilesStayWithinTheBudgetAndKeepTheirLines) {
-  Symbolizer small(Symbolizer::Detail::kCheap, kMiB / 2);
+  Symbolizer small(Detail::kCheap, kMiB / 2);
   const uint64_t offset = hot_code().offset;
   const size_t descriptors = list_directory("/proc/self/fd").size();
   {
@@ -55,24 +50,6 @@ TEST_F(Names, HundredsOfFilesStayWithinTheBudgetAndKeepTheirLines) {
   }
   EXPECT_EQ(small.memory(), 0U);
   EXPECT_EQ(list_directory("/proc/self/fd").size(), descriptors);
-}
-
-TEST_F(Names, ThreadsGetRightAnswersWhileFilesAreForgotten) {
-  const CodeFile file = code_file(program("linked"));
-  const uint64_t offset = hot_code().offset;
-  const auto repeat = [](auto step) {
-    return std::jthread([step] {
-      for (int i = 0; i < 300; ++i) step();
-    });
-  };
-  const std::jthread threads[] = {
-      repeat([&] { EXPECT_EQ(names.function(file, offset), "hot_a"); }), repeat([&] {
-        EXPECT_THAT(describe(names.locate(file, offset)), StartsWith("hot_a hot.c:"));
-      }),
-      repeat([&] {
-        names.forget(file.id);
-        EXPECT_EQ(names.function(file, offset), "hot_a");
-      })};
 }
 
 }  // namespace

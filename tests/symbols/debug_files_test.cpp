@@ -138,7 +138,7 @@ TEST_F(Names, DebuginfodIsAskedOnlyByLocateAndOnlyWhenConfigured) {
   MockDebuginfod server(root, must(read_file(program("stripped.debug"))));
   const CodeFile file = code_file(program("stripped"));
   EXPECT_THAT(hot_places(file), Each(StartsWith("stripped+0x")));  // Made without the variable.
-  Symbolizer online(Symbolizer::Detail::kCheap);
+  Symbolizer online(Detail::kCheap);
   EXPECT_THAT(online.function(file, hot_code().offset), StartsWith("stripped+0x"));
   EXPECT_THAT(describe_all(online, code_file(program("bfd_pie")), hot_code()),
               Contains(hot_loop()));
@@ -154,7 +154,7 @@ TEST_F(Names, DebuginfodIsAskedOnlyByLocateAndOnlyWhenConfigured) {
 
 TEST_F(Names, AWrongFileFromDebuginfodIsRefused) {
   const MockDebuginfod server(root, must(read_file(program("other"))));
-  Symbolizer online(Symbolizer::Detail::kCheap);
+  Symbolizer online(Detail::kCheap);
   EXPECT_THAT(describe_all(online, code_file(program("stripped")), hot_code()),
               Each(StartsWith("stripped+0x")));
   EXPECT_EQ(server.requests, 1);
@@ -163,24 +163,12 @@ TEST_F(Names, AWrongFileFromDebuginfodIsRefused) {
 TEST_F(Names, ADeadDebuginfodCostsOneWarning) {
   const MockDebuginfod server(root, "");
   server.stop();
-  Symbolizer online(Symbolizer::Detail::kCheap);
+  Symbolizer online(Detail::kCheap);
   for (const char* name : {"stripped", "other"}) {
     EXPECT_THAT(online.locate(code_file(program(name)), hot_code().offset).frames,
                 testing::SizeIs(1));
   }
   EXPECT_THAT(online.take_warnings(), ElementsAre(HasSubstr("DEBUGINFOD_URLS")));
-}
-
-TEST_F(Names, FunctionDoesNotWaitForADownload) {
-  const CodeFile file = code_file(program("mini"));
-  const uint64_t offset = hot_code().offset;
-  std::optional<Symbolizer> online;
-  std::promise<std::string> during;
-  const MockDebuginfod server(root, must(read_file(program("stripped.debug"))),
-                              [&] { during.set_value(online->function(file, offset)); });
-  online.emplace(Symbolizer::Detail::kCheap);
-  EXPECT_THAT(describe(online->locate(file, offset)), StartsWith("hot_a hot.c:"));
-  EXPECT_EQ(during.get_future().get(), "hot_a");
 }
 
 }  // namespace

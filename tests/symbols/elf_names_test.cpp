@@ -13,12 +13,9 @@ TEST_F(Names, EveryLayoutNamesTheFirstAndLastByteOfItsFunctions) {
       EXPECT_EQ(names.function(file, code.offset), function) << name;
       EXPECT_EQ(names.function(file, code.offset + code.size - 1), function) << name;
       EXPECT_NE(names.function(file, code.offset + code.size), function) << name;
-      const Location location = names.locate(file, code.offset);
-      EXPECT_EQ(location.frames.at(0).function, function);
-      EXPECT_EQ(location.module, file.path);
-      EXPECT_EQ(location.offset, code.offset);
+      EXPECT_EQ(names.locate(file, code.offset).frames.at(0).function, function);
     }
-    EXPECT_EQ(names.locate(file, 0).build_id, build_id(file.path));
+    EXPECT_EQ(file.summary.build_id, build_id(file.path));
   }
   EXPECT_THAT(names.take_warnings(), IsEmpty());
 }

@@ -10,21 +10,55 @@
 namespace bpfsamp::test {
 
 using binary::CodeFile;
-using symbols::Location;
-using symbols::Symbolizer;
+using symbols::Detail;
 using testing::Contains;
 using testing::ElementsAre;
 using testing::HasSubstr;
 using testing::IsEmpty;
 using testing::StartsWith;
 
+struct Location {
+  std::vector<binary::SourceFrame> frames;
+};
+
+// Asks for one offset at a time.
+class Symbolizer : public symbols::Symbolizer {
+ public:
+  using symbols::Symbolizer::Symbolizer;
+
+  Location locate(const CodeFile& file, uint64_t offset) {
+    return ask(file, symbols::Question::kFrames, offset);
+  }
+  std::string function(const CodeFile& file, uint64_t offset) {
+    return ask(file, symbols::Question::kFunction, offset).frames.at(0).function;
+  }
+  std::string variable(const CodeFile& file, uint64_t offset) {
+    return ask(file, symbols::Question::kVariable, offset).frames.at(0).function;
+  }
+
+ private:
+  Location ask(const CodeFile& file, symbols::Question question, uint64_t offset) {
+    const symbols::Names answer =
+        names({binary::CodeFilePtr(), &file}, question, std::span(&offset, 1));
+    Location location;
+    for (const symbols::Names::Frame& frame : answer.of(0)) {
+      location.frames.push_back(
+          {answer.strings[frame.name], answer.strings[frame.source], frame.line});
+    }
+    return location;
+  }
+};
+
 // `path` as a process sees it whose root is `root`.
 inline CodeFile code_file(const std::string& path, const std::string& root = "") {
   static uint32_t last_id = 0;
-  return {.id = ++last_id,
-          .path = path,
-          .fd = Fd(open((root + path).c_str(), O_RDONLY | O_CLOEXEC)),
-          .root = std::make_shared<Fd>(open((root + '/').c_str(), O_PATH | O_CLOEXEC))};
+  CodeFile file{.id = ++last_id,
+                .path = path,
+                .fd = Fd(open((root + path).c_str(), O_RDONLY | O_CLOEXEC)),
+                .root = std::make_shared<Fd>(open((root + '/').c_str(), O_PATH | O_CLOEXEC))};
+  file.summary = binary::ElfSummary::of(file.fd.get());
+  file.held = file.find_held();
+  return file;
 }
 
 struct Extent {
@@ -100,7 +134,7 @@ class Names : public testing::Test {
   }
 
   const int servers_unset = unsetenv("DEBUGINFOD_URLS");
-  Symbolizer names{Symbolizer::Detail::kCheap};
+  Symbolizer names{Detail::kCheap};
   TempDir root;
 };
 

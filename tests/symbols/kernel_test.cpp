@@ -10,6 +10,13 @@ namespace {
 
 using symbols::KernelLookup;
 
+class Kernel : public testing::Test {
+ protected:
+  TempDir root;
+  Warnings warnings;
+  symbols::KernelNames names{warnings};
+};
+
 // The names of the kernel's own code, by address.
 std::map<uint64_t, std::set<std::string>> kallsyms_code() {
   const std::string text = must(read_file("/proc/kallsyms"));
@@ -22,7 +29,7 @@ std::map<uint64_t, std::set<std::string>> kallsyms_code() {
   return code;
 }
 
-TEST_F(Names, KernelNamesAgreeWithKallsyms) {
+TEST_F(Kernel, NamesAgreeWithKallsyms) {
   SKIP_UNLESS_SAMPLING();
   const auto code = kallsyms_code();
   if (code.size() < 2) GTEST_SKIP() << "needs visible kernel addresses";
@@ -31,48 +38,47 @@ TEST_F(Names, KernelNamesAgreeWithKallsyms) {
     const auto& [start, aliases] = *std::prev(next);
     const std::string& alias = *aliases.begin();
     if (aliases.contains("__x64_sys_getppid")) {
-      EXPECT_EQ(describe(names.locate_kernel(start)), "__x64_sys_getppid");
+      EXPECT_EQ(names.locate(start).function, "__x64_sys_getppid");
     }
     if (++index % 50 != 0 || alias.find("_R") != std::string::npos ||
         alias.find(".llvm.") != std::string::npos) {
       continue;
     }
     for (const uint64_t address : {start, next->first - 1}) {
-      const Location location = names.locate_kernel(address);
-      ASSERT_THAT(aliases, Contains(describe(location)));
+      const symbols::KernelLocation location = names.locate(address);
+      ASSERT_THAT(aliases, Contains(location.function));
       ASSERT_EQ(location.module, "[kernel]");
       ASSERT_EQ(location.offset, address - code.begin()->first);
     }
   }
-  EXPECT_THAT(names.take_warnings(), IsEmpty());
+  EXPECT_THAT(warnings.take(), IsEmpty());
 }
 
-TEST_F(Names, AnUnknownKernelAddressGivesNothingAway) {
-  const Location location = names.locate_kernel(0xffff'dead'beef'0000);
-  EXPECT_EQ(describe(location), "[kernel]");
+TEST_F(Kernel, AnUnknownKernelAddressGivesNothingAway) {
+  const symbols::KernelLocation location = names.locate(0xffff'dead'beef'0000);
+  EXPECT_EQ(location.function, "[kernel]");
   EXPECT_EQ(location.offset, 0U);
-  EXPECT_EQ(names.kernel_variable(0xffff'dead'beef'0000), "");
+  EXPECT_EQ(names.variable(0xffff'dead'beef'0000), "");
 }
 
-TEST_F(Names, AnUnloadedBpfProgramKeepsItsNameUntilAnotherTakesItsPlace) {
+TEST_F(Kernel, AnUnloadedBpfProgramKeepsItsNameUntilAnotherTakesItsPlace) {
   constexpr uint64_t kStart = 0xffff'dead'0000'0000;
-  names.add_kernel_symbol(kStart, 0x100, "bpf_prog_0123456789abcdef_old");
-  const Location location = names.locate_kernel(kStart + 0xff);
-  EXPECT_EQ(describe(location), "bpf_prog_0123456789abcdef_old");
+  names.announce(kStart, 0x100, "bpf_prog_0123456789abcdef_old");
+  const symbols::KernelLocation location = names.locate(kStart + 0xff);
+  EXPECT_EQ(location.function, "bpf_prog_0123456789abcdef_old");
   EXPECT_EQ(location.module, "[bpf]");
   EXPECT_EQ(location.offset, 0xffU);
-  EXPECT_EQ(describe(names.locate_kernel(kStart + 0x100)), "[kernel]");
-  names.add_kernel_symbol(kStart + 0x80, 0x100, "bpf_prog_0123456789abcdef_new");
-  EXPECT_EQ(describe(names.locate_kernel(kStart + 0xff)), "bpf_prog_0123456789abcdef_new");
-  EXPECT_EQ(describe(names.locate_kernel(kStart)), "[kernel]");
+  EXPECT_EQ(names.locate(kStart + 0x100).function, "[kernel]");
+  names.announce(kStart + 0x80, 0x100, "bpf_prog_0123456789abcdef_new");
+  EXPECT_EQ(names.locate(kStart + 0xff).function, "bpf_prog_0123456789abcdef_new");
+  EXPECT_EQ(names.locate(kStart).function, "[kernel]");
 }
 
-TEST_F(Names, HiddenKernelAddressesCostOneWarning) {
+TEST_F(Kernel, HiddenKernelAddressesCostOneWarning) {
   root.write("proc/kallsyms", "0000000000000000 A percpu\n0000000000000000 T _text\n");
-  symbols::Warnings warnings;
   symbols::KernelNames kernel(warnings, root.path());
   for (const uint64_t address : {0xffffffff81000000, 0xffffffff81200000}) {
-    EXPECT_EQ(describe(kernel.locate(address)), "[kernel]");
+    EXPECT_EQ(kernel.locate(address).function, "[kernel]");
   }
   EXPECT_THAT(warnings.take(), ElementsAre(HasSubstr("kptr_restrict")));
 }

@@ -79,7 +79,7 @@ TEST_F(Names, ThePackagedDwarfOfLibcIsReadOnlyOnRequest) {
       text.address + text.offset;
   EXPECT_EQ(describe(names.locate(file, offset)), "_int_malloc");
   EXPECT_LT(names.memory(), kMiB);
-  EXPECT_THAT(describe(Symbolizer(Symbolizer::Detail::kFull).locate(file, offset)),
+  EXPECT_THAT(describe(Symbolizer(Detail::kFull).locate(file, offset)),
               StartsWith("_int_malloc malloc.c:"));
 }
 

@@ -13,7 +13,7 @@ class JitNames : public Names {
     file.inner_pid = 7;
     file.owner = getuid();
     root.write("tmp/other", "");
-    file.early = CodeFile::Early::of(file);
+    file.held = file.find_held();
   }
   void write(const std::string& text) const { root.write("tmp/perf-7.map", text); }
   void append(const std::string& text) const {
@@ -38,8 +38,6 @@ TEST_F(JitNames, ReadsLinesAsRuntimesWriteThem) {
   EXPECT_EQ(at(0x1030), "[jit]");
   EXPECT_EQ(at(0x1040), "[jit]");
   EXPECT_EQ(at(0x10a0), "last");
-  EXPECT_EQ(names.locate(file, 0).module, "[jit]");
-  EXPECT_EQ(names.locate(file, 8).offset, 0U) << "part of a run-time address";
 }
 
 TEST_F(JitNames, FollowsAFileThatAppearsGrowsIsRewrittenAndGoes) {

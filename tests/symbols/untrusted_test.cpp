@@ -11,7 +11,7 @@ namespace {
 
 // Asks about places all over the code. Whatever the file holds, each gets a frame with a name.
 void expect_answers(const std::string& path, const Extent& code) {
-  Symbolizer symbolizer(Symbolizer::Detail::kCheap);
+  Symbolizer symbolizer(Detail::kCheap);
   const CodeFile file = code_file(path);
   for (uint64_t i = 0; i < code.size; i += 1 + (code.size / 40)) {
     const Location location = symbolizer.locate(file, code.offset + i);
@@ -129,7 +129,7 @@ TEST_F(Names, EnormousSectionsAreRefusedWithoutReadingThem) {
     }
     const std::string path = root.write("huge", bytes);
     ASSERT_EQ(truncate(path.c_str(), off_t{100} << 30), 0);
-    Symbolizer full(Symbolizer::Detail::kFull);
+    Symbolizer full(Detail::kFull);
     EXPECT_THAT(describe(full.locate(code_file(path), hot.offset)),
                 testing::MatchesRegex(section == ".symtab" ? "huge.0x.* hot.c:.*" : "hot_a"));
     EXPECT_THAT(full.take_warnings(),

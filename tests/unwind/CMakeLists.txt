@@ -1,1 +1,1 @@
-bpfsamp_test(unwind bpfsamp_unwind)
+bpfsamp_test(unwind bpfsamp_host)

@@ -13,10 +13,10 @@
 #include "base/arch.h"
 #include "base/time.h"
 #include "bpfsamp/code_address.h"
-#include "host/tracker.h"
 #include "support/paths.h"
 #include "support/process.h"
 #include "support/results.h"
+#include "support/tracked.h"
 #include "unwind/registers.h"
 #include "unwind/unwinder.h"
 
@@ -91,26 +91,30 @@ void expect_true_stacks(const std::string& compiler) {
                                              test::source_path("tests/unwind/stepped_program.c"),
                                              dir / "stepped"));
   ASSERT_EQ(built.status, 0) << built.err;
-  const auto tracker = test::must(host::Tracker::create({.threads = {getpid()}}));
+  test::Tracked tracked;
+  tracked.watching = test::must(tracked.tracker.rings().watch({.threads = {getpid()}}));
   SteppedProgram program(dir / "stepped");
+  std::optional<binary::CodeMapping> found;
+  const FindMapping find = [&](uint64_t address) {
+    found = tracked.tracker.code_at(program.pid(), monotonic_ns(), address);
+    return found ? &*found : nullptr;
+  };
   Unwinder unwinder;
   std::set<uint64_t> seen;
   std::vector<std::string> wrong;
   std::vector<std::string> cut;
   do {
     if (!seen.insert(program.pc()).second) continue;
-    const host::AddressSpace& space = *tracker->space_at(program.pid(), monotonic_ns());
     std::vector<uint64_t> truth = program.true_stack();
     for (uint64_t& pc : truth) {
-      const host::CodeMapping* mapping = space.find(pc);
-      pc = mapping != nullptr ? mapping->code + (pc - mapping->start) : 0;
+      const binary::CodeMapping* mapping = find(pc);
+      pc = mapping != nullptr ? mapping->code_of(pc) : 0;
     }
-    std::vector<uint64_t> frames;
-    const walk_end end = unwinder.finish(space, program.sample(), frames);
+    const auto [frames, costly, end] = unwinder.finish(find, program.sample(), MAX_USER_FRAMES);
     if (end == WALK_COMPLETE && frames == truth) continue;
     truth.resize(std::min(truth.size(), frames.size()));
     (end != WALK_COMPLETE && frames == truth ? cut : wrong)
-        .push_back(fmt::format("{}+{:#x} ends {} at {:#x}", space.find(program.pc())->file->path,
+        .push_back(fmt::format("{}+{:#x} ends {} at {:#x}", find(program.pc())->file->path,
                                code_offset(frames[0]), static_cast<int>(end), frames.back()));
   } while (program.step());
   EXPECT_GT(seen.size(), 1500U);

@@ -31,12 +31,11 @@ std::shared_ptr<binary::CodeFile> code_file_at(const std::string& path) {
       binary::CodeFile{.id = 1, .path = path, .fd = Fd(open(path.c_str(), O_RDONLY | O_CLOEXEC))});
 }
 
-unwind_rule rule_at(Unwinder& unwinder, const binary::CodeFile& file, uint64_t offset) {
-  unwind_rule rule{};
-  for (const RuleRow& row : unwinder.block(file, offset - (offset % RULE_BLOCK_BYTES))) {
-    if (row.offset <= offset % RULE_BLOCK_BYTES) rule = row.rule;
-  }
-  return rule;
+unwind_rule rule_at(Unwinder& unwinder, const binary::CodeFilePtr& file, uint64_t offset) {
+  const ChunkRules chunk = unwinder.rules(file, offset - (offset % CHUNK_BYTES), 1, true);
+  const auto after =
+      std::ranges::upper_bound(chunk.rows, offset % CHUNK_BYTES, {}, &rule_row::offset);
+  return chunk.rules.at(std::prev(after)->rule);
 }
 
 // A shared library from assembly, mapped whole at kBase.
@@ -53,16 +52,23 @@ class Assembled : public testing::Test {
     ASSERT_EQ(built.status, 0) << built.err;
     file_ = code_file_at(path_);
     text_ = must(binary::ElfFile::open(file_->fd.get())).section(".text")->header.sh_offset;
-    space_.mappings = {{kBase, 2 * kBase, code_in_file(1, 0), file_}};
+    mapping_ = {kBase, 2 * kBase, code_in_file(1, 0), file_};
   }
   [[nodiscard]] uint64_t pc(uint64_t in_text) const { return kBase + text_ + in_text; }
   [[nodiscard]] uint64_t code(uint64_t in_text) const { return code_in_file(1, text_ + in_text); }
+  walk_end end_of(Walk walk) {
+    frames_ = std::move(walk.frames);
+    return walk.end;
+  }
 
   test::TempDir dir_;
   std::string path_ = dir_ / "a.so";
   std::shared_ptr<binary::CodeFile> file_;
   uint64_t text_ = 0;
-  host::AddressSpace space_;
+  binary::CodeMapping mapping_;
+  const FindMapping find_ = [this](uint64_t address) {
+    return mapping_.holds(address) ? &mapping_ : nullptr;
+  };
   Unwinder unwinder_;
   std::vector<uint64_t> frames_;
 };
@@ -77,9 +83,8 @@ constexpr const char* kFourFunctions = R"(
 
 TEST_F(Assembled, ConfirmsGuessesOnlyThroughFramesThatKeepAFramePointer) {
   assemble(kFourFunctions);
-  const auto confirm = [&](const std::vector<__u64>& guessed) {
-    frames_.clear();
-    return unwinder_.confirm(space_, guessed, WALK_COMPLETE, frames_);
+  const auto confirm = [&](const std::vector<uint64_t>& guessed) {
+    return end_of(unwinder_.confirm(find_, guessed, WALK_COMPLETE));
   };
   EXPECT_EQ(confirm({pc(1), pc(2), pc(33), pc(3)}), WALK_COMPLETE);
   EXPECT_THAT(frames_, testing::ElementsAre(code(1), code(2), code(33)));
@@ -93,9 +98,9 @@ TEST_F(Assembled, ConfirmsGuessesOnlyThroughFramesThatKeepAFramePointer) {
 TEST_F(Assembled, TellsWhyAWalkEnds) {
   assemble(kFourFunctions);
   const auto finish = [&](uint64_t at, const std::vector<uint64_t>& stack) {
-    frames_.clear();
-    return unwinder_.finish(
-        space_, {pc(at), 0x1000, 0x1000, {}, 0x1000, std::as_bytes(std::span(stack))}, frames_);
+    return end_of(unwinder_.finish(
+        find_, {pc(at), 0x1000, 0x1000, {}, 0x1000, std::as_bytes(std::span(stack))},
+        MAX_USER_FRAMES));
   };
   EXPECT_EQ(finish(16, {0, 0, pc(48)}), WALK_COMPLETE);
   EXPECT_THAT(frames_, testing::ElementsAre(code(16), code(47)));
@@ -114,10 +119,10 @@ TEST_F(Assembled, WithoutTablesFollowsRbpOnlyWhereItIsAFramePointer) {
     push %rbp; mov %rsp, %rbp; .fill 250, 1, 0x90; pop %rbp; ret
     push %rbp; push %rbx; mov %rdi, %rbp; .fill 250, 1, 0x90
   )");
-  EXPECT_EQ(rule_at(unwinder_, *file_, text_).kind, RULE_SP);
-  EXPECT_EQ(rule_at(unwinder_, *file_, text_ + 200).kind, RULE_FP);
-  EXPECT_EQ(rule_at(unwinder_, *file_, text_ + 255).kind, RULE_SP);
-  EXPECT_EQ(rule_at(unwinder_, *file_, text_ + 400).kind, RULE_STOP);
+  EXPECT_EQ(rule_at(unwinder_, file_, text_).kind, RULE_SP);
+  EXPECT_EQ(rule_at(unwinder_, file_, text_ + 200).kind, RULE_FP);
+  EXPECT_EQ(rule_at(unwinder_, file_, text_ + 255).kind, RULE_SP);
+  EXPECT_EQ(rule_at(unwinder_, file_, text_ + 400).kind, RULE_STOP);
 }
 
 TEST_F(Assembled, AMillionFunctionsTakeLittleMemory) {
@@ -135,7 +140,7 @@ TEST_F(Assembled, AMillionFunctionsTakeLittleMemory) {
   const auto heap = [] { return mallinfo2().uordblks + mallinfo2().hblkhd; };
   const size_t before = heap();
   for (uint64_t at = 0; at < 2'000'000; at += 9973) {
-    ASSERT_EQ(rule_at(unwinder_, *file_, text_ + at).cfa_offset, 40);
+    ASSERT_EQ(rule_at(unwinder_, file_, text_ + at).cfa_offset, 40);
   }
   EXPECT_LT(heap(), before + (2 * kMiB));
 }
@@ -156,15 +161,15 @@ TEST_F(Assembled, SurvivesCorruptAndShrinkingFiles) {
     const auto file = std::make_shared<binary::CodeFile>(
         binary::CodeFile{.id = id, .fd = Fd(memfd_create("corrupt", MFD_CLOEXEC))});
     must(write_all(file->fd.get(), bytes, "memfd"));
-    const auto rows = unwinder_.block(*file, text_);
-    ASSERT_EQ(rows.front().offset, 0U);
-    ASSERT_LT(rows.back().offset, RULE_BLOCK_BYTES);
+    const ChunkRules chunk = unwinder_.rules(file, 0, 1, true);
+    ASSERT_EQ(chunk.rows.front().offset, 0U);
+    for (const rule_row& row : chunk.rows) ASSERT_LT(row.rule, chunk.rules.size());
     ASSERT_EQ(ftruncate(file->fd.get(), static_cast<off_t>(random() % bytes.size())), 0);
-    space_.mappings = {{kBase, 2 * kBase, code_in_file(id, 0), file}};
+    mapping_ = {kBase, 2 * kBase, code_in_file(id, 0), file};
     for (uint64_t& word : stack) word = pc(random() % 200);
-    frames_.clear();
-    unwinder_.finish(space_, {pc(17), 0x1000, 0x1040, {}, 0x1000, std::as_bytes(std::span(stack))},
-                     frames_);
+    end_of(unwinder_.finish(find_,
+                            {pc(17), 0x1000, 0x1040, {}, 0x1000, std::as_bytes(std::span(stack))},
+                            MAX_USER_FRAMES));
     for (const uint64_t frame : frames_) ASSERT_EQ(code_file(frame), id);
     unwinder_.forget(id);
   }
@@ -190,7 +195,7 @@ TEST(Tables, AgreeWithReadelfOnTheCLibrary) {
     if (address == 0 || address >= function_end || !(by_sp || words[1].starts_with("rbp+")))
       continue;
     if (address == elf.header().e_entry) continue;  // The library is a program too.
-    const unwind_rule rule = rule_at(unwinder, *file, *elf.layout().offset_of(address));
+    const unwind_rule rule = rule_at(unwinder, file, *elf.layout().offset_of(address));
     if (rule.kind == RULE_ASK && line.find('(') != line.npos) continue;  // rbp is in a register.
     ASSERT_EQ(rule.kind, by_sp ? RULE_SP : RULE_FP) << line;
     ASSERT_EQ(std::to_string(rule.cfa_offset), words[1].substr(4)) << line;

@@ -29,6 +29,10 @@ Result<CpuList> online_cpus() {
   return read_value("/sys/devices/system/cpu/online").and_then(parse_cpu_list);
 }
 
+Result<CpuList> present_cpus() {
+  return read_value("/sys/devices/system/cpu/present").and_then(parse_cpu_list);
+}
+
 Result<CpuList> possible_cpus() {
   return read_value("/sys/devices/system/cpu/possible").and_then(parse_cpu_list);
 }

@@ -9,13 +9,14 @@
 
 namespace bpfsamp {
 
-// Owns a shared, writable mapping of a descriptor.
+// Owns a shared, writable mapping of a descriptor, or with -1 of new memory.
 class MappedMemory {
  public:
   MappedMemory() = default;
 
   [[nodiscard]] static Result<MappedMemory> map(int fd, size_t size, std::string_view what) {
-    void* start = mmap(nullptr, size, PROT_READ | PROT_WRITE, MAP_SHARED, fd, 0);
+    void* start = mmap(nullptr, size, PROT_READ | PROT_WRITE,
+                       MAP_SHARED | (fd < 0 ? MAP_ANONYMOUS : 0), fd, 0);
     if (start == MAP_FAILED) return system_failure("cannot map " + std::string(what));
     MappedMemory memory;
     memory.start_ = {start, Unmap{size}};

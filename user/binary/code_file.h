@@ -3,17 +3,47 @@
 #include <sys/types.h>
 
 #include <cstdint>
+#include <functional>
 #include <memory>
 #include <string>
+#include <vector>
 
 #include "base/fd.h"
+#include "base/result.h"
 #include "binary/file_stamp.h"
 
 namespace bpfsamp::binary {
 
+// What a privileged process may know of an ELF file without parsing it.
+struct ElfSummary {
+  // `start` counts from the image's lowest load address.
+  struct CodeSegment {
+    uint64_t offset;
+    uint64_t size;
+    uint64_t start;
+  };
+
+  bool is_elf = false;
+  std::string build_id;
+  std::string debug_link;
+  uint64_t image_size = 0;  // With .bss.
+  std::vector<CodeSegment> code;
+
+  [[nodiscard]] static ElfSummary of(int fd);
+};
+
+// The other files that names and tables may come from.
+enum class Companion : uint8_t {
+  kInRoot,    // An ELF file at a path within the process's root.
+  kOnHost,    // An ELF file at a path within our own root.
+  kLinked,    // What the debuglink led to when the file was opened, unverified.
+  kPerfMap,   // Of generated code.
+  kDownload,  // A debug file by build ID, from debuginfod. Invalid if no server has it.
+};
+
 // Something that holds code in a profiled process. Immutable, so threads may share it.
 struct CodeFile {
-  enum class Kind {
+  enum class Kind : uint8_t {
     kElf,        // Also the vDSO, as a memfd.
     kAnonymous,  // Generated code of one process. Offsets count from `base`.
   };
@@ -29,17 +59,23 @@ struct CodeFile {
   uid_t owner = 0;      // kAnonymous: the process's user.
   // kElf: as it was when opened. A file that is rewritten in place no longer names that code.
   FileStamp stamp = FileStamp::of(fd.get());
+  ElfSummary summary;
+  // kLinked's file, or the folder of kPerfMap's. It is held from the start, since the mounts below
+  // a container's root vanish with its last process.
+  Fd held;
+  // Set in a process that may open nothing by itself.
+  std::function<Result<Fd>(Companion, const std::string&)> ask_parent;
 
-  // What may be gone by the time that names are wanted. It is taken from the members above.
-  struct Early {
-    std::string build_id;
-    // The mounts below a container's root vanish with its last process.
-    Fd linked_debug_file;  // kElf: not yet verified.
-    Fd tmp_folder;         // kAnonymous.
-
-    [[nodiscard]] static Early of(const CodeFile& file);
-  };
-  Early early = Early::of(*this);
+  // What `held` is to be. Like open(), it can block.
+  [[nodiscard]] Fd find_held() const;
+  [[nodiscard]] Result<Fd> open(Companion companion, const std::string& name = {}) const;
+  // Where a debuglink may lead.
+  [[nodiscard]] std::vector<std::string> linked_paths() const;
 };
+
+using CodeFilePtr = std::shared_ptr<const CodeFile>;
+
+inline constexpr char kDebugFolder[] = "/usr/lib/debug";
+inline constexpr char kGeneratedCode[] = "[jit]";
 
 }  // namespace bpfsamp::binary

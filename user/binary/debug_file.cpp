@@ -1,6 +1,5 @@
 #include "binary/debug_file.h"
 
-#include <fcntl.h>
 #include <zlib.h>
 
 #include <algorithm>
@@ -10,7 +9,6 @@
 
 #include <absl/strings/escaping.h>
 
-#include "base/confined_open.h"
 #include "base/files.h"
 
 namespace bpfsamp::binary {
@@ -35,8 +33,9 @@ std::optional<DebugLink> read_debug_link(const ElfFile& elf, std::string_view se
 
 std::string folder_of(const std::string& path) { return path.substr(0, path.rfind('/') + 1); }
 
-std::optional<DebugFile> open_candidate(const Fd& root, const std::string& path) {
-  Result<ElfFile> elf = open_regular_in_root(root.get(), path).and_then(ElfFile::adopt);
+std::optional<DebugFile> open_candidate(const CodeFile& file, Companion place,
+                                        const std::string& path) {
+  Result<ElfFile> elf = file.open(place, path).and_then(ElfFile::adopt);
   if (!elf) return std::nullopt;
   return DebugFile{std::move(*elf), path};
 }
@@ -46,22 +45,11 @@ std::optional<DebugFile> find_by_build_id(const CodeFile& file, const std::strin
   const std::string path =
       kDebugFolder + ("/.build-id/" + id.substr(0, 2)) + '/' + id.substr(2) + ".debug";
   // The ID names the content, so debug packages of the host serve containers too.
-  const Fd own_root(open("/", O_PATH | O_CLOEXEC));
-  for (const Fd* root : {file.root.get(), &own_root}) {
-    if (root == nullptr) continue;
-    std::optional<DebugFile> found = open_candidate(*root, path);
+  for (const Companion place : {Companion::kInRoot, Companion::kOnHost}) {
+    std::optional<DebugFile> found = open_candidate(file, place, path);
     if (found && found->elf.build_id() == id) return found;
   }
   return std::nullopt;
-}
-
-std::vector<std::string> linked_paths(const CodeFile& file, const DebugLink& link) {
-  if (!file.root) return {};
-  const std::string folder = folder_of(file.path);
-  std::vector<std::string> paths{folder + link.name, folder + ".debug/" + link.name,
-                                 kDebugFolder + folder + link.name};
-  std::erase(paths, file.path);
-  return paths;
 }
 
 bool has_checksum(const ElfFile& elf, std::string_view proof) {
@@ -88,23 +76,16 @@ std::optional<DebugFile> find_debug_file(const CodeFile& file, const ElfFile& el
   const auto matches = [&](const ElfFile& candidate) {
     return id.empty() ? has_checksum(candidate, link->proof) : candidate.build_id() == id;
   };
-  for (const std::string& path : linked_paths(file, *link)) {
-    std::optional<DebugFile> found = open_candidate(*file.root, path);
+  for (const std::string& path : file.linked_paths()) {
+    std::optional<DebugFile> found = open_candidate(file, Companion::kInRoot, path);
     if (found && matches(found->elf)) return found;
   }
-  Result<ElfFile> held =
-      ElfFile::adopt(Fd(fcntl(file.early.linked_debug_file.get(), F_DUPFD_CLOEXEC, 0)));
-  if (held && matches(*held)) return DebugFile{std::move(*held), file.path};
-  return std::nullopt;
+  std::optional<DebugFile> held = open_candidate(file, Companion::kLinked, file.path);
+  return held && matches(held->elf) ? std::move(held) : std::nullopt;
 }
 
-Fd open_linked_debug_file(const CodeFile& file, const ElfFile& elf) {
-  const std::optional<DebugLink> link = read_debug_link(elf, ".gnu_debuglink");
-  if (!link) return {};
-  for (const std::string& path : linked_paths(file, *link)) {
-    if (Result<Fd> fd = open_regular_in_root(file.root->get(), path)) return std::move(*fd);
-  }
-  return {};
+std::string debug_link_name(const ElfFile& elf) {
+  return read_debug_link(elf, ".gnu_debuglink").value_or(DebugLink{}).name;
 }
 
 std::string supplement_id(const ElfFile& elf) {
@@ -117,11 +98,10 @@ std::optional<DebugFile> find_supplement(const CodeFile& file, const ElfFile& el
   const std::optional<DebugLink> link = read_debug_link(elf, ".gnu_debugaltlink");
   if (!link || link->proof.empty()) return std::nullopt;
   const std::string id = absl::BytesToHexString(link->proof);
-  if (file.root) {
-    std::optional<DebugFile> found = open_candidate(
-        *file.root, link->name.starts_with('/') ? link->name : folder_of(path) + link->name);
-    if (found && found->elf.build_id() == id) return found;
-  }
+  std::optional<DebugFile> found =
+      open_candidate(file, Companion::kInRoot,
+                     link->name.starts_with('/') ? link->name : folder_of(path) + link->name);
+  if (found && found->elf.build_id() == id) return found;
   return find_by_build_id(file, id);
 }
 

@@ -8,8 +8,6 @@
 
 namespace bpfsamp::binary {
 
-inline constexpr char kDebugFolder[] = "/usr/lib/debug";
-
 struct DebugFile {
   ElfFile elf;  // Owns its descriptor. Addresses are those of the program; file offsets are not.
   std::string path;
@@ -19,8 +17,8 @@ struct DebugFile {
 // the process's root. A candidate must have the same build ID or else the debuglink's checksum.
 [[nodiscard]] std::optional<DebugFile> find_debug_file(const CodeFile& file, const ElfFile& elf);
 
-// The first file in the places that the debuglink names, unverified; or an invalid descriptor.
-[[nodiscard]] Fd open_linked_debug_file(const CodeFile& file, const ElfFile& elf);
+// Empty if it has no debuglink.
+[[nodiscard]] std::string debug_link_name(const ElfFile& elf);
 
 // The build ID of the supplement that dwz made for several files to share; empty if the DWARF of
 // `elf` needs none.

@@ -7,6 +7,7 @@
 #include <array>
 #include <cstring>
 
+#include "base/byte_reader.h"
 #include "base/files.h"
 
 namespace bpfsamp::binary {
@@ -20,6 +21,7 @@ constexpr size_t kRowsPerPage = 256;
 constexpr size_t kMaxPages = 256;
 constexpr uint64_t kMaxScannedBytes = 256 * kMiB;
 constexpr size_t kMaxScannedRows = 2 << 20;
+constexpr size_t kStretchBytes = 2048;
 constexpr size_t kScanStep = 64 << 10;
 
 template <typename T>
@@ -48,25 +50,35 @@ uint64_t encoded_value(std::string_view bytes, size_t offset, uint8_t encoding) 
   return value_at<uint32_t>(bytes, offset);
 }
 
-std::optional<uint8_t> address_encoding_of(std::string& cie) {
+std::optional<Cie> decode_cie(std::string bytes) {
   static constexpr std::array<unsigned char, EI_NIDENT> kIdentity = {0, 0,          0,
                                                                      0, ELFCLASS64, ELFDATA2LSB};
-  Elf_Data data{.d_buf = cie.data(), .d_size = cie.size()};
+  Elf_Data data{.d_buf = bytes.data(), .d_size = bytes.size()};
   Dwarf_Off next = 0;
   Dwarf_CFI_Entry entry;
   if (dwarf_next_cfi(kIdentity.data(), &data, true, 0, &next, &entry) != 0 ||
       !dwarf_cfi_cie_p(&entry)) {
     return std::nullopt;
   }
-  const std::string_view values(reinterpret_cast<const char*>(entry.cie.augmentation_data),
-                                entry.cie.augmentation_data_size);
+  const Dwarf_CIE& found = entry.cie;
+  const std::string_view letters = found.augmentation;
+  Cie cie{found.code_alignment_factor,
+          found.data_alignment_factor,
+          found.return_address_register,
+          DW_EH_PE_absptr,
+          letters.starts_with('z'),
+          letters.find('S') != letters.npos,
+          {found.initial_instructions, found.initial_instructions_end}};
+  const std::string_view values(reinterpret_cast<const char*>(found.augmentation_data),
+                                found.augmentation_data_size);
   size_t at = 0;
-  for (const char letter : std::string_view(entry.cie.augmentation)) {
-    if (letter == 'R') return value_at<uint8_t>(values, at);
-    if (letter == 'P') at += encoded_size(value_at<uint8_t>(values, at)) + 1;
-    if (letter == 'L') ++at;
+  for (const char letter : letters) {
+    if (letter == 'R') cie.address_encoding = value_at<uint8_t>(values, at);
+    if (letter == 'P') at += encoded_size(value_at<uint8_t>(values, at));
+    if (letter == 'R' || letter == 'P' || letter == 'L') ++at;
   }
-  return DW_EH_PE_absptr;
+  if (encoded_size(cie.address_encoding) == 0) return std::nullopt;
+  return cie;
 }
 
 }  // namespace
@@ -126,7 +138,8 @@ FrameTable FrameTable::scanned(Reader reader, Format format, uint64_t start, uin
 }
 
 size_t FrameTable::memory() const {
-  return (scanned_.size() + pages_.size() * kRowsPerPage) * sizeof(Row);
+  return (scanned_.size() + pages_.size() * kRowsPerPage) * sizeof(Row) +
+         (stretches_.size() * kStretchBytes);
 }
 
 FrameTable::Row FrameTable::row(size_t index) {
@@ -139,67 +152,85 @@ FrameTable::Row FrameTable::row(size_t index) {
   return value_at<Row>(page->second, (index - first) * sizeof(Row));
 }
 
-std::string FrameTable::read_entry(uint64_t address) const {
-  std::string bytes = read_(address, 256);
-  const size_t size = size_t{4} + value_at<uint32_t>(bytes, 0);
-  if (size < kEntryHeader || size > kMaxEntryBytes) return {};
-  if (size > bytes.size()) bytes = read_(address, size);
-  bytes.resize(bytes.size() < size ? 0 : size);
-  return bytes;
+std::string_view FrameTable::read_entry(uint64_t address) {
+  const auto entry_in = [address](const Stretch& stretch) {
+    std::string_view bytes = stretch.bytes;
+    bytes.remove_prefix(std::min(address - stretch.address, bytes.size()));
+    const size_t size = size_t{4} + value_at<uint32_t>(bytes, 0);
+    return bytes.substr(0, size >= kEntryHeader && size <= bytes.size() ? size : 0);
+  };
+  auto found =
+      std::ranges::find_if(stretches_, [&](auto& held) { return !entry_in(held).empty(); });
+  if (found == stretches_.end()) {
+    Stretch& oldest = *--found = {address, read_(address, kStretchBytes)};
+    const size_t size = size_t{4} + value_at<uint32_t>(oldest.bytes, 0);
+    if (size > kStretchBytes && size <= kMaxEntryBytes) oldest.bytes = read_(address, size);
+  }
+  std::rotate(stretches_.begin(), found, found + 1);
+  return entry_in(stretches_.front());
 }
 
-const FrameTable::Cie* FrameTable::cie_at(uint64_t address) {
+const Cie* FrameTable::cie_at(uint64_t address) {
   if (const auto known = cies_.find(address); known != cies_.end()) return &known->second;
-  std::string bytes = read_entry(address);
-  if (bytes.empty() || bytes.size() > kMaxCieBytes) return nullptr;
+  std::string bytes = read_(address, kMaxCieBytes);
+  if (bytes.size() < kEntryHeader) return nullptr;
   // The two formats differ only in how entries tell their kind.
   if (format_ == Format::kDebugFrame) bytes.replace(4, 4, 4, '\0');
-  const auto encoding = address_encoding_of(bytes);
-  if (!encoding || encoded_size(*encoding) == 0) return nullptr;
+  std::optional<Cie> cie = decode_cie(std::move(bytes));
+  if (!cie) return nullptr;
   if (cies_.size() > kMaxCies) cies_.clear();
-  return &(cies_[address] = {std::move(bytes), *encoding});
+  return &(cies_[address] = std::move(*cie));
 }
 
-std::optional<FrameTable::Fde> FrameTable::decode_fde(std::string_view bytes, uint64_t address) {
+std::optional<FrameEntry> FrameTable::decode_fde(std::string_view bytes, uint64_t address) {
   const auto pointer = value_at<uint32_t>(bytes, 4);
   const bool in_eh_frame = format_ == Format::kEhFrame;
   if (bytes.size() < kEntryHeader || pointer == (in_eh_frame ? 0 : ~0U)) return std::nullopt;
   const Cie* cie = cie_at(in_eh_frame ? address + 4 - pointer : fde_origin_ + pointer);
   if (cie == nullptr) return std::nullopt;
   const uint8_t encoding = cie->address_encoding;
+  const size_t width = encoded_size(encoding);
   uint64_t start = encoded_value(bytes, kEntryHeader, encoding);
   if ((encoding & 0x70) == DW_EH_PE_pcrel) start += address + kEntryHeader;
-  return Fde{cie, start,
-             start + encoded_value(bytes, kEntryHeader + encoded_size(encoding), encoding)};
+  ByteReader rest(bytes);
+  rest.take(kEntryHeader + (2 * width));
+  if (cie->has_augmentation_data) rest.take(rest.uleb());
+  return FrameEntry{start, start + encoded_value(bytes, kEntryHeader + width, encoding), cie,
+                    rest.rest()};
+}
+
+// How many rows start at or before the address.
+size_t FrameTable::rows_up_to(uint64_t address) {
+  size_t low = 0;
+  size_t high = row_count_;
+  const auto narrow = [&](size_t probe) {
+    if (probe < low || probe >= high) return;
+    if (code_origin_ + row(probe).code <= address) {
+      low = probe + 1;
+    } else {
+      high = probe;
+    }
+  };
+  // Most often it is the last function again, or the next.
+  for (size_t i = 0; i < 3; ++i) narrow(last_found_ - 1 + i);
+  while (low < high) narrow((low + high) / 2);
+  return last_found_ = low;
 }
 
 FrameTable::Found FrameTable::find(uint64_t address) {
   Found found;
-  size_t low = 0;
-  for (size_t high = row_count_; low < high;) {
-    const size_t middle = (low + high) / 2;
-    const uint64_t start = code_origin_ + row(middle).code;
-    if (start <= address) {
-      low = middle + 1;
-    } else {
-      high = middle;
-      found.gap_end = start;
-    }
-  }
-  if (low == 0) return found;
+  const size_t count = rows_up_to(address);
+  if (count < row_count_) found.gap_end = code_origin_ + row(count).code;
+  if (count == 0) return found;
 
-  const uint64_t fde_address = fde_origin_ + row(low - 1).fde;
-  std::string bytes = read_entry(fde_address);
-  const auto fde = decode_fde(bytes, fde_address);
-  if (!fde || address < fde->start) return found;
-  if (address >= fde->end) {
-    found.gap_start = fde->end;
-    return found;
+  const uint64_t fde_address = fde_origin_ + row(count - 1).fde;
+  const auto entry = decode_fde(read_entry(fde_address), fde_address);
+  if (!entry || address < entry->start) return found;
+  if (address < entry->end) {
+    found.entry = entry;
+  } else {
+    found.gap_start = entry->end;
   }
-  const std::string& cie = fde->cie->bytes;
-  const auto pointer = static_cast<uint32_t>(cie.size() + 4);
-  memcpy(&bytes[4], &pointer, sizeof pointer);
-  found.entry = {fde->start, fde->end, cie + bytes, fde_address - cie.size()};
   return found;
 }
 

@@ -1,23 +1,38 @@
 #pragma once
 
+#include <array>
 #include <cstdint>
 #include <functional>
 #include <map>
 #include <memory>
 #include <optional>
 #include <string>
+#include <string_view>
 #include <vector>
+
+#include <absl/container/flat_hash_map.h>
 
 #include "binary/elf_file.h"
 
 namespace bpfsamp::binary {
 
-// The call-frame information of one function, as a tiny .eh_frame section: a CIE and an FDE.
+// What the entries of several functions have in common.
+struct Cie {
+  uint64_t code_alignment = 0;
+  int64_t data_alignment = 0;
+  uint64_t return_column = 0;
+  uint8_t address_encoding = 0;
+  bool has_augmentation_data = false;
+  bool is_signal_frame = false;
+  std::string instructions;
+};
+
+// The call-frame information of one function. Valid until the next call of its table.
 struct FrameEntry {
   uint64_t start = 0;
   uint64_t end = 0;
-  std::string section;
-  uint64_t section_address = 0;
+  const Cie* cie = nullptr;
+  std::string_view instructions;
 };
 
 // Finds the entries of .eh_frame or .debug_frame, reading no more of the file than it must.
@@ -51,21 +66,18 @@ class FrameTable {
     int32_t code;  // From code_origin_.
     int32_t fde;   // From fde_origin_.
   };
-  struct Cie {
+  // Neighbouring functions have neighbouring entries, so the section is read in stretches.
+  struct Stretch {
+    uint64_t address = 0;
     std::string bytes;
-    uint8_t address_encoding = 0;
-  };
-  struct Fde {
-    const Cie* cie;
-    uint64_t start;
-    uint64_t end;
   };
 
   FrameTable(Reader reader, Format format) : read_(std::move(reader)), format_(format) {}
   [[nodiscard]] Row row(size_t index);
-  [[nodiscard]] std::string read_entry(uint64_t address) const;
+  [[nodiscard]] size_t rows_up_to(uint64_t address);
+  [[nodiscard]] std::string_view read_entry(uint64_t address);
   [[nodiscard]] const Cie* cie_at(uint64_t address);
-  [[nodiscard]] std::optional<Fde> decode_fde(std::string_view bytes, uint64_t address);
+  [[nodiscard]] std::optional<FrameEntry> decode_fde(std::string_view bytes, uint64_t address);
 
   Reader read_;
   Format format_;
@@ -74,7 +86,9 @@ class FrameTable {
   uint64_t rows_address_ = 0;
   size_t row_count_ = 0;
   std::vector<Row> scanned_;
-  std::map<size_t, std::string> pages_;  // Of the search table.
+  size_t last_found_ = 0;
+  std::array<Stretch, 4> stretches_;                // The latest first.
+  absl::flat_hash_map<size_t, std::string> pages_;  // Of the search table.
   std::map<uint64_t, Cie> cies_;
 };
 

@@ -191,30 +191,54 @@ std::optional<Symbol> GoTable::find(uint64_t address) const {
   return Symbol{std::move(name), function->start, function->end};
 }
 
-// A table is pairs of a change of value and the length of code that has it. -1 means none.
-int32_t GoTable::value_at(uint32_t table, uint64_t position, uint64_t* until) const {
-  if (table == 0) return -1;
+// A table is pairs of a change of value and the length of code that has it. `visit(value, end)`
+// returns whether to go on.
+template <typename Visit>
+void GoTable::for_each_value(uint32_t table, Visit visit) const {
+  if (table == 0) return;
   GoNumbers numbers(value_tables_.from(table, kMiB / 4));
   uint32_t value = UINT32_MAX;
-  for (uint64_t end = 0; end <= position;) {
+  uint64_t end = 0;
+  do {
     const uint32_t change = numbers.next();
     const uint64_t length = uint64_t{numbers.next()} * instruction_size_;
-    if (change == 0 && (end != 0 || length == 0)) return -1;
+    if (change == 0 && (end != 0 || length == 0)) return;
     value += (change & 1) != 0 ? ~(change >> 1) : change >> 1;
     end += length;
-    if (until != nullptr) *until = end;
-  }
-  return static_cast<int32_t>(value);
+  } while (visit(static_cast<int32_t>(value), end));
 }
 
-std::optional<GoTable::Frame> GoTable::frame_at(uint64_t address) const {
+// -1 means none.
+int32_t GoTable::value_at(uint32_t table, uint64_t position) const {
+  int32_t found = -1;
+  for_each_value(table, [&](int32_t value, uint64_t end) {
+    if (end > position) found = value;
+    return end <= position;
+  });
+  return found;
+}
+
+std::vector<GoTable::Frame> GoTable::frames_from(uint64_t address) const {
   const std::optional<Function> function = function_at(address);
-  if (!function) return std::nullopt;
-  uint64_t until = 0;
-  const int32_t size = value_at(function->record.sp_table, address - function->start, &until);
-  if (size < 0) return std::nullopt;
-  const uint8_t flags = function->flags;
-  return Frame{size, function->start + until, (flags & 1) != 0, (flags & 2) != 0};
+  if (!function) {
+    const auto next = std::ranges::upper_bound(index_, address - text_, {}, &IndexRow::start);
+    if (address < text_) return {{.end = text_}};
+    return {
+        {.end = next == index_.end() ? UINT64_MAX : std::max(text_ + next->start, address + 1)}};
+  }
+  const bool switches_stack = (function->flags & 2) != 0;
+  // mcall leaves its goroutine for good, which may be running elsewhere by now.
+  const bool is_outermost =
+      (function->flags & 1) != 0 ||
+      (switches_stack && names_.text(function->record.name) == "runtime.mcall");
+  std::vector<Frame> frames;
+  for_each_value(function->record.sp_table, [&](int32_t size, uint64_t length) {
+    const uint64_t end = std::min(function->start + length, function->end);
+    if (end > address) frames.push_back({size, end, is_outermost, switches_stack});
+    return end < function->end;
+  });
+  frames.push_back({.end = std::max(function->end, address + 1)});
+  return frames;
 }
 
 SourceFrame GoTable::place_of(const Function& function, uint64_t position) const {

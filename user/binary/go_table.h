@@ -16,9 +16,9 @@ namespace bpfsamp::binary {
 // stripping therefore leaves alone. It stays in the file.
 class GoTable {
  public:
-  // The frame of a function, from the address asked for up to `end`.
+  // The frame of a function, up to the address `end`.
   struct Frame {
-    int32_t size = 0;  // How far sp has moved since the entry.
+    int32_t size = -1;  // How far sp has moved since the entry. Negative if the table is silent.
     uint64_t end = 0;
     bool is_outermost = false;
     bool switches_stack = false;
@@ -30,7 +30,8 @@ class GoTable {
   [[nodiscard]] std::optional<Symbol> find(uint64_t address) const;
   // The function, then what was inlined into it. Empty outside Go code.
   [[nodiscard]] std::vector<SourceFrame> frames(uint64_t address) const;
-  [[nodiscard]] std::optional<Frame> frame_at(uint64_t address) const;
+  // From the address to the end of its function, or of the code that the table lacks. Never empty.
+  [[nodiscard]] std::vector<Frame> frames_from(uint64_t address) const;
   [[nodiscard]] size_t memory() const { return index_.capacity() * sizeof(IndexRow); }
 
  private:
@@ -44,8 +45,9 @@ class GoTable {
 
   void read_module_data(const ElfFile& elf, uint64_t table_address);
   [[nodiscard]] std::optional<Function> function_at(uint64_t address) const;
-  [[nodiscard]] int32_t value_at(uint32_t table, uint64_t position,
-                                 uint64_t* until = nullptr) const;
+  template <typename Visit>
+  void for_each_value(uint32_t table, Visit visit) const;
+  [[nodiscard]] int32_t value_at(uint32_t table, uint64_t position) const;
   [[nodiscard]] SourceFrame place_of(const Function& function, uint64_t position) const;
   [[nodiscard]] std::optional<InlinedCall> inlined_at(const Function& function,
                                                       uint64_t position) const;

@@ -5,6 +5,9 @@
 
 #include <fmt/core.h>
 
+#include "base/files.h"
+#include "binary/demangle.h"
+
 namespace bpfsamp::binary {
 namespace {
 
@@ -88,7 +91,7 @@ void SymbolTable::settle_labels() {
   }
 }
 
-std::optional<Symbol> SymbolTable::find(uint64_t address) const {
+std::optional<Symbol> SymbolTable::find(uint64_t address) {
   auto end = std::ranges::upper_bound(entries_, address, {}, &Entry::start);
   for (ptrdiff_t looked = 0; looked < kMaxNeighbours && end != entries_.begin(); ++looked, --end) {
     const Entry& last = end[-1];
@@ -98,11 +101,25 @@ std::optional<Symbol> SymbolTable::find(uint64_t address) const {
            first[-1].start == last.start && first[-1].size == last.size) {
       --first;
     }
-    std::string name = best_name({first, end});
+    const std::string& name = name_of({first, end});
     if (name.empty()) break;
-    return Symbol{std::move(name), last.start, last.start + last.size, last.sized != 0};
+    return Symbol{name, last.start, last.start + last.size, last.sized != 0};
   }
   return std::nullopt;
+}
+
+const std::string& SymbolTable::name_of(std::span<const Entry> aliases) {
+  constexpr size_t kEntryOverhead = 64;
+  if (known_bytes_ > 2 * kMiB) {
+    known_names_.clear();
+    known_bytes_ = 0;
+  }
+  const auto [known, is_new] = known_names_.try_emplace(aliases.data() - entries_.data());
+  if (is_new) {
+    known->second = demangle(best_name(aliases));
+    known_bytes_ += known->second.size() + kEntryOverhead;
+  }
+  return known->second;
 }
 
 // The name that callers write: "write", not "__write" or "__GI___libc_write".
@@ -121,7 +138,7 @@ std::string SymbolTable::best_name(std::span<const Entry> aliases) const {
   return best ? std::get<std::string>(std::move(*best)) : std::string();
 }
 
-std::vector<Symbol> SymbolTable::all() const {
+std::vector<Symbol> SymbolTable::all() {
   std::vector<Symbol> symbols;
   for (const Entry& entry : entries_) {
     if (std::optional<Symbol> symbol = find(entry.start)) symbols.push_back(std::move(*symbol));

@@ -7,6 +7,8 @@
 #include <string>
 #include <vector>
 
+#include <absl/container/flat_hash_map.h>
+
 #include "base/result.h"
 #include "binary/elf_file.h"
 #include "binary/file_range.h"
@@ -14,7 +16,7 @@
 namespace bpfsamp::binary {
 
 struct Symbol {
-  std::string name;  // As stored.
+  std::string name;  // Demangled.
   uint64_t start = 0;
   uint64_t end = 0;
   bool sized = true;  // If not, `end` is only where the next symbol or the section ends it.
@@ -27,7 +29,7 @@ bool for_each_symbol(const ElfFile& elf, const Section& section, Visit visit) {
   return elf.is_64_bit() ? symbols.for_each<Elf64_Sym>(visit) : symbols.for_each<Elf32_Sym>(visit);
 }
 
-// The addresses of one ELF symbol table. Names stay in the file.
+// The addresses of one ELF symbol table. Names stay in the file until they are asked for.
 class SymbolTable {
  public:
   enum class Content {
@@ -40,10 +42,10 @@ class SymbolTable {
   [[nodiscard]] static Result<SymbolTable> read(const ElfFile& elf, uint32_t type, Content content);
 
   // The innermost symbol around the address, by the best of its names.
-  [[nodiscard]] std::optional<Symbol> find(uint64_t address) const;
-  [[nodiscard]] std::vector<Symbol> all() const;
+  [[nodiscard]] std::optional<Symbol> find(uint64_t address);
+  [[nodiscard]] std::vector<Symbol> all();
   [[nodiscard]] bool empty() const { return entries_.empty(); }
-  [[nodiscard]] size_t memory() const { return entries_.capacity() * sizeof(Entry); }
+  [[nodiscard]] size_t memory() const { return entries_.capacity() * sizeof(Entry) + known_bytes_; }
 
  private:
   struct Entry {
@@ -58,10 +60,13 @@ class SymbolTable {
   template <typename ElfSymbol>
   void add(const ElfFile& elf, const ElfSymbol& symbol, Content content);
   void settle_labels();
+  [[nodiscard]] const std::string& name_of(std::span<const Entry> aliases);
   [[nodiscard]] std::string best_name(std::span<const Entry> aliases) const;
 
   std::vector<Entry> entries_;  // By start; of those, the largest first.
   FileRange names_;
+  absl::flat_hash_map<uint32_t, std::string> known_names_;  // By entry.
+  size_t known_bytes_ = 0;
   std::shared_ptr<const Fd> owned_fd_;
 };
 

@@ -8,8 +8,8 @@
 #include "base/time.h"
 #include "cli/output_options.h"
 #include "cli/target.h"
-#include "profile/builder.h"
-#include "sampler/sampler.h"
+#include "profile/sum.h"
+#include "sampler/windows.h"
 
 namespace bpfsamp::cli {
 namespace {
@@ -33,9 +33,10 @@ class ProgressLine {
     if (drawn_) std::fputs("\r\x1b[K", stderr);
   }
 
-  void draw(const sampler::Sampler::Progress& progress) {
+  void draw(const sampler::Sampler& sampler) {
     if (!on_terminal_ || tcgetpgrp(STDERR_FILENO) != getpgrp()) return;
     drawn_ = true;
+    const sampler::Sampler::Progress progress = sampler.progress();
     const std::string line = fmt::format(
         "\r\x1b[Kbpfsamp: {:.1f} s, {} samples, {} lost; Ctrl-C ends and reports\r",
         static_cast<double>(monotonic_ns() - start_ns_) / 1e9, progress.seen, progress.lost);
@@ -48,24 +49,16 @@ class ProgressLine {
   uint64_t start_ns_ = monotonic_ns();
 };
 
-// Takes in between only to bound memory and the files held open.
+// Windows end in between only to bound memory and the files held open.
 profile::Profile sample_until_end(sampler::Sampler& sampler, Target& target, size_t max_keys) {
-  constexpr uint64_t kLongestWindowNs = 30'000'000'000;
-  std::optional<profile::Builder> earlier;
-  ProgressLine line;
-  uint64_t last_take_ns = monotonic_ns();
-  while (!target.wait(250ms)) {
-    const sampler::Sampler::Progress progress = sampler.progress();
-    line.draw(progress);
-    if (!progress.wants_take && monotonic_ns() - last_take_ns < kLongestWindowNs) continue;
-    if (!earlier) earlier.emplace(max_keys);
-    earlier->merge(sampler.take());
-    last_take_ns = monotonic_ns();
-  }
-  sampler.stop();
-  if (!earlier) return sampler.take();
-  earlier->merge(sampler.take());
-  return std::move(*earlier).finish();
+  profile::Sum sum(max_keys);
+  sampler::Windows windows(sampler, 30s, [&sum](sampler::Windows::Window window) {
+    sum.add(std::move(window.profile));
+  });
+  for (ProgressLine line; !target.wait(250ms, {windows.poll_fd()}); windows.deliver())
+    line.draw(sampler);
+  windows.finish();
+  return std::move(sum).finish();
 }
 
 Result<int> sample_and_report(const RunOptions& typed) {

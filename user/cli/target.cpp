@@ -82,7 +82,7 @@ void Target::read_signal() {
   }
 }
 
-bool Target::wait(std::chrono::milliseconds limit, int other_fd) {
+bool Target::wait(std::chrono::milliseconds limit, std::initializer_list<int> other_fds) {
   using std::chrono::steady_clock;
   if (signalled_) return true;
   if (deadline_) {
@@ -91,10 +91,10 @@ bool Target::wait(std::chrono::milliseconds limit, int other_fd) {
     limit = std::clamp(left, {}, limit);
   }
   // All must end, so it is enough to wait for one at a time.
-  pollfd sources[] = {{processes_.empty() ? -1 : processes_.back().get(), POLLIN},
-                      {signals_.get(), POLLIN},
-                      {other_fd, POLLIN}};
-  poll(sources, std::size(sources), static_cast<int>(limit.count()));
+  std::vector<pollfd> sources = {{processes_.empty() ? -1 : processes_.back().get(), POLLIN},
+                                 {signals_.get(), POLLIN}};
+  for (const int fd : other_fds) sources.push_back({fd, POLLIN});
+  poll(sources.data(), sources.size(), static_cast<int>(limit.count()));
   if (sources[0].revents != 0) processes_.pop_back();
   if (sources[1].revents != 0) read_signal();
   return signalled_ || (ends_with_processes_ && processes_.empty()) ||

@@ -29,8 +29,8 @@ class Target {
 
   // Call it once sampling has begun.
   [[nodiscard]] Status start();
-  // True once it is time to end. Also returns when `other_fd` is readable.
-  [[nodiscard]] bool wait(std::chrono::milliseconds limit, int other_fd = -1);
+  // True once it is time to end. Also returns when one of `other_fds` is readable.
+  [[nodiscard]] bool wait(std::chrono::milliseconds limit, std::initializer_list<int> other_fds);
   // Ends a command that still runs, and gives the status to exit with.
   [[nodiscard]] int finish();
 

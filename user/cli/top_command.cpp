@@ -1,9 +1,10 @@
 #include "cli/top_command.h"
 
 #include "base/text.h"
+#include "base/time.h"
 #include "cli/output_options.h"
 #include "cli/target.h"
-#include "sampler/sampler.h"
+#include "sampler/windows.h"
 #include "top/command_output.h"
 #include "top/terminal.h"
 #include "top/view.h"
@@ -17,43 +18,50 @@ struct TopOptions {
   OutputOptions output;
 };
 
-struct LiveSession {
-  sampler::Sampler& sampler;
-  Target& target;
-  top::CommandOutput& command_output;
-  top::WindowSums& sums;
+class LiveSession {
+ public:
+  LiveSession(sampler::Sampler& sampler, Target& target, top::WindowSums& sums)
+      : target_(target),
+        sums_(sums),
+        view_(sums),
+        windows_(sampler, std::chrono::seconds(1), [this](sampler::Windows::Window window) {
+          window.profile.scope = valid_utf8(target_.describe(window.profile.scope));
+          sums_.add(std::move(window.profile));
+          has_news_ = true;
+        }) {}
 
-  void take() {
-    profile::Profile window = sampler.take();
-    window.scope = valid_utf8(target.describe(window.scope));
-    sums.add(std::move(window));
-  }
-
-  void show_until_end(top::Terminal& terminal) {
-    using namespace std::chrono_literals;
-    using Clock = std::chrono::steady_clock;
+  void show_until_end(top::Terminal& terminal, top::CommandOutput& command_output) {
     // The signal of a resize may wake another thread, so this one looks now and then.
-    constexpr auto kLongestWait = 200ms;
-    top::View view(sums);
-    terminal.show(view.draw(terminal.size()));
-    for (auto next_take = Clock::now() + 300ms;
-         !target.wait(kLongestWait, command_output.input_fd());) {
+    constexpr std::chrono::milliseconds kLongestWait{200};
+    constexpr uint64_t kFirstWindowNs = 300'000'000;
+    terminal.show(view_.draw(terminal.size()));
+    for (uint64_t first_end_ns = monotonic_ns() + kFirstWindowNs;
+         !target_.wait(kLongestWait, {command_output.input_fd(), windows_.poll_fd()});) {
       command_output.collect();
       bool changed = false;
       while (const std::optional<top::Key> key = terminal.read_key()) {
         if (*key == top::Key::kQuit) return;
-        view.press(*key);
+        view_.press(*key);
         changed = true;
       }
-      if (Clock::now() >= next_take) {
-        take();
-        view.update();
-        next_take = Clock::now() + 1s;
-        changed = true;
+      if (monotonic_ns() >= first_end_ns) {
+        windows_.end_window();
+        first_end_ns = UINT64_MAX;
       }
-      if (changed) terminal.show(view.draw(terminal.size()));
+      windows_.deliver();
+      if (has_news_) view_.update();
+      if (std::exchange(has_news_, false) || changed) terminal.show(view_.draw(terminal.size()));
     }
   }
+
+  void finish() { windows_.finish(); }
+
+ private:
+  Target& target_;
+  top::WindowSums& sums_;
+  top::View view_;
+  bool has_news_ = false;
+  sampler::Windows windows_;
 };
 
 Result<int> sample_live(const TopOptions& typed) {
@@ -71,11 +79,12 @@ Result<int> sample_live(const TopOptions& typed) {
   TRY(target.start());
 
   top::WindowSums sums(options.max_keys);
-  LiveSession session{*sampler, target, command_output, sums};
-  session.show_until_end(*terminal);
-  terminal.reset();
-  sampler->stop();
-  session.take();
+  {
+    LiveSession session(*sampler, target, sums);
+    session.show_until_end(*terminal, command_output);
+    terminal.reset();
+    session.finish();
+  }
   sampler.reset();
   const int status = target.finish();
   command_output.replay();

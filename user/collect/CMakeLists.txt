@@ -1,1 +1,1 @@
-bpfsamp_stage(collect bpfsamp_host bpfsamp_kernel bpfsamp_profile bpfsamp_symbols)
+bpfsamp_stage(collect bpfsamp_host bpfsamp_kernel)

@@ -2,93 +2,126 @@
 
 #include <poll.h>
 #include <sys/eventfd.h>
-#include <sys/resource.h>
+
+#include <algorithm>
 
 #include <bpf/libbpf.h>
 #include <fmt/core.h>
 
+#include "base/files.h"
+#include "base/threads.h"
 #include "base/time.h"
-#include "bpfsamp/code_address.h"
 
 namespace bpfsamp::collect {
 namespace {
 
 constexpr int kIdleMilliseconds = 1000;
-constexpr int kDrainNiceness = -10;  // So that the profiled load cannot starve it.
-constexpr size_t kIdleFilesKept = 128;
-// A record gets its time a little before it is visible, more so if its program is preempted.
-constexpr uint64_t kRecordDelayNs = 1'000'000'000;
 
-// Mapping records wake the thread at once, so that it opens a short process's files in time. In a
-// storm of processes those wake-ups would be most of its cost, so it then looks at intervals.
-class WakeBudget {
- public:
-  static constexpr int kGapMilliseconds = 4;
-
-  [[nodiscard]] bool allows_wake() const { return paid_until_ns_ < monotonic_ns() + kBurstNs; }
-  void spend() {
-    const uint64_t now = monotonic_ns();
-    paid_until_ns_ = std::min(std::max(paid_until_ns_, now), now + kBurstNs) + kGapNs;
+Collector::Setup setup_for(const plan::Job& job, host::Host& host) {
+  RecordFormat format{static_cast<size_t>(job.plan.key_words), job.key_area(),
+                      job.max_kernel_frames};
+  for (const sources::Sampling& sampling : job.samplings) {
+    format.has_precise_leaf.push_back(sampling.fixed.precise != 0 &&
+                                      job.plan.has(query::Column::Kind::kStack));
   }
-
- private:
-  static constexpr uint64_t kGapNs = kGapMilliseconds * uint64_t{1'000'000};
-  static constexpr uint64_t kBurstNs = 128 * kGapNs;
-  uint64_t paid_until_ns_ = 0;
-};
-
-// Calls `visit` with each code address of a key. Return addresses point into their call.
-template <typename Visit>
-void for_each_code(const Key& key, const query::Plan& plan, Visit visit) {
-  for (const query::Column& column : plan.columns) {
-    if (column.holds_code_address()) visit(key.words[column.word]);
-  }
-  for (size_t i = plan.key_words; i < key.words.size(); ++i) visit(key.words[i]);
-  if (key.precise_leaf != 0) visit(key.precise_leaf);
+  return {job.plan,
+          std::move(format),
+          job.options.max_keys,
+          job.seed,
+          std::bind_front(&host::Host::file, &host),
+          monotonic_ns};
 }
 
 }  // namespace
 
-void Drain::FreeRings::operator()(ring_buffer* rings) const { ring_buffer__free(rings); }
+void Drain::FreeRing::operator()(ring_buffer* ring) const { ring_buffer__free(ring); }
+
+size_t Drain::Miss::bytes() const {
+  constexpr size_t kOverhead = 256;  // With its ticket, and later its answer.
+  return kOverhead + (words.size() * 8) + (far_pages.size() * STACK_PAGE);
+}
 
 Drain::Drain(const Parts& parts)
     : parts_(parts),
+      max_backlog_(std::clamp(2 * parts.maps.sizes.ring_bytes * parts.job.cpus.size(), 4 * kMiB,
+                              std::max(32 * kMiB, 2 * parts.maps.sizes.ring_bytes))),
       stop_signal_(eventfd(0, EFD_CLOEXEC)),
-      decoder_(parts.job, parts.maps, parts.tracker, parts.cgroups, parts.symbolizer),
-      ledgers_(parts.programs.begin(), parts.programs.end()),
-      reported_(parts.programs.size()) {}
+      collector_(setup_for(parts.job, parts.resolver.host())),
+      reported_(parts.programs.size()),
+      completer_(parts.job, collector_.format(), parts.maps.state(), parts.resolver,
+                 parts.cgroups.get()) {
+  member_.drained_ns = member_.named_ns = monotonic_ns();
+  member_.cgroups = std::move(parts_.cgroups);
+  member_.on_cgroups = std::bind_front(&Completer::judge_cgroups, &completer_);
+}
 
 Result<std::unique_ptr<Drain>> Drain::start(const Parts& parts) {
   std::unique_ptr<Drain> drain(new Drain(parts));
   if (!drain->stop_signal_.valid()) return system_failure("cannot make an eventfd");
   drain->hotplug_ = TRY(kernel::Hotplug::listen());
-  const auto on_record = [](void* self, void* data, size_t bytes) {
-    return static_cast<Drain*>(self)->handle_record(*static_cast<const record*>(data), bytes);
-  };
-  for (const Fd& ring : parts.maps.rings) {
-    if (!drain->rings_.emplace_back(
-            ring_buffer__new(ring.get(), on_record, drain.get(), nullptr))) {
-      return system_failure("cannot map a ring buffer");
-    }
-  }
-  drain->decoder_.follow_cgroups();
-  parts.counters.enable();
-  drain->thread_ = std::thread(&Drain::run, drain.get());
+  for (const int cpu : parts.job.cpus) TRY(drain->add_cpu(cpu));
+  parts.resolver.call([&self = *drain] {
+    self.parts_.resolver.join(self.member_);
+    if (self.member_.cgroups) self.completer_.judge_cgroups(self.member_.cgroups->present());
+    if (self.parts_.watching != nullptr)
+      self.lost_mappings_ = host::RecordRings::lost_records(*self.parts_.watching);
+  });
   return drain;
 }
 
-Drain::~Drain() { stop(); }
+Drain::~Drain() {
+  stop();
+  parts_.resolver.call([this] {
+    parts_.resolver.leave(member_);
+    member_.cgroups.reset();
+  });
+}
+
+Status Drain::add_cpu(int cpu) {
+  const auto on_record = [](void* self, void* data, size_t size) {
+    return static_cast<Drain*>(self)->handle_record({static_cast<const std::byte*>(data), size});
+  };
+  ring_buffer* ring = ring_buffer__new(parts_.maps.rings.at(cpu).get(), on_record, this, nullptr);
+  if (ring == nullptr) return system_failure("cannot map a ring buffer");
+  rings_[cpu].reset(ring);
+  for (size_t event = 0; event < parts_.programs.size(); ++event) {
+    for (const kernel::Table& table : parts_.programs[event]->tables(cpu))
+      collector_.add_table(event, table);
+    parts_.programs[event]->take_samples(cpu, takes_samples_);
+  }
+  return {};
+}
+
+void Drain::begin(Drain* earlier) {
+  const auto lock = lock_first();
+  const auto earlier_lock =
+      earlier != nullptr ? earlier->lock_first() : std::unique_lock<std::mutex>();
+  // With a query to replace, the counters must be running when the turn passes.
+  if (earlier != nullptr) parts_.counters.enable();
+  for (const auto& [cpu, ring] : rings_) {
+    if (earlier != nullptr) earlier->take_samples(cpu, false);
+    take_samples(cpu, true);
+  }
+  collector_.start_window();
+  if (earlier == nullptr) parts_.counters.enable();
+  thread_ = std::thread(&Drain::run, this);
+}
+
+void Drain::take_samples(int cpu, bool takes) {
+  takes_samples_ = takes;
+  for (const auto& program : parts_.programs) program->take_samples(cpu, takes);
+}
 
 void Drain::stop() {
-  if (!thread_.joinable()) return;
   {
     const auto lock = lock_first();
+    if (stop_ns_) return;
+    stop_ns_ = monotonic_ns();
     parts_.counters.close();
     if (parts_.maps.preemptors) parts_.maps.preemptors->stop();
-    stopped_ = true;
   }
   eventfd_write(stop_signal_.get(), 1);
-  thread_.join();
+  if (thread_.joinable()) thread_.join();
 }
 
 // Callers queue up first, since a busy thread would otherwise take the mutex again at once.
@@ -98,69 +131,104 @@ std::unique_lock<std::mutex> Drain::lock_first() {
 }
 
 void Drain::run() {
-  pthread_setname_np(pthread_self(), "bpfsamp-drain");
-  setpriority(PRIO_PROCESS, gettid(), kDrainNiceness);
-  enum { kStop, kHotplug, kCgroups, kTracker };
-  const int tracker_fd = parts_.tracker != nullptr ? parts_.tracker->poll_fd() : -1;
-  std::vector<pollfd> sources{{stop_signal_.get(), POLLIN},
-                              {hotplug_->poll_fd(), POLLIN},
-                              {parts_.cgroups != nullptr ? parts_.cgroups->poll_fd() : -1, POLLIN},
-                              {tracker_fd, POLLIN}};
-  for (const Fd& ring : parts_.maps.rings) sources.push_back({ring.get(), POLLIN});
-
-  WakeBudget budget;
-  while (true) {
-    const bool prompt = budget.allows_wake();
-    sources[kTracker].fd = prompt ? tracker_fd : -1;
-    poll(sources.data(), sources.size(), prompt ? kIdleMilliseconds : WakeBudget::kGapMilliseconds);
-    if (sources[kStop].revents != 0) return;
-    budget.spend();
-    const auto lock = lock_first();
-    if (sources[kHotplug].revents != 0) restore_cpus();
-    if (sources[kCgroups].revents != 0) decoder_.follow_cgroups();
-    drain_rings();
+  become_background_thread("bpfsamp-drain");
+  raise_thread_priority();
+  enum { kStop, kHotplug, kFirstRing };
+  std::vector<pollfd> sources{{stop_signal_.get(), POLLIN}, {hotplug_->poll_fd(), POLLIN}};
+  while (sources[kStop].revents == 0) {
+    {
+      const auto lock = lock_first();
+      for (const int cpu :
+           sources[kHotplug].revents != 0 && !stop_ns_ ? hotplug_->arrivals() : CpuList()) {
+        report_cpu(cpu, restore_cpu(cpu));
+      }
+      if (sources.size() != kFirstRing + rings_.size()) {
+        sources.resize(kFirstRing);
+        for (const auto& [cpu, ring] : rings_)
+          sources.push_back({parts_.maps.rings.at(cpu).get(), POLLIN});
+      }
+      drain_rings();
+    }
+    poll(sources.data(), sources.size(), kIdleMilliseconds);
   }
+}
+
+Status Drain::restore_cpu(int cpu) {
+  if (!rings_.contains(cpu)) {
+    if (!parts_.maps.rings.contains(cpu)) TRY(parts_.maps.add_cpus({cpu}));
+    for (const auto& program : parts_.programs) TRY(program->add_cpus({cpu}));
+    TRY(add_cpu(cpu));
+  }
+  if (parts_.watching != nullptr) {
+    parts_.resolver.post([this, cpu] {
+      report_cpu(cpu, parts_.resolver.host().tracker().rings().reopen_cpu(*parts_.watching, cpu));
+    });
+  }
+  return parts_.counters.reopen_cpu(cpu);
+}
+
+void Drain::report_cpu(int cpu, const Status& restored) {
+  // ENODEV: it has gone again, and will be announced again.
+  if (restored || restored.error().error_number == ENODEV) return;
+  problems_.add(
+      fmt::format("CPU {} came online but is not sampled: {}", cpu, restored.error().cause));
 }
 
 // Takes from each ring what it held at the start, so that a busy CPU cannot shut out the others.
 void Drain::drain_rings() {
   round_start_ns_ = monotonic_ns();
-  decoder_.follow_processes();
-  for (const auto& ring : rings_) ring_buffer__consume(ring.get());
-  const uint64_t settled_ns = round_start_ns_ - std::min(round_start_ns_, kRecordDelayNs);
-  if (parts_.tracker != nullptr) parts_.tracker->forget_before(settled_ns);
-  // Most short-lived cgroups are never sampled, and need not wait for the next batch.
-  if (parts_.cgroups != nullptr) parts_.cgroups->forget_unkept(settled_ns);
-  size_t pending = 0;
-  for (const Ledger& ledger : ledgers_) pending += ledger.pending_bytes();
-  pending_bytes_ = pending;
+  for (const auto& [cpu, ring] : rings_) ring_buffer__consume(ring.get());
+  if (!misses_.empty()) {
+    parts_.resolver.post(
+        [this, misses = std::exchange(misses_, {})]() mutable { resolve(misses); });
+  }
+  member_.drained_ns = round_start_ns_;
+  report_pile();
 }
 
-int Drain::handle_record(const record& head, size_t bytes) {
-  if (head.event == STACK_PAGE_MARK) {
-    const auto& page = reinterpret_cast<const stack_page&>(head);
-    decoder_.add_stack_page(page);
-    ledgers_[page.event].add_ring_bytes(bytes);
+void Drain::report_pile() {
+  if (collector_.has_pile() && on_pile_) on_pile_();
+}
+
+int Drain::handle_record(std::span<const std::byte> bytes) {
+  if (const auto* page = reinterpret_cast<const stack_page*>(bytes.data());
+      page->mark == STACK_PAGE_MARK) {
+    stack_pages_.add(*page);
+    collector_.count_ring_bytes(page->event, bytes.size());
     return 0;
   }
-  const size_t body_bytes = bytes - sizeof head;
-  const std::span body(reinterpret_cast<const __u64*>(&head + 1), body_bytes / 8);
-  const size_t key_area = parts_.programs[head.event].key_area();
-  ledgers_[head.event].post(head, decoder_.decode(head, body, key_area, body_bytes), bytes);
-  return head.time > round_start_ns_ ? -EAGAIN : 0;
+  const RecordView record(collector_.format(), bytes);
+  std::vector<helper::StackBytes> far_pages = stack_pages_.take(record);
+  if (const std::optional<Ticket> ticket = collector_.post(record, backlog_ < max_backlog_)) {
+    const auto* words = reinterpret_cast<const uint64_t*>(bytes.data());
+    misses_.push_back({*ticket, {words, words + (bytes.size() / 8)}, std::move(far_pages)});
+    add_backlog(static_cast<ptrdiff_t>(misses_.back().bytes()));
+  }
+  return record.head.time > round_start_ns_ ? -EAGAIN : 0;
 }
 
-void Drain::restore_cpus() {
-  if (stopped_) return;
-  for (const int cpu : hotplug_->arrivals()) {
-    Status restored = parts_.tracker != nullptr ? parts_.tracker->reopen_cpu(cpu) : Status{};
-    if (restored) restored = parts_.counters.reopen_cpu(cpu);
-    // ENODEV: it has gone again, and will be announced again.
-    if (!restored && restored.error().error_number != ENODEV) {
-      problems_.push_back(
-          fmt::format("CPU {} came online but is not sampled: {}", cpu, restored.error().cause));
-    }
+// The programs send no stack bytes once the backlog is half full.
+void Drain::add_backlog(ptrdiff_t bytes) {
+  const size_t backlog = backlog_ += bytes;
+  kernel::shared_store(parts_.maps.state().backlog,
+                       backlog * parts_.maps.sizes.ring_bytes / max_backlog_);
+}
+
+void Drain::resolve(std::vector<Miss>& misses) {
+  std::vector<std::tuple<size_t, Ticket, Decoded>> answers;
+  for (Miss& miss : misses) {
+    parts_.resolver.keep_up();
+    const auto bytes = static_cast<ptrdiff_t>(miss.bytes());
+    const std::vector<uint64_t> words = std::move(miss.words);
+    const RecordView record(collector_.format(), std::as_bytes(std::span(words)));
+    answers.emplace_back(record.head.event, miss.ticket,
+                         completer_.complete(record, std::move(miss.far_pages)));
+    add_backlog(-bytes);
   }
+  const auto lock = lock_first();
+  for (const auto& [event, ticket, decoded] : answers) collector_.settle(event, ticket, decoded);
+  add_backlog(0);  // Both threads store it, and an older value may have come last.
+  report_pile();
 }
 
 void Drain::add_reading(size_t event, profile::Accounting& accounting) {
@@ -173,58 +241,69 @@ void Drain::add_reading(size_t event, profile::Accounting& accounting) {
   if (sampling.has_counter_value) accounting.counter_value = now.value - before.value;
 }
 
-void Drain::attach_names(Batch& batch) {
-  const query::Plan& plan = parts_.job.plan;
-  uint32_t last_file = UINT32_MAX;
-  const auto add_file = [&](uint64_t code) {
-    if (!code_is_in_file(code) || code_file(code) == last_file) return;
-    last_file = code_file(code);
-    if (!batch.files.contains(last_file)) batch.files[last_file] = parts_.tracker->file(last_file);
-  };
-  for (const EventBatch& event : batch.events) {
-    for (const CountedKey& row : event.rows) {
-      for_each_code(*row.key, plan, add_file);
-      for (const query::Column& column : plan.columns) {
-        if (column.kind != query::Column::Kind::kCgroup) continue;
-        const uint64_t id = row.key->words[column.word];
-        if (!batch.cgroups.contains(id)) batch.cgroups[id] = parts_.cgroups->names(id);
-      }
-    }
-  }
-}
-
-// What was gone before the previous batch was collected can be in no later one.
-void Drain::forget_old() {
-  if (last_collect_ns_ <= kRecordDelayNs) return;
-  const uint64_t settled_ns = last_collect_ns_ - kRecordDelayNs;
-  if (parts_.cgroups != nullptr) parts_.cgroups->forget_removed(settled_ns);
-  if (parts_.tracker == nullptr) return;
-  for (const uint32_t id : parts_.tracker->retire_files(settled_ns, kIdleFilesKept)) {
-    decoder_.forget_file(id);
-    parts_.symbolizer.forget(id);
-  }
-}
-
-Batch Drain::collect() {
-  const auto lock = lock_first();
-  forget_old();
-  last_collect_ns_ = monotonic_ns();
-  for (Ledger& ledger : ledgers_) ledger.observe();
-  decoder_.follow_cgroups();
+profile::RawProfile Drain::collect() {
+  std::unique_lock lock = lock_first();
+  const std::optional<uint64_t> stop_ns = stop_ns_;
   drain_rings();
-  Batch batch;
-  for (size_t event = 0; event < ledgers_.size(); ++event) {
-    batch.events.push_back(ledgers_[event].close_window(stopped_));
-    add_reading(event, batch.events.back().accounting);
+  collector_.observe();
+  drain_rings();
+  std::vector<profile::Accounting> readings(parts_.programs.size());
+  for (size_t event = 0; event < readings.size(); ++event) add_reading(event, readings[event]);
+  lock.unlock();
+
+  // As a task, since the records that were posted before it are then settled.
+  profile::RawProfile raw = parts_.resolver.call([&] {
+    std::unique_lock closing = lock_first();
+    profile::RawProfile closed = collector_.close_window(stop_ns);
+    closing.unlock();
+    if (member_.cgroups) parts_.resolver.follow_cgroups(*member_.cgroups);
+    for (auto& [id, names] : closed.cgroups) names = member_.cgroups->names(id);
+    member_.named_ns = closed.slice.end_ns;
+    count_lost_mappings(closed.events.front().accounting);
+    return closed;
+  });
+  for (size_t event = 0; event < readings.size(); ++event)
+    raw.events[event].accounting.add(readings[event]);
+  return raw;
+}
+
+void Drain::count_lost_mappings(profile::Accounting& accounting) {
+  if (parts_.watching == nullptr) return;
+  const uint64_t lost = host::RecordRings::lost_records(*parts_.watching);
+  if (lost == lost_mappings_) return;
+  accounting.details["mapping_records_lost"] = lost - std::exchange(lost_mappings_, lost);
+  problems_.add(
+      "the kernel dropped records of memory mappings, because bpfsamp was stopped or fell behind; "
+      "code that came and went in that time is unknown, and its stacks are cut as unmapped code");
+}
+
+void Drain::on_pile(std::function<void()> callback) {
+  const auto lock = lock_first();
+  on_pile_ = std::move(callback);
+}
+
+Drain::Progress Drain::progress() {
+  const auto lock = lock_first();
+  Progress progress;
+  for (size_t event = 0; event < parts_.programs.size(); ++event) {
+    const scratch_counts counts = collector_.kernel_counts(event);
+    progress.seen += counts.seen;
+    for (const uint64_t lost : counts.lost) progress.lost += lost;
   }
-  pending_bytes_ = 0;
-  attach_names(batch);
-  return batch;
+  return progress;
+}
+
+size_t Drain::kernel_bytes() {
+  const auto lock = lock_first();
+  size_t bytes = parts_.maps.bytes();
+  for (const auto& program : parts_.programs) bytes += program->bytes();
+  return bytes;
 }
 
 std::vector<std::string> Drain::take_problems() {
-  const auto lock = lock_first();
-  return std::exchange(problems_, {});
+  std::vector<std::string> problems = problems_.take();
+  for (std::string& problem : completer_.take_problems()) problems.push_back(std::move(problem));
+  return problems;
 }
 
 }  // namespace bpfsamp::collect

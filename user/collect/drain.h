@@ -1,77 +1,113 @@
 #pragma once
 
 #include <atomic>
+#include <functional>
 #include <memory>
 #include <mutex>
 #include <thread>
 #include <vector>
 
-#include "collect/decoder.h"
-#include "collect/ledger.h"
+#include "collect/collector.h"
+#include "collect/completer.h"
+#include "collect/stack_pages.h"
 #include "kernel/counters.h"
 #include "kernel/hotplug.h"
+#include "kernel/program.h"
 
 struct ring_buffer;
 
 namespace bpfsamp::collect {
 
-// Empties the rings on a thread of its own, so that neither naming nor output can delay it.
+// Empties a query's rings on a thread of its own, which touches no file. So neither the host, nor
+// naming, nor output can delay it. Thread-safe.
 class Drain {
  public:
-  // All of these must outlive the drain, which alone uses them from now on.
+  // All of these must outlive the drain, which alone changes them from now on.
   struct Parts {
     const plan::Job& job;
-    const kernel::SharedMaps& maps;
-    const std::vector<kernel::Program>& programs;
+    kernel::QueryMaps& maps;
+    const std::vector<std::unique_ptr<kernel::Program>>& programs;
     kernel::Counters& counters;
-    host::Tracker* tracker;
-    containers::Directory* cgroups;
-    symbols::Symbolizer& symbolizer;
+    Resolver& resolver;
+    host::RecordRings::Watching* watching;  // These two are null if the job has no use for them.
+    std::shared_ptr<containers::Directory> cgroups;
   };
 
-  // Enables the counters.
+  struct Progress {
+    uint64_t seen = 0;
+    uint64_t lost = 0;
+  };
+
   [[nodiscard]] static Result<std::unique_ptr<Drain>> start(const Parts& parts);
   ~Drain();
 
+  // Enables the counters. `earlier` may be null. Else it ignores samples from the same moment on,
+  // CPU by CPU.
+  void begin(Drain* earlier);
   // Closes the counters.
   void stop();
-  // Everything since the last call. The previous batch must have been named by now.
-  [[nodiscard]] Batch collect();
-  [[nodiscard]] size_t pending_bytes() const { return pending_bytes_; }
-  // What went wrong on the thread, each told once.
+  // Everything since the last call. It waits for the resolver. For one thread at a time.
+  [[nodiscard]] profile::RawProfile collect();
+  // Called on the drain's thread when collect() would save memory.
+  void on_pile(std::function<void()> callback);
+
+  [[nodiscard]] Progress progress();
+  [[nodiscard]] size_t kernel_bytes();
+  // What went wrong, each told once.
   [[nodiscard]] std::vector<std::string> take_problems();
 
  private:
-  struct FreeRings {
-    void operator()(ring_buffer* rings) const;
+  struct FreeRing {
+    void operator()(ring_buffer* ring) const;
+  };
+  // A record on its way to the resolver.
+  struct Miss {
+    Ticket ticket;
+    std::vector<uint64_t> words;
+    std::vector<helper::StackBytes> far_pages;
+
+    [[nodiscard]] size_t bytes() const;
   };
 
   explicit Drain(const Parts& parts);
   [[nodiscard]] std::unique_lock<std::mutex> lock_first();
+  [[nodiscard]] Status add_cpu(int cpu);
+  [[nodiscard]] Status restore_cpu(int cpu);
+  void report_cpu(int cpu, const Status& restored);
+  void take_samples(int cpu, bool takes);
+  void count_lost_mappings(profile::Accounting& accounting);
   void run();
   void drain_rings();
-  int handle_record(const record& head, size_t bytes);
-  void restore_cpus();
+  int handle_record(std::span<const std::byte> bytes);
+  void add_backlog(ptrdiff_t bytes);
+  void resolve(std::vector<Miss>& misses);
+  void report_pile();
   void add_reading(size_t event, profile::Accounting& accounting);
-  void attach_names(Batch& batch);
-  void forget_old();
 
   Parts parts_;
+  const size_t max_backlog_;
   std::optional<kernel::Hotplug> hotplug_;
   Fd stop_signal_;
   std::thread thread_;
-  std::atomic<size_t> pending_bytes_ = 0;
+  std::atomic<size_t> backlog_ = 0;
+  Warnings problems_;
   std::mutex turnstile_;
 
-  std::mutex mutex_;  // Guards the parts and all below.
-  std::vector<std::unique_ptr<ring_buffer, FreeRings>> rings_;
-  Decoder decoder_;
-  std::vector<Ledger> ledgers_;
+  std::mutex mutex_;  // Guards the parts and the members down to the next comment.
+  std::map<int, std::unique_ptr<ring_buffer, FreeRing>> rings_;  // By CPU.
+  Collector collector_;
+  StackPages stack_pages_;
+  std::vector<Miss> misses_;  // Of the present round.
   std::vector<kernel::Reading> reported_;
-  std::vector<std::string> problems_;
+  std::function<void()> on_pile_;
   uint64_t round_start_ns_ = 0;
-  uint64_t last_collect_ns_ = 0;
-  bool stopped_ = false;
+  std::optional<uint64_t> stop_ns_;
+  bool takes_samples_ = false;
+
+  // For the resolver's thread.
+  Completer completer_;
+  Resolver::Member member_;
+  uint64_t lost_mappings_ = 0;
 };
 
 }  // namespace bpfsamp::collect

@@ -1,101 +1,93 @@
 #include "collect/ledger.h"
 
 #include <algorithm>
-#include <array>
 
-#include "base/time.h"
+#include "kernel/maps.h"
 
 namespace bpfsamp::collect {
 namespace {
 
+using kernel::shared_load;
+
 constexpr std::array<const char*, LOSS_COUNT> kLossNames = {
     "ring_full", "program_busy", "task_not_switched_out", "task_moved_on"};
-
-uint64_t hash_of(const Key& key) {
-  uint64_t hash = hash_add(key.end, key.words.size() << 8);
-  hash = hash_add(hash, key.precise_leaf);
-  for (const uint64_t word : key.words) hash = hash_add(hash, word);
-  if (key.data) {
-    hash = hash_add(hash, std::hash<std::string>{}(key.data->region));
-    hash = hash_add(hash, key.data->image ? key.data->image->id : 0);
-    hash = hash_add(hash, key.data->image_offset);
-  }
-  return hash;
-}
 
 void add_reason(profile::Reasons& reasons, const char* name, uint64_t count) {
   if (count != 0) reasons[name] += count;
 }
 
+uint64_t slot_id(const record& head) { return uint64_t{head.scratch} << 32 | head.slot; }
+
 }  // namespace
 
-scratch_counts kernel_counts(const kernel::Program& program) {
+scratch_counts Ledger::kernel_counts() const {
   scratch_counts sum{};
-  for (const scratch& each : program.scratches()) {
-    sum.periods += kernel::shared_load(each.counts.periods);
-    sum.seen += kernel::shared_load(each.counts.seen);
-    sum.filtered += kernel::shared_load(each.counts.filtered);
-    sum.throttled += kernel::shared_load(each.counts.throttled);
-    for (int loss = 0; loss < LOSS_COUNT; ++loss)
-      sum.lost[loss] += kernel::shared_load(each.counts.lost[loss]);
+  for (const auto& [index, table] : tables_) {
+    const scratch_counts& each = *table.counts;
+    sum.filtered += shared_load(each.filtered);
+    sum.throttled += shared_load(each.throttled);
+    for (int loss = 0; loss < LOSS_COUNT; ++loss) sum.lost[loss] += shared_load(each.lost[loss]);
+    // Last, since a sample is seen before anything else becomes of it.
+    sum.periods += shared_load(each.periods);
+    sum.seen += shared_load(each.seen);
+    sum.of_unknown_cgroups += shared_load(each.of_unknown_cgroups);
   }
   sum.seen += sum.lost[LOSS_BUSY];  // Those never had a scratch to be seen in.
   return sum;
 }
 
-Ledger::Owner Ledger::owner_for(const Decoded& decoded) {
-  Owner owner{.hist_value = decoded.hist_value.value_or(0),
-              .last_used_ns = now_ns_,
-              .has_one_value = decoded.hist_value.has_value(),
-              .fate = decoded.fate};
-  if (decoded.fate != Decoded::Fate::kCounted) return owner;
-  std::shared_ptr<Account>& account = accounts_[hash_of(decoded.key)];
-  if (!account) {
-    account = std::make_shared<Account>(Account{decoded.key});
-    pending_bytes_ += sizeof(Account) + decoded.key.words.size() * 8;
-  }
-  owner.account = account;
-  return owner;
+Ledger::Destination Ledger::destination_of(const Decoded& decoded) {
+  return {.hist_value = decoded.hist_value.value_or(0),
+          .row = decoded.fate == Fate::kCounted ? rows_.row_of(event_, decoded) : 0,
+          .fate = decoded.fate,
+          .has_one_value = decoded.hist_value.has_value()};
 }
 
-void Ledger::post(const record& head, const Decoded& decoded, size_t bytes) {
-  now_ns_ = head.time;
-  ++records_;
-  record_bytes_ += bytes;
-  Owner newcomer = owner_for(decoded);
-  if ((head.flags & RECORD_UNFINISHED) != 0) ++unfinished_;
-  if (head.slot == NO_SLOT) {
-    credit(newcomer, {.counted = {1, head.period}});
-    return;
-  }
-  const size_t slots_per_scratch = program_.slots().size() / program_.scratches().size();
-  Owner& owner = owners_[head.scratch * slots_per_scratch + head.slot];
-  credit(owner, {head.before, head.hist_before});
-  newcomer.credited = head.before;
-  newcomer.low_sum = head.hist_before.low_sum;
-  newcomer.high_sum = head.hist_before.high_sum;
-  owner = std::move(newcomer);
+void Ledger::post(const record& head, const Decoded& decoded) {
+  post(head, destination_of(decoded));
+  // So that the key's next sample asks again.
+  if (decoded.fate == Fate::kNoRoom && head.slot != NO_SLOT) vacate(slot_id(head));
 }
 
-void Ledger::credit(Owner& owner, const Mark& mark) {
+Ticket Ledger::post_unsettled(const record& head) {
+  unsettled_[++last_ticket_] = {slot_id(head)};
+  post(head, Destination{last_ticket_});
+  return last_ticket_;
+}
+
+void Ledger::post(const record& head, const Destination& to) {
+  if (head.slot == NO_SLOT) return credit(to, {1, head.period});
+  const auto [owner, was_free] = owners_.try_emplace(slot_id(head));
+  if (!was_free) credit(owner->second, {head.before, head.hist_before});
+  owner->second = {to, head.before, head.hist_before.low_sum, head.hist_before.high_sum, head.time};
+}
+
+void Ledger::settle(Ticket ticket, const Decoded& decoded) {
+  const Unsettled unsettled = unsettled_.extract(ticket).mapped();
+  const Destination to = destination_of(decoded);
+  if (unsettled.counts.samples != 0) credit(to, unsettled.counts);
+  const auto owner = owners_.find(unsettled.slot);
+  if (owner != owners_.end() && owner->second.to.ticket == ticket) owner->second.to = to;
+}
+
+void Ledger::credit(const Destination& to, Counts counts) {
+  if (to.ticket != 0) return unsettled_.at(to.ticket).counts.add(counts);
+  by_fate_[static_cast<size_t>(to.fate)] += counts.samples;
+  if (to.has_one_value) {
+    counts.hist = {static_cast<unsigned __int128>(to.hist_value) * counts.samples, to.hist_value,
+                   to.hist_value};
+  }
+  if (to.fate == Fate::kCounted) rows_.add(event_, to.row, counts);
+}
+
+void Ledger::credit(SlotOwner& owner, const Mark& mark) {
   // A mark from before the slot changed hands: the record of that change has settled it.
   if (mark.counted.samples <= owner.credited.samples) return;
-  const uint64_t samples = mark.counted.samples - owner.credited.samples;
-  if (owner.fate == Decoded::Fate::kFiltered) filtered_ += samples;
-  if (owner.fate == Decoded::Fate::kUnknownCgroup) unknown_cgroup_ += samples;
-  if (owner.account) {
-    using Wide = unsigned __int128;
-    Counts& counts = owner.account->counts;
-    counts.samples += samples;
-    counts.total += mark.counted.total - owner.credited.total;
-    const bool one = owner.has_one_value;
-    counts.hist_sum += one ? Wide{owner.hist_value} * samples
-                           : (Wide{mark.values.high_sum - owner.high_sum} << 32) +
-                                 (mark.values.low_sum - owner.low_sum);
-    counts.hist_min = std::min<uint64_t>(counts.hist_min, one ? owner.hist_value : mark.values.min);
-    counts.hist_max = std::max<uint64_t>(counts.hist_max, one ? owner.hist_value : mark.values.max);
-  }
-  owner.last_used_ns = now_ns_;
+  const auto sum = (static_cast<unsigned __int128>(mark.values.high_sum - owner.high_sum) << 32) +
+                   (mark.values.low_sum - owner.low_sum);
+  credit(owner.to, {mark.counted.samples - owner.credited.samples,
+                    mark.counted.total - owner.credited.total,
+                    {sum, mark.values.min, mark.values.max}});
   owner.credited = mark.counted;
   owner.low_sum = mark.values.low_sum;
   owner.high_sum = mark.values.high_sum;
@@ -103,90 +95,92 @@ void Ledger::credit(Owner& owner, const Mark& mark) {
 
 void Ledger::observe() {
   observed_.clear();
-  const std::span<const slot> slots = program_.slots();
-  const std::span<const hist_sums> hists = program_.hists();
-  for (size_t index = 0; index < slots.size(); ++index) {
-    const tally& counted = slots[index].tally;
+  for (const auto& [id, owner] : owners_) {
+    const kernel::Table& table = tables_.at(id >> 32);
+    const auto index = static_cast<uint32_t>(id);
+    const slot& place = table.slots[index];
     Mark mark;
-    mark.counted.samples = kernel::shared_load(counted.samples);
-    if (mark.counted.samples == 0) continue;
-    mark.counted.total = kernel::shared_load(counted.total);
-    if (!hists.empty()) {
-      const hist_sums& values = hists[index];
-      mark.values = {kernel::shared_load(values.low_sum), kernel::shared_load(values.high_sum),
-                     kernel::shared_load(values.min), kernel::shared_load(values.max)};
+    mark.counted.samples = shared_load(place.tally.samples);
+    if (mark.counted.samples == owner.credited.samples) continue;
+    mark.counted.total = shared_load(place.tally.total);
+    if (!table.hists.empty()) {
+      const hist_sums& values = table.hists[index];
+      mark.values = {shared_load(values.low_sum), shared_load(values.high_sum),
+                     shared_load(values.min), shared_load(values.max)};
     }
     // Skips a slot that a program is changing just now; the next window has its samples.
-    if (kernel::shared_load(slots[index].begun) == static_cast<uint32_t>(mark.counted.samples))
-      observed_.emplace_back(index, mark);
+    const bool is_whole = shared_load(place.begun) == static_cast<uint32_t>(mark.counted.samples);
+    observed_.emplace_back(id, is_whole ? mark : Mark{});
   }
 }
 
-void Ledger::add_kernel_counts(profile::Accounting& accounting) {
-  const scratch_counts now = kernel_counts(program_);
-  accounting.filtered += now.filtered - reported_.filtered;
-  accounting.periods_seen = now.periods - reported_.periods;
-  add_reason(accounting.details, "throttled", now.throttled - reported_.throttled);
-  for (int loss = 0; loss < LOSS_COUNT; ++loss) {
-    add_reason(accounting.lost, kLossNames[loss], now.lost[loss] - reported_.lost[loss]);
-  }
-  reported_ = now;
+// The next sample of the slot's key will announce it anew. The counts stay.
+void Ledger::vacate(SlotId id) const {
+  slot& vacated = tables_.at(id >> 32).slots[static_cast<uint32_t>(id)];
+  kernel::shared_store(vacated.floor, shared_load(vacated.begun));
+  kernel::shared_store(vacated.hash, 0);
 }
 
 // Else the keys of containers and programs that are long gone would fill every slot, and stay in
 // memory. It takes two steps, since a program may be counting in the slot as it is cleared.
-void Ledger::evict_idle_owners() {
+void Ledger::evict_idle_owners(uint64_t now_ns) {
   constexpr uint64_t kIdleNs = 25'000'000'000;
-  constexpr uint64_t kNoticeNs = 5'000'000'000;
+  constexpr uint64_t kLeavingNs = 5'000'000'000;
   const size_t before = owners_.size();
-  absl::erase_if(owners_, [this](auto& entry) {
-    Owner& owner = entry.second;
-    if (now_ns_ < owner.last_used_ns + (owner.has_notice ? kNoticeNs : kIdleNs)) return false;
-    if (owner.has_notice) return true;
-    program_.vacate(entry.first);
-    owner.has_notice = true;
-    owner.last_used_ns = now_ns_;
+  absl::erase_if(owners_, [&](auto& entry) {
+    SlotOwner& owner = entry.second;
+    if (now_ns < owner.last_used_ns + (owner.is_leaving ? kLeavingNs : kIdleNs)) return false;
+    if (owner.is_leaving) return true;
+    vacate(entry.first);
+    owner.is_leaving = true;
+    owner.last_used_ns = now_ns;
     return false;
   });
-  if (owners_.size() < before) owners_.rehash(0);
+  if (owners_.size() < before / 2) owners_.rehash(0);
 }
 
-EventBatch Ledger::close_window(bool last) {
-  now_ns_ = monotonic_ns();
-  for (const auto& [index, mark] : std::exchange(observed_, {})) {
-    if (const auto owner = owners_.find(index); owner != owners_.end()) credit(owner->second, mark);
+profile::Accounting Ledger::close_window(uint64_t now_ns, bool last) {
+  for (const auto& [id, mark] : std::exchange(observed_, {})) {
+    SlotOwner& owner = owners_.at(id);
+    credit(owner, mark);
+    owner.last_used_ns = now_ns;
   }
-  evict_idle_owners();
+  evict_idle_owners(now_ns);
 
-  EventBatch batch;
-  profile::Accounting& accounting = batch.accounting;
-  for (auto next = accounts_.begin(); next != accounts_.end();) {
-    const auto current = next++;
-    const std::shared_ptr<Account>& account = current->second;
-    const bool has_slot = account.use_count() > 1;
-    if (account->counts.samples != 0) {
-      accounting.counted += account->counts.samples;
-      batch.rows.push_back({{account, &account->key}, std::exchange(account->counts, {})});
-    }
-    if (!has_slot) accounts_.erase(current);
+  const auto take = [this](Fate fate) {
+    return std::exchange(by_fate_[static_cast<size_t>(fate)], 0);
+  };
+  const scratch_counts now = kernel_counts();
+  const scratch_counts before = std::exchange(reported_, now);
+  profile::Accounting accounting{.filtered = take(Fate::kFiltered) + now.filtered - before.filtered,
+                                 .counted = take(Fate::kCounted),
+                                 .periods_seen = now.periods - before.periods};
+  add_reason(accounting.details, "throttled", now.throttled - before.throttled);
+  for (int loss = 0; loss < LOSS_COUNT; ++loss) {
+    add_reason(accounting.lost, kLossNames[loss], now.lost[loss] - before.lost[loss]);
   }
-  accounts_.rehash(0);
-  pending_bytes_ = 0;
-
-  accounting.filtered = std::exchange(filtered_, 0);
-  add_kernel_counts(accounting);
+  add_reason(accounting.lost, "cgroup_not_yet_known", take(Fate::kUnknownCgroup));
+  add_reason(accounting.lost, "backlog_full", take(Fate::kNoRoom));
   explained_ += accounting.filtered + accounting.counted + accounting.lost_total();
-  // The kernel counts what it sees apart from all else, so a fault here cannot stay silent.
-  if (last && reported_.seen > explained_) {
-    accounting.lost["unexplained"] = reported_.seen - explained_;
-    explained_ = reported_.seen;
+  out_of_scope_ += take(Fate::kOutOfScope);
+
+  // The kernel counts what it sees apart from all else, so a fault here cannot stay silent: too
+  // much breaks the sum, and too little is a loss. Samples on their way belong to the next window.
+  const uint64_t kernel_seen = now.seen + now.of_unknown_cgroups - out_of_scope_;
+  if (last && kernel_seen > explained_) {
+    accounting.lost["unexplained"] = kernel_seen - explained_;
+    explained_ = kernel_seen;
   }
-  add_reason(accounting.lost, "cgroup_not_yet_known", std::exchange(unknown_cgroup_, 0));
-  accounting.seen = accounting.filtered + accounting.counted + accounting.lost_total();
-  accounting.details["ring_records"] = std::exchange(records_, 0);
-  accounting.details["ring_bytes"] = std::exchange(record_bytes_, 0);
-  accounting.details["unwound_in_userspace"] = std::exchange(unfinished_, 0);
-  return batch;
+  const uint64_t seen = std::max(std::min(kernel_seen, explained_), reported_seen_);
+  accounting.seen = seen - std::exchange(reported_seen_, seen);
+  return accounting;
+}
+
+void Ledger::move_rows(const std::function<uint32_t(uint32_t)>& new_row) {
+  for (auto& [id, owner] : owners_) {
+    if (owner.to.ticket == 0 && owner.to.fate == Fate::kCounted)
+      owner.to.row = new_row(owner.to.row);
+  }
 }
 
 }  // namespace bpfsamp::collect

@@ -1,78 +1,92 @@
 #pragma once
 
-#include <memory>
+#include <array>
+#include <functional>
 #include <vector>
 
 #include <absl/container/flat_hash_map.h>
 
-#include "collect/decoder.h"
-#include "kernel/program.h"
+#include "collect/raw_builder.h"
+#include "kernel/table.h"
 
 namespace bpfsamp::collect {
 
-// Credits every sample of one event to a key or a fate, exactly once. It knows which key each
+// Stands for a record whose key is not yet known. Never 0.
+using Ticket = uint64_t;
+
+// Credits every sample of one event to a row or a fate, exactly once. It knows which key each
 // slot of the kernel's tables counts, and how much of the slot's count it has already credited.
 class Ledger {
  public:
-  explicit Ledger(const kernel::Program& program) : program_(program) {}
+  // `rows` must outlive it.
+  Ledger(size_t event, RawBuilder& rows) : event_(event), rows_(rows) {}
 
-  void post(const record& head, const Decoded& decoded, size_t bytes);
-  void add_ring_bytes(size_t bytes) { record_bytes_ += bytes; }
+  void add_table(const kernel::Table& table) { tables_[table.scratch] = table; }
+
+  void post(const record& head, const Decoded& decoded);
+  // Its samples are kept aside until settle().
+  [[nodiscard]] Ticket post_unsettled(const record& head);
+  void settle(Ticket ticket, const Decoded& decoded);
 
   // Reading the tables takes three steps, so that no count goes to the wrong key: observe(), post
   // every record sent until then, and close_window().
   void observe();
   // `last` means that no program runs any more.
-  [[nodiscard]] EventBatch close_window(bool last);
+  [[nodiscard]] profile::Accounting close_window(uint64_t now_ns, bool last);
+  // After the rows have started afresh.
+  void move_rows(const std::function<uint32_t(uint32_t)>& new_row);
 
-  [[nodiscard]] size_t pending_bytes() const { return pending_bytes_; }
+  // The sums over all tables, since the start.
+  [[nodiscard]] scratch_counts kernel_counts() const;
 
  private:
-  struct Account {
-    Key key;
-    Counts counts;
-  };
+  using SlotId = uint64_t;  // The scratch in the upper half.
   // A slot's running figures at one moment.
   struct Mark {
     tally counted{};
     hist_sums values{};
   };
-  struct Owner {
-    std::shared_ptr<Account> account;
+  // Where samples go.
+  struct Destination {
+    Ticket ticket = 0;  // If set, the rest is not known.
+    uint64_t hist_value = 0;
+    uint32_t row = 0;
+    Fate fate = Fate::kOutOfScope;
+    bool has_one_value = false;
+  };
+  struct SlotOwner {
+    Destination to;
     tally credited{};
     uint64_t low_sum = 0;
     uint64_t high_sum = 0;
-    uint64_t hist_value = 0;
     uint64_t last_used_ns = 0;
-    bool has_notice = false;  // Its slot no longer matches its key.
-    bool has_one_value = false;
-    Decoded::Fate fate = Decoded::Fate::kOutOfScope;
+    bool is_leaving = false;  // Its slot no longer matches its key.
+  };
+  struct Unsettled {
+    SlotId slot;
+    Counts counts;
   };
 
-  [[nodiscard]] Owner owner_for(const Decoded& decoded);
-  void credit(Owner& owner, const Mark& mark);
-  void evict_idle_owners();
-  void add_kernel_counts(profile::Accounting& accounting);
+  [[nodiscard]] Destination destination_of(const Decoded& decoded);
+  void post(const record& head, const Destination& to);
+  void credit(const Destination& to, Counts counts);
+  void credit(SlotOwner& owner, const Mark& mark);
+  void vacate(SlotId id) const;
+  void evict_idle_owners(uint64_t now_ns);
 
-  const kernel::Program& program_;
-  absl::flat_hash_map<uint64_t, std::shared_ptr<Account>> accounts_;  // By the key's hash.
-  absl::flat_hash_map<size_t, Owner> owners_;                         // By slot.
-  std::vector<std::pair<size_t, Mark>> observed_;
-  size_t pending_bytes_ = 0;
-  uint64_t now_ns_ = 0;
+  const size_t event_;
+  RawBuilder& rows_;
+  absl::flat_hash_map<uint32_t, kernel::Table> tables_;  // By scratch.
+  absl::flat_hash_map<SlotId, SlotOwner> owners_;
+  absl::flat_hash_map<Ticket, Unsettled> unsettled_;
+  Ticket last_ticket_ = 0;
+  std::vector<std::pair<SlotId, Mark>> observed_;
 
-  // Of the open window.
-  uint64_t filtered_ = 0;
-  uint64_t unknown_cgroup_ = 0;
-  uint64_t records_ = 0;
-  uint64_t record_bytes_ = 0;
-  uint64_t unfinished_ = 0;
-
+  std::array<uint64_t, static_cast<size_t>(Fate::kCounted) + 1> by_fate_{};  // Of the open window.
   scratch_counts reported_{};
-  uint64_t explained_ = 0;  // How many of the samples that the kernel saw have been reported.
+  uint64_t out_of_scope_ = 0;  // These three are since the start.
+  uint64_t explained_ = 0;
+  uint64_t reported_seen_ = 0;
 };
-
-// The sums over all scratches, since the start.
-[[nodiscard]] scratch_counts kernel_counts(const kernel::Program& program);
 
 }  // namespace bpfsamp::collect

@@ -3,27 +3,17 @@
 namespace bpfsamp::collect {
 
 void StackPages::add(const stack_page& page) {
-  std::vector<stack_page>& pages = by_event_and_scratch_[{page.event, page.scratch}];
-  if (pages.empty()) {
-    taken_.clear();
-    pages.swap(taken_);  // One buffer usually serves all scratches.
-  } else if (pages.back().serial != page.serial) {
-    pages.clear();
-  }
-  pages.push_back(page);
+  Pages& pages = by_event_and_scratch_[{page.event, page.scratch}];
+  if (std::exchange(pages.serial, page.serial) != page.serial) pages.stretches.clear();
+  pages.stretches.push_back({page.address, {std::begin(page.bytes), std::end(page.bytes)}});
 }
 
-std::span<const unwind::StackPiece> StackPages::take(const record& head, uint32_t serial) {
-  pieces_.clear();
-  const auto found = by_event_and_scratch_.find(std::pair(head.event, head.scratch));
-  if (found == by_event_and_scratch_.end()) return pieces_;
-  taken_ = std::move(found->second);
-  by_event_and_scratch_.erase(found);
-  for (const stack_page& page : taken_) {
-    if (page.serial == serial)
-      pieces_.push_back({page.address, std::as_bytes(std::span(page.bytes))});
-  }
-  return pieces_;
+std::vector<helper::StackBytes> StackPages::take(const RecordView& record) {
+  if ((record.head.flags & RECORD_UNFINISHED) == 0) return {};
+  auto pages = by_event_and_scratch_.extract(std::pair(record.head.event, record.head.scratch));
+  const auto* start = reinterpret_cast<const walk_start*>(record.rest.data());
+  if (!pages || pages.mapped().serial != static_cast<uint32_t>(start->copy_serial)) return {};
+  return std::move(pages.mapped().stretches);
 }
 
 }  // namespace bpfsamp::collect

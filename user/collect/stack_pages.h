@@ -1,13 +1,11 @@
 #pragma once
 
-#include <cstddef>
-#include <span>
 #include <vector>
 
 #include <absl/container/flat_hash_map.h>
 
-#include "bpfsamp/records.h"
-#include "unwind/unwinder.h"
+#include "collect/decoder.h"
+#include "helper/protocol.h"
 
 namespace bpfsamp::collect {
 
@@ -15,13 +13,14 @@ namespace bpfsamp::collect {
 class StackPages {
  public:
   void add(const stack_page& page);
-  // Valid until the next call of either method.
-  [[nodiscard]] std::span<const unwind::StackPiece> take(const record& head, uint32_t serial);
+  [[nodiscard]] std::vector<helper::StackBytes> take(const RecordView& record);
 
  private:
-  absl::flat_hash_map<std::pair<uint32_t, uint32_t>, std::vector<stack_page>> by_event_and_scratch_;
-  std::vector<stack_page> taken_;
-  std::vector<unwind::StackPiece> pieces_;
+  struct Pages {
+    uint32_t serial = 0;
+    std::vector<helper::StackBytes> stretches;
+  };
+  absl::flat_hash_map<std::pair<uint32_t, uint32_t>, Pages> by_event_and_scratch_;
 };
 
 }  // namespace bpfsamp::collect

@@ -1,10 +1,10 @@
 #include "collect/verdict_cache.h"
 
-#include <algorithm>
-#include <cstring>
+#include <optional>
 
 #include "bpfsamp/code_address.h"
 #include "kernel/maps.h"
+#include "symbols/symbolize.h"
 
 namespace bpfsamp::collect {
 namespace {
@@ -18,60 +18,71 @@ uint32_t run_tests(const std::vector<query::NameTest>& tests, NameOf name_of) {
   return verdict;
 }
 
-}  // namespace
-
-const std::string& cgroup_name(const containers::Names& names, query::Name which) {
-  switch (which) {
-    case query::Name::kContainer:
-      return names.container;
-    case query::Name::kImage:
-      return names.image;
-    case query::Name::kPod:
-      return names.pod;
-    case query::Name::kNamespace:
-      return names.pod_namespace;
-    case query::Name::kUnit:
-      return names.unit;
-    default:
-      return names.cgroup;
-  }
+uint64_t word_of(uint64_t hash, uint32_t verdict) {
+  return hashed_tag(hash) << HASHED_VALUE_BITS | verdict;
 }
+
+}  // namespace
 
 uint32_t VerdictCache::judge_comm(uint64_t low, uint64_t high) {
   const uint64_t words[] = {low, high, 0};
   const std::string_view comm = reinterpret_cast<const char*>(words);
-  return remember(INPUT_COMM_VERDICT, low, high,
-                  run_tests(job_.plan.comm_tests, [comm](query::Name) { return comm; }));
+  return remember_name(INPUT_COMM_VERDICT, low, high,
+                       run_tests(job_.plan.comm_tests, [comm](query::Name) { return comm; }));
 }
 
-uint32_t VerdictCache::judge_cgroup(uint64_t id, const containers::Names& names) {
-  const uint32_t verdict = run_tests(
-      job_.plan.cgroup_tests, [&names](query::Name which) { return cgroup_name(names, which); });
-  const bool in_scope = job_.options.scope.selectors.select(names);
-  return remember(INPUT_CGROUP_VERDICT, id, 0, verdict | (in_scope ? VERDICT_IN_SCOPE : 0));
-}
+uint32_t VerdictCache::judge_cgroup(uint64_t id, containers::Directory& cgroups) {
+  const containers::Names& names = cgroups.names(id);
+  const uint32_t verdict =
+      run_tests(job_.plan.cgroup_tests,
+                [&names](query::Name which) { return symbols::cgroup_name(names, which); }) |
+      (job_.options.scope.selectors.select(names) ? VERDICT_IN_SCOPE : 0);
 
-uint32_t VerdictCache::judge_code(uint64_t code, const binary::CodeFile* file) {
-  if (file == nullptr && !code_is_kernel(code)) {
-    return run_tests(job_.plan.code_tests, [](query::Name) { return "[unknown]"; });
+  const uint64_t hash = verdict_hash(job_.seed, INPUT_CGROUP_VERDICT, id, 0);
+  cache_set& set = kernel_.cgroup_verdicts[hashed_set(hash) % VERDICT_SETS];
+  __u64* way = &kernel::choose_way(set, hashed_tag(hash), HASHED_VALUE_BITS);
+  const bool evicts = *way != 0 && *way >> HASHED_VALUE_BITS != hashed_tag(hash);
+  for (__u64& other : set.ways) {
+    if (evicts && !cgroups.is_present(judged_cgroups_[&other])) way = &other;
   }
+  judged_cgroups_[way] = id;
+  kernel::shared_store(*way, word_of(hash, verdict));
+  if (evicts) kernel::shared_store(kernel_.evicted_cgroups, kernel_.evicted_cgroups + 1);
+  return verdict;
+}
+
+uint32_t VerdictCache::judge_code(uint64_t code) {
+  const binary::CodeFilePtr file = code_is_in_file(code) ? host_.file(code_file(code)) : nullptr;
+  if (file == nullptr && !code_is_kernel(code)) {
+    return run_tests(job_.plan.code_tests, [](query::Name) { return symbols::kUnknown; });
+  }
+  const uint64_t offset = code_offset(code);
+  std::optional<std::string> function;
   const uint32_t verdict = run_tests(job_.plan.code_tests, [&](query::Name which) {
     const bool sym = which == query::Name::kSym;
-    if (file != nullptr) return sym ? symbolizer_.function(*file, code_offset(code)) : file->path;
-    const symbols::Location location = symbolizer_.locate_kernel(code);
-    return sym ? location.frames.front().function : location.module;
+    if (file == nullptr) {
+      const symbols::KernelLocation location = host_.kernel_names().locate(code);
+      return sym ? location.function : location.module;
+    }
+    if (sym && !function) {
+      function =
+          host_.tables()
+              .names(file, symbols::Detail::kCheap, symbols::Question::kFunction, {&offset, 1})
+              .first_name(0);
+    }
+    return sym ? *function : file->path;
   });
-  return remember(INPUT_CODE_VERDICT, code, 0, verdict);
+  // The kernel never has a code address for generated code. A file that is set aside may come back.
+  if (file && (file->kind != binary::CodeFile::Kind::kElf || host_.tables().is_resting(file->id)))
+    return verdict;
+  return remember_name(INPUT_CODE_VERDICT, code, 0, verdict);
 }
 
-uint32_t VerdictCache::remember(input subject, uint64_t low, uint64_t high, uint32_t verdict) {
+uint32_t VerdictCache::remember_name(input subject, uint64_t low, uint64_t high, uint32_t verdict) {
   const uint64_t hash = verdict_hash(job_.seed, subject, low, high);
-  const std::span<__u64> set = kernel_.verdicts[verdict_set(hash)];
-  auto way = std::find_if(set.begin(), set.end(), [hash](uint64_t entry) {
-    return entry == 0 || entry >> 32 == verdict_tag(hash);
-  });
-  if (way == set.end()) way = set.begin() + ++evictions_ % VERDICT_WAYS;
-  kernel::shared_store(*way, uint64_t{verdict_tag(hash)} << 32 | verdict);
+  kernel::shared_store(kernel::choose_way(kernel_.name_verdicts[hashed_set(hash) % VERDICT_SETS],
+                                          hashed_tag(hash), HASHED_VALUE_BITS),
+                       word_of(hash, verdict));
   return verdict;
 }
 

@@ -1,33 +1,32 @@
 #pragma once
 
+#include <absl/container/flat_hash_map.h>
+
 #include "bpfsamp/caches.h"
-#include "host/containers/directory.h"
+#include "bpfsamp/query_frame.h"
+#include "host/host.h"
 #include "plan/job.h"
-#include "symbols/symbolizer.h"
 
 namespace bpfsamp::collect {
 
 // Answers the name tests of a query, and caches each answer in the kernel.
 class VerdictCache {
  public:
-  VerdictCache(const plan::Job& job, caches& kernel, symbols::Symbolizer& symbolizer)
-      : job_(job), kernel_(kernel), symbolizer_(symbolizer) {}
+  // All must outlive it.
+  VerdictCache(const plan::Job& job, query_state& kernel, host::Host& host)
+      : job_(job), kernel_(kernel), host_(host) {}
 
   uint32_t judge_comm(uint64_t low, uint64_t high);
-  uint32_t judge_cgroup(uint64_t id, const containers::Names& names);
-  // `file` is null unless `code` is in a file.
-  uint32_t judge_code(uint64_t code, const binary::CodeFile* file);
+  uint32_t judge_cgroup(uint64_t id, containers::Directory& cgroups);
+  uint32_t judge_code(uint64_t code);
 
  private:
-  uint32_t remember(input subject, uint64_t low, uint64_t high, uint32_t verdict);
+  uint32_t remember_name(input subject, uint64_t low, uint64_t high, uint32_t verdict);
 
   const plan::Job& job_;
-  caches& kernel_;
-  symbols::Symbolizer& symbolizer_;
-  uint32_t evictions_ = 0;
+  query_state& kernel_;
+  host::Host& host_;
+  absl::flat_hash_map<const __u64*, uint64_t> judged_cgroups_;  // By their places in the kernel.
 };
-
-// One of the names of a cgroup.
-[[nodiscard]] const std::string& cgroup_name(const containers::Names& names, query::Name which);
 
 }  // namespace bpfsamp::collect

@@ -27,7 +27,7 @@ std::string rate_of(const profile::EventProfile& event) {
 
 // "12 samples (0.4%) WHAT: 10 ring full, 2 nested"
 void add_reasons_line(std::vector<HeadingLine>& lines, const profile::Reasons& reasons,
-                      uint64_t whole, std::string_view what, bool is_warning) {
+                      uint64_t whole, std::string_view what, uint64_t warns_from) {
   uint64_t sum = 0;
   std::string list;
   for (const auto& [reason, count] : reasons) {
@@ -39,7 +39,7 @@ void add_reasons_line(std::vector<HeadingLine>& lines, const profile::Reasons& r
   std::ranges::replace(list, '_', ' ');
   lines.push_back(
       {fmt::format("{} ({}) {}{}", counted(sum, "sample"), percent(sum, whole), what, list),
-       is_warning});
+       sum >= warns_from});
 }
 
 // Every task and CPU ends with part of a period, so a small gap means nothing.
@@ -73,8 +73,10 @@ std::vector<HeadingLine> heading(const profile::EventProfile& event) {
   lines.push_back({fmt::format("{} seen = {} filtered + {} counted + {} lost",
                                counted(samples.seen, "sample"), grouped(samples.filtered),
                                grouped(samples.counted), grouped(samples.lost_total()))});
-  add_reasons_line(lines, samples.lost, samples.seen, "lost", true);
-  add_reasons_line(lines, samples.truncated, samples.counted, "with a cut stack", false);
+  add_reasons_line(lines, samples.lost, samples.seen, "lost", 1);
+  // Most programs have a few, as while they start.
+  add_reasons_line(lines, samples.truncated, samples.counted, "with a cut stack",
+                   std::max<uint64_t>(10, samples.counted / 50));
   if (const auto throttled = samples.details.find("throttled");
       throttled != samples.details.end() && throttled->second != 0) {
     lines.push_back(

@@ -16,7 +16,8 @@ inline constexpr size_t kMostValuesAtOnce = size_t{1} << 23;  // In a row, or ou
 inline constexpr size_t kMostEvents = 1024;
 inline constexpr size_t kMostKeys = 64;
 inline constexpr size_t kMostRows = size_t{1} << 23;  // Also the most locations.
-inline constexpr size_t kDeepestStack = 16384;
+inline constexpr size_t kDeepestStack = size_t{1}
+                                        << 18;  // Above what sampling can give, with inlined calls.
 inline constexpr size_t kMostFrames = size_t{1} << 28;  // In all stacks together.
 
 // what() continues "cannot read FILE: ".

@@ -1,2 +1,2 @@
 add_subdirectory(containers)
-bpfsamp_stage(host bpfsamp_binary bpfsamp_containers)
+bpfsamp_stage(host bpfsamp_containers bpfsamp_helper)

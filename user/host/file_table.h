@@ -1,62 +1,71 @@
 #pragma once
 
-#include <sys/stat.h>
-
 #include <cstdint>
+#include <functional>
 #include <map>
 #include <memory>
+#include <mutex>
 #include <optional>
-#include <vector>
 
+#include "base/timed_calls.h"
+#include "base/warnings.h"
 #include "binary/code_file.h"
-#include "host/mapping.h"
+#include "host/file_search.h"
 
 namespace bpfsamp::host {
 
-// Whose /proc entries may lead to a mapping's file.
-struct Mapper {
-  pid_t pid = 0;
-  pid_t parent = 0;  // Likely has the same root, and lives longer.
-};
-
-// Holds one CodeFile for each file that is mapped, whatever becomes of its path.
+// Holds one CodeFile for each file that is mapped or otherwise held, whatever becomes of its path.
+// Only find() may be called from other threads.
 class FileTable {
  public:
-  using File = std::shared_ptr<const binary::CodeFile>;
+  using File = binary::CodeFilePtr;
+  // Whoever parses the files.
+  struct Reader {
+    std::function<std::optional<binary::ElfSummary>(const Fd& fd, const std::string& path)>
+        summarize;
+    std::function<void(uint32_t id)> forget;
+  };
 
-  FileTable();
+  // The references must outlive it.
+  FileTable(TimedCalls& calls, Warnings& warnings, Reader reader);
+  FileTable(const FileTable&) = delete;
+  FileTable& operator=(const FileTable&) = delete;
+  ~FileTable();
 
   // Null if the mapping holds generated code. A file out of reach has no descriptor.
   [[nodiscard]] File open(const Mapping& mapping, const Mapper& mapper);
   [[nodiscard]] File add_anonymous(const Mapper& mapper, uint64_t base);
   [[nodiscard]] File find(uint32_t id) const;
-  // Its ID is known outside, so only retire() may drop it.
+  // Its ID is known outside, where it may be for a while before anything holds the file.
   void mark_used(uint32_t id);
-  // Closes files that nothing maps and nobody has heard of.
-  void drop_unused();
-  std::vector<uint32_t> retire(uint64_t time_ns, size_t keep);
+  // Closes files that nobody holds, but for a few that the next exec may need. Every ID that was
+  // known before `settled_ns` has been looked up by now.
+  void drop_idle(uint64_t settled_ns);
 
  private:
-  using Inode = std::pair<dev_t, uint64_t>;
+  using Inode = std::pair<uint64_t, uint64_t>;
   struct Entry {
     File file;
     Inode inode;
-    uint64_t mapped_ns = 0;  // When it was last seen to be mapped.
+    uint64_t held_ns = 0;  // When it was last seen to be held.
     bool used = false;
   };
-  using Entries = std::map<uint32_t, Entry>;
 
   [[nodiscard]] File held(const Inode& inode);
   [[nodiscard]] File add(binary::CodeFile file, const Inode& inode = {});
-  Entries::iterator erase(Entries::iterator entry);
+  void erase(uint32_t id);
   [[nodiscard]] File vdso(const Mapping& mapping);
   [[nodiscard]] File unreachable(const Mapping& mapping);
-  [[nodiscard]] std::shared_ptr<const Fd> root_of(pid_t thread);
+  [[nodiscard]] std::shared_ptr<const Fd> share(Root root);
 
-  Entries entries_;
+  TimedCalls& calls_;
+  Warnings& warnings_;
+  Reader reader_;
+  mutable std::mutex mutex_;  // For changes to the set of entries, against find().
+  std::map<uint32_t, Entry> entries_;
   std::map<Inode, uint32_t> by_inode_;
   std::map<std::string, std::weak_ptr<const binary::CodeFile>> unreachable_;
-  std::map<Inode, std::weak_ptr<const Fd>> roots_;  // By mount ID and inode.
+  std::map<Inode, std::weak_ptr<const Fd>> roots_;
   File vdso_;
   uint32_t last_id_ = 0;
   size_t open_files_ = 0;

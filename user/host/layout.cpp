@@ -7,73 +7,95 @@ namespace {
 
 constexpr size_t kMaxReplaced = 4096;
 
-bool is_anonymous(const Mapping& mapping) { return mapping.inode == 0 && mapping.name.empty(); }
+bool holds(const Piece& piece, uint64_t address) {
+  return piece.start <= address && address < piece.end;
+}
+
+// The same inode is not enough to tell that code is the same: the file may have been rewritten.
+bool has_same_content(const Mapping& old, const Mapping& added) {
+  return old.name == added.name && (old.inode == 0 || !added.executable) &&
+         old.inode == added.inode;
+}
 
 }  // namespace
 
-Piece whole_piece(Mapping mapping) {
-  return {mapping.start, mapping.end, std::make_shared<Source>(Source{std::move(mapping)})};
+void Layout::count(const Piece& piece, int sign) {
+  constexpr size_t kBytesPerPiece = 256;
+  const size_t change = (kBytesPerPiece + piece.source->mapping.name.size()) * sign;
+  bytes_ += change;
+  total_bytes_ += change;
 }
 
-Layout::Effect Layout::effect_of(const Mapping& mapping) const {
-  uint64_t covered = 0;
-  for (auto at = pieces_.upper_bound(mapping.start);
-       at != pieces_.end() && at->second.start < mapping.end; ++at) {
-    const Piece& old = at->second;
-    // The same inode is not enough to tell that a file is the same: it may have been rewritten.
-    if (!is_anonymous(mapping) || !is_anonymous(old.source->mapping)) return Effect::kReplaces;
-    covered += std::min(old.end, mapping.end) - std::max(old.start, mapping.start);
-  }
-  return covered == mapping.end - mapping.start ? Effect::kNone : Effect::kAdds;
-}
-
-std::vector<Piece> Layout::insert(Piece piece) {
-  std::vector<Piece> replaced;
-  auto at = pieces_.upper_bound(piece.start);
-  while (at != pieces_.end() && at->second.start < piece.end) {
-    const Piece old = std::move(at->second);
-    at = pieces_.erase(at);
-    replaced.push_back(
-        {std::max(old.start, piece.start), std::min(old.end, piece.end), old.source});
-    if (old.start < piece.start) pieces_[piece.start] = {old.start, piece.start, old.source};
-    if (old.end > piece.end) pieces_[old.end] = {piece.end, old.end, old.source};
-  }
+void Layout::add(Piece piece) {
+  if (piece.start >= piece.end) return;
+  count(piece, 1);
   const uint64_t end = piece.end;
-  pieces_[end] = std::move(piece);
-  return replaced;
+  present_.emplace(end, std::move(piece));
 }
 
-const Piece* Layout::find(uint64_t address) const {
-  const auto at = pieces_.upper_bound(address);
-  return at != pieces_.end() && at->second.start <= address ? &at->second : nullptr;
-}
-
-void DataHistory::insert(const Piece& piece) {
-  const Mapping& mapping = piece.source->mapping;
-  for (Piece& old : present_.insert(piece)) {
-    if (old.source->mapping.name != mapping.name)
-      past_.push_back({std::move(old), mapping.time_ns});
+bool Layout::insert(const std::shared_ptr<Source>& source) {
+  const Mapping& mapping = source->mapping;
+  Piece added{mapping.start, mapping.end, mapping.time_ns, source};
+  bool changes = false;
+  for (auto at = present_.upper_bound(added.start);
+       at != present_.end() && at->second.start < added.end;) {
+    const Piece old = std::move(at->second);
+    at = present_.erase(at);
+    count(old, -1);
+    add({old.start, added.start, old.since_ns, old.source});
+    add({added.end, old.end, old.since_ns, old.source});
+    if (has_same_content(old.source->mapping, mapping)) continue;
+    changes = true;
+    past_.push_back(
+        {{std::max(old.start, added.start), std::min(old.end, added.end), old.since_ns, old.source},
+         mapping.time_ns});
+    count(old, 1);
   }
-  while (past_.size() > kMaxReplaced) past_.pop_front();
+  add(std::move(added));
+  while (past_.size() > kMaxReplaced) forget_oldest();
+  return changes;
 }
 
-void DataHistory::underlay(const std::vector<Mapping>& mappings) {
-  Layout merged;
-  for (const Mapping& mapping : mappings) merged.insert(whole_piece(mapping));
-  for (const auto& [end, piece] : present_.pieces()) merged.insert(piece);
-  present_ = std::move(merged);
+void Layout::underlay(const Mapping& mapping) {
+  const auto source = std::make_shared<Source>(Source{mapping});
+  uint64_t start = mapping.start;
+  for (auto at = present_.upper_bound(start);
+       at != present_.end() && at->second.start < mapping.end; ++at) {
+    add({start, at->second.start, 0, source});
+    start = at->second.end;
+  }
+  add({start, mapping.end, 0, source});
 }
 
-const Piece* DataHistory::find(uint64_t address, uint64_t time_ns) const {
-  const Piece* found = present_.find(address);
+void Layout::forget_oldest() {
+  forgotten_ns_ = past_.front().until_ns;
+  count(past_.front().piece, -1);
+  past_.pop_front();
+}
+
+void Layout::forget_before(uint64_t time_ns) {
+  while (!past_.empty() && past_.front().until_ns < time_ns) forget_oldest();
+}
+
+void Layout::clear() {
+  present_.clear();
+  past_.clear();
+  total_bytes_ -= std::exchange(bytes_, 0);
+}
+
+const Piece* Layout::find_later(uint64_t address, uint64_t time_ns) const {
+  const auto at = present_.upper_bound(address);
+  const Piece* found = at != present_.end() && holds(at->second, address) ? &at->second : nullptr;
+  if (found == nullptr || found->since_ns <= time_ns) return found;
   for (auto old = past_.rbegin(); old != past_.rend() && old->until_ns > time_ns; ++old) {
-    if (old->piece.start <= address && address < old->piece.end) found = &old->piece;
+    if (holds(old->piece, address)) found = &old->piece;
   }
-  return found;
+  return found->since_ns <= time_ns || time_ns >= forgotten_ns_ ? found : nullptr;
 }
 
-void DataHistory::forget_before(uint64_t time_ns) {
-  while (!past_.empty() && past_.front().until_ns < time_ns) past_.pop_front();
+const Piece* Layout::find(uint64_t address, uint64_t time_ns) const {
+  const Piece* found = find_later(address, time_ns);
+  return found != nullptr && found->since_ns <= time_ns ? found : nullptr;
 }
 
 }  // namespace bpfsamp::host

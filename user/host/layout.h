@@ -1,27 +1,28 @@
 #pragma once
 
 #include <cstdint>
-#include <deque>
+#include <list>
 #include <map>
 #include <memory>
 #include <vector>
 
-#include "host/file_table.h"
+#include "binary/code_file.h"
 #include "host/mapping.h"
 
 namespace bpfsamp::host {
 
-// A mapping as it was made. Its file is opened once, when first needed.
+// A mapping as it was made. Its file is opened when first needed.
 struct Source {
   Mapping mapping;
-  bool opened = false;
-  FileTable::File file;  // Null for generated code.
+  uint64_t opened_ns = 0;
+  binary::CodeFilePtr file;  // Null for generated code.
 };
 
 // What later mappings have left of one.
 struct Piece {
   uint64_t start = 0;
   uint64_t end = 0;
+  uint64_t since_ns = 0;  // 0 if it was there before the records began.
   std::shared_ptr<Source> source;
 
   [[nodiscard]] uint64_t offset_of(uint64_t address) const {
@@ -29,30 +30,30 @@ struct Piece {
   }
 };
 
-// Disjoint ranges of memory, where a new one replaces what it overlaps.
+// A process's memory over time. A new range replaces what it overlaps, which is kept for a while.
+// A change costs the same however many ranges there are.
 class Layout {
  public:
-  enum class Effect { kNone, kAdds, kReplaces };
+  // Keeps its share of `total_bytes`, an estimate of the memory of many layouts, up to date.
+  explicit Layout(size_t& total_bytes) : total_bytes_(total_bytes) {}
+  Layout(const Layout&) = delete;
+  Layout& operator=(const Layout&) = delete;
+  ~Layout() { total_bytes_ -= bytes_; }
 
-  [[nodiscard]] Effect effect_of(const Mapping& mapping) const;
-  // Returns the parts that it replaced.
-  std::vector<Piece> insert(Piece piece);
-  [[nodiscard]] const Piece* find(uint64_t address) const;
-  // By their ends.
-  [[nodiscard]] const std::map<uint64_t, Piece>& pieces() const { return pieces_; }
-
- private:
-  std::map<uint64_t, Piece> pieces_;
-};
-
-// All of a process's memory over time. Allocators change it too often to keep a copy per change.
-class DataHistory {
- public:
-  void insert(const Piece& piece);
+  // From the mapping's time on. True if some address has changed its content.
+  bool insert(const std::shared_ptr<Source>& source);
   // Fills the gaps between what the records told.
-  void underlay(const std::vector<Mapping>& mappings);
-  [[nodiscard]] const Piece* find(uint64_t address, uint64_t time_ns) const;
+  void underlay(const Mapping& mapping);
   void forget_before(uint64_t time_ns);
+  void clear();
+
+  // What held the address at that time, as far as is known.
+  [[nodiscard]] const Piece* find(uint64_t address, uint64_t time_ns) const;
+  // The same, or else the first that came to hold it later.
+  [[nodiscard]] const Piece* find_later(uint64_t address, uint64_t time_ns) const;
+  // The present ones, by their ends.
+  [[nodiscard]] const std::map<uint64_t, Piece>& pieces() const { return present_; }
+  [[nodiscard]] size_t bytes() const { return bytes_; }
 
  private:
   struct Replaced {
@@ -60,10 +61,15 @@ class DataHistory {
     uint64_t until_ns;
   };
 
-  Layout present_;
-  std::deque<Replaced> past_;
-};
+  void add(Piece piece);
+  void count(const Piece& piece, int sign);
+  void forget_oldest();
 
-[[nodiscard]] Piece whole_piece(Mapping mapping);
+  std::map<uint64_t, Piece> present_;
+  std::list<Replaced> past_;   // Oldest first.
+  uint64_t forgotten_ns_ = 0;  // What was replaced before this is no longer known.
+  size_t bytes_ = 0;
+  size_t& total_bytes_;
+};
 
 }  // namespace bpfsamp::host

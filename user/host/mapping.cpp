@@ -7,22 +7,20 @@
 #include <array>
 #include <cinttypes>
 #include <climits>
+#include <csignal>
 #include <cstdio>
 
 #include <fmt/core.h>
 
 #include "base/files.h"
+#include "base/process_usage.h"
 #include "base/text.h"
 #include "base/time.h"
 
 namespace bpfsamp::host {
 namespace {
 
-// Only a thread that still has memory has a program.
-bool has_memory(pid_t thread) {
-  char letter = 0;
-  return readlink(fmt::format("/proc/{}/exe", thread).c_str(), &letter, 1) >= 0;
-}
+bool has_memory(pid_t thread) { return resident_memory(thread).bytes != 0; }
 
 // /proc spells paths from our root, and perf records from the process's own.
 std::string changed_root(pid_t thread) {
@@ -41,6 +39,7 @@ std::string plain_mapping_name(std::string_view name) {
 }
 
 pid_t live_thread(pid_t pid) {
+  if (kill(pid, 0) != 0 && errno == ESRCH) return 0;
   if (has_memory(pid)) return pid;
   for (const std::string& name : list_directory(fmt::format("/proc/{}/task", pid))) {
     const auto thread = static_cast<pid_t>(parse_number(name).value_or(0));
@@ -77,7 +76,7 @@ std::vector<Mapping> read_mappings(pid_t thread) {
   return mappings;
 }
 
-uint64_t read_heap_start(pid_t thread) {
+uint64_t heap_start_of(pid_t thread) {
   constexpr size_t kFieldAfterName = 44;  // start_brk in proc(5)
   const auto text = read_file(fmt::format("/proc/{}/stat", thread));
   if (!text) return 0;

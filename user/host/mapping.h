@@ -25,9 +25,10 @@ struct Mapping {
 
 // A thread through which /proc shows the process's memory: the main one may be gone. 0 if none.
 [[nodiscard]] pid_t live_thread(pid_t pid);
+// These two wait for locks of the process, which it may hold for ever.
 // Ascending. Empty if the thread is gone.
 [[nodiscard]] std::vector<Mapping> read_mappings(pid_t thread);
 // Where brk's heap begins, or 0.
-[[nodiscard]] uint64_t read_heap_start(pid_t thread);
+[[nodiscard]] uint64_t heap_start_of(pid_t thread);
 
 }  // namespace bpfsamp::host

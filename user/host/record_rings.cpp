@@ -9,12 +9,15 @@
 #include <climits>
 #include <cstring>
 #include <ctime>
+#include <map>
 
 #include <fmt/core.h>
 
 #include "base/cpus.h"
+#include "base/mapped_memory.h"
 #include "base/perf_open.h"
 #include "base/time.h"
+#include "binary/file_stamp.h"
 
 namespace bpfsamp::host {
 namespace {
@@ -123,59 +126,86 @@ Unexpected refusal(int cpu) {
 
 }  // namespace
 
-Result<RecordRings> RecordRings::open(const Watch& watch) {
-  RecordRings rings;
-  rings.threads_ = watch.threads;
-  if (watch.cgroup_fd >= 0) rings.cgroup_ = Fd(fcntl(watch.cgroup_fd, F_DUPFD_CLOEXEC, 0));
-  rings.from_exec_ = watch.from_exec;
-  rings.eager_ = watch.eager;
-  rings.data_mappings_ = watch.data_mappings;
-  rings.kernel_symbols_ = static_cast<bool>(watch.on_kernel_symbol);
-  rings.epoll_ = Fd(epoll_create1(EPOLL_CLOEXEC));
-  if (!rings.epoll_.valid()) return system_failure("cannot make an epoll descriptor");
+struct RecordRings::Ring {
+  Fd owner;
+  std::vector<Fd> writers;
+  MappedMemory memory;
+  uint64_t last_record_ns = 0;
+  bool awaits_count = false;  // Of the records that it lost.
+};
 
+struct RecordRings::Watching {
+  Watch watch;
+  Fd cgroup;
+  size_t ring_bytes = 0;
+  std::map<int, Ring> rings;
+  uint64_t lost_records = 0;
+
+  [[nodiscard]] bool covers(const Watch& other) const {
+    return watch.threads.empty() && other.threads.empty() && watch.eager == other.eager &&
+           watch.data_mappings >= other.data_mappings &&
+           (!cgroup.valid() || binary::cached_status(cgroup.get()).stx_ino ==
+                                   binary::cached_status(other.cgroup_fd).stx_ino);
+  }
+};
+
+uint64_t RecordRings::lost_records(const Watching& watching) { return watching.lost_records; }
+
+Result<RecordRings::Handle> RecordRings::watch(const Watch& watch) {
+  for (const std::weak_ptr<Watching>& known : watches_) {
+    if (Handle shared = known.lock(); shared && shared->covers(watch)) return shared;
+  }
+  if (!epoll_.valid()) epoll_ = Fd(epoll_create1(EPOLL_CLOEXEC));
+  if (!epoll_.valid()) return system_failure("cannot make an epoll descriptor");
+  const auto watching = std::make_shared<Watching>(Watching{watch});
+  if (watch.cgroup_fd >= 0) watching->cgroup = Fd(fcntl(watch.cgroup_fd, F_DUPFD_CLOEXEC, 0));
   const CpuList cpus = TRY(online_cpus());
   // About 130 bytes a mapping and 1 KiB an exec.
-  rings.ring_bytes_ = size_t{cpus.size() > 16 ? 64U : 256U} << (watch.data_mappings ? 12 : 10);
-  for (const int cpu : cpus) TRY(rings.open_ring(cpu));
-  return rings;
+  watching->ring_bytes = size_t{cpus.size() > 16 ? 64U : 256U} << (watch.data_mappings ? 12 : 10);
+  for (const int cpu : cpus) TRY(open_ring(*watching, cpu));
+  watches_.push_back(watching);
+  has_data_mappings_ |= watch.data_mappings;
+  // What is known of its processes may be from a watch that has ended.
+  waiting_.push_back({.time_ns = monotonic_ns()});
+  return watching;
 }
 
-Status RecordRings::open_cpu(int cpu) {
-  const auto old = rings_.find(cpu);
+Status RecordRings::reopen_cpu(Watching& watching, int cpu) {
+  const auto old = watching.rings.find(cpu);
   // Events bound to threads outlive their CPU's absence.
-  if (old != rings_.end() && !threads_.empty()) return {};
-  if (old != rings_.end()) drain(old->second, monotonic_ns());
-  from_exec_ = false;
-  TRY(open_ring(cpu));
+  if (old != watching.rings.end() && !watching.watch.threads.empty()) return {};
+  if (old != watching.rings.end()) drain(watching, old->second);
+  watching.watch.from_exec = false;
+  TRY(open_ring(watching, cpu));
   waiting_.push_back({.time_ns = monotonic_ns()});
   return {};
 }
 
-Status RecordRings::open_ring(int cpu) {
+Status RecordRings::open_ring(Watching& watching, int cpu) {
+  const Watch& watch = watching.watch;
   perf_event_attr follower = silent_event();
   follower.mmap = follower.mmap2 = follower.comm = follower.comm_exec = follower.task = 1;
-  follower.mmap_data = data_mappings_;
-  follower.inherit = !threads_.empty();
-  follower.disabled = follower.enable_on_exec = from_exec_ && !threads_.empty();
+  follower.mmap_data = watch.data_mappings;
+  follower.inherit = !watch.threads.empty();
+  follower.disabled = follower.enable_on_exec = watch.from_exec && !watch.threads.empty();
 
   // The ring belongs to an event that no thread's exit can hang up. Kernel symbols come from
   // whoever loads a program, so it spans the CPU.
   perf_event_attr owner = silent_event();
-  owner.ksymbol = kernel_symbols_;
+  owner.ksymbol = 1;
   owner.watermark = 1;
   // A file is surest to be found while its process lives, which may be for a millisecond.
-  const size_t prompt = data_mappings_ ? 1024 : 1;
-  owner.wakeup_watermark = eager_ ? prompt : ring_bytes_ / 4;
+  const size_t prompt = watch.data_mappings ? 1024 : 1;
+  owner.wakeup_watermark = watch.eager ? prompt : watching.ring_bytes / 4;
 
   Ring ring{.owner = perf_open(owner, {.cpu = cpu}), .last_record_ns = monotonic_ns()};
   if (!ring.owner.valid()) return errno == ENODEV ? Status() : refusal(cpu);
-  ring.memory = TRY(MappedMemory::map(ring.owner.get(), getpagesize() + ring_bytes_,
+  ring.memory = TRY(MappedMemory::map(ring.owner.get(), getpagesize() + watching.ring_bytes,
                                       "a ring of mapping records"));
 
   std::vector<PerfTarget> targets;
-  for (const pid_t thread : threads_) targets.push_back({.pid = thread, .cpu = cpu});
-  if (targets.empty()) targets.push_back({cgroup_.get(), cpu, cgroup_.valid()});
+  for (const pid_t thread : watch.threads) targets.push_back({.pid = thread, .cpu = cpu});
+  if (targets.empty()) targets.push_back({watching.cgroup.get(), cpu, watching.cgroup.valid()});
   for (const PerfTarget& target : targets) {
     Fd writer = perf_open(follower, target);
     if (!writer.valid() && errno == ESRCH) continue;
@@ -189,24 +219,25 @@ Status RecordRings::open_ring(int cpu) {
   if (epoll_ctl(epoll_.get(), EPOLL_CTL_ADD, ring.owner.get(), &readable) != 0) {
     return system_failure("cannot poll a ring of mapping records");
   }
-  rings_.insert_or_assign(cpu, std::move(ring));
+  watching.rings.insert_or_assign(cpu, std::move(ring));
   return {};
 }
 
-void RecordRings::drain(Ring& ring, uint64_t now) {
+void RecordRings::drain(Watching& watching, Ring& ring) {
   auto* control = ring.memory.as<perf_event_mmap_page>();
   const uint64_t head = __atomic_load_n(&control->data_head, __ATOMIC_ACQUIRE);
   const uint64_t tail = control->data_tail;
   if (head == tail) return;
 
   const char* data = ring.memory.as<char>() + control->data_offset;
-  const size_t at = tail % ring_bytes_;
-  std::string copy(data + at, std::min<size_t>(head - tail, ring_bytes_ - at));
+  const size_t at = tail % watching.ring_bytes;
+  std::string copy(data + at, std::min<size_t>(head - tail, watching.ring_bytes - at));
   copy.append(data, head - tail - copy.size());
   __atomic_store_n(&control->data_tail, head, __ATOMIC_SEQ_CST);
   // The kernel tells of a loss only with its next record, which may be long in coming.
   const bool was_full =
-      __atomic_load_n(&control->data_head, __ATOMIC_ACQUIRE) - tail + kLargestRecord > ring_bytes_;
+      __atomic_load_n(&control->data_head, __ATOMIC_ACQUIRE) - tail + kLargestRecord >
+      watching.ring_bytes;
 
   for (std::string_view rest = copy; !rest.empty();) {
     const auto header = front_as<perf_event_header>(rest);
@@ -214,16 +245,19 @@ void RecordRings::drain(Ring& ring, uint64_t now) {
     const std::string_view body = rest.substr(sizeof header, header.size - sizeof header);
     rest.remove_prefix(header.size);
     if (header.type == PERF_RECORD_LOST) {
-      lost_records_ += front_as<LostBody>(body).count;
+      watching.lost_records +=
+          front_as<LostBody>(body).count - (std::exchange(ring.awaits_count, false) ? 1 : 0);
       continue;
     }
-    Record record{.time_ns = front_as<uint64_t>(body.substr(body.size() - sizeof(uint64_t)))};
+    Record record{.time_ns = front_as<uint64_t>(body.substr(body.size() - sizeof(uint64_t))),
+                  .is_eager = watching.watch.eager};
     ring.last_record_ns = record.time_ns;
     if (decode(header, body, record)) waiting_.push_back(std::move(record));
   }
   if (was_full) {
     waiting_.push_back({.time_ns = ring.last_record_ns});
-    waiting_.push_back({.time_ns = std::max(now, monotonic_ns())});
+    waiting_.push_back({.time_ns = monotonic_ns()});
+    watching.lost_records += std::exchange(ring.awaits_count, true) ? 0 : 1;
   }
 }
 
@@ -232,7 +266,13 @@ std::vector<Record> RecordRings::read() {
   read_until_ns_ = monotonic_ns();
   uint64_t horizon = read_until_ns_;
   for (const Record& record : waiting_) horizon = std::max(horizon, record.time_ns);
-  for (auto& [cpu, ring] : rings_) drain(ring, read_until_ns_);
+  std::erase_if(watches_, [](const auto& known) { return known.expired(); });
+  has_data_mappings_ = false;
+  for (const std::weak_ptr<Watching>& known : watches_) {
+    const Handle watching = known.lock();
+    has_data_mappings_ |= watching->watch.data_mappings;
+    for (auto& [cpu, ring] : watching->rings) drain(*watching, ring);
+  }
 
   std::ranges::stable_sort(waiting_, {}, &Record::time_ns);
   const auto late = std::ranges::upper_bound(waiting_, horizon, {}, &Record::time_ns);

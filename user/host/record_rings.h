@@ -1,13 +1,12 @@
 #pragma once
 
 #include <cstdint>
-#include <map>
+#include <memory>
 #include <vector>
 
 #include "base/fd.h"
-#include "base/mapped_memory.h"
+#include "base/result.h"
 #include "host/mapping.h"
-#include "host/tracker.h"
 
 namespace bpfsamp::host {
 
@@ -18,47 +17,54 @@ struct Record {
   uint64_t time_ns = 0;
   pid_t pid = 0;
   pid_t thread = 0;
-  pid_t parent = 0;  // kFork
-  Mapping mapping;   // For kKernelSymbol, its range and name.
+  pid_t parent = 0;       // kFork
+  Mapping mapping;        // For kKernelSymbol, its range and name.
+  bool is_eager = false;  // As its watch is.
 };
 
-// The side-band records of dummy perf events: one ring per CPU, merged by time.
+// Whose records to follow, in the terms of perf_event_open.
+struct Watch {
+  std::vector<pid_t> threads;  // With the threads and processes that they start.
+  bool from_exec = false;      // The threads are held just before their exec.
+  int cgroup_fd = -1;          // With neither threads nor a cgroup, the whole machine.
+  bool data_mappings = false;  // For data addresses.
+  // Opens files as they are mapped, so that processes which live for milliseconds keep their
+  // names. Otherwise only when a sample meets them.
+  bool eager = true;
+};
+
+// The side-band records of dummy perf events: a ring for each watch and CPU, merged by time.
+// Equal watches share their rings. Where others overlap, records come twice, which does no harm.
 class RecordRings {
  public:
-  [[nodiscard]] static Result<RecordRings> open(const Watch& watch);
+  struct Watching;  // It ends with its last holder, who must be on the thread that reads.
+  using Handle = std::shared_ptr<Watching>;
 
-  [[nodiscard]] Status open_cpu(int cpu);
+  [[nodiscard]] Result<Handle> watch(const Watch& watch);
+  // After it was offline.
+  [[nodiscard]] Status reopen_cpu(Watching& watching, int cpu);
+
+  // Readable when records pile up.
   [[nodiscard]] int poll_fd() const { return epoll_.get(); }
   // In time order. A kLoss stands at both ends of a span in which records may be missing.
   [[nodiscard]] std::vector<Record> read();
   // Every record up to this time has been read.
   [[nodiscard]] uint64_t read_until_ns() const { return read_until_ns_; }
-  [[nodiscard]] uint64_t lost_records() const { return lost_records_; }
+  [[nodiscard]] bool has_data_mappings() const { return has_data_mappings_; }
+  // Since its start. A full ring counts as one until the kernel tells the number.
+  [[nodiscard]] static uint64_t lost_records(const Watching& watching);
 
  private:
-  struct Ring {
-    Fd owner;
-    std::vector<Fd> writers;
-    MappedMemory memory;
-    uint64_t last_record_ns = 0;
-  };
+  struct Ring;
 
-  [[nodiscard]] Status open_ring(int cpu);
-  void drain(Ring& ring, uint64_t now);
-
-  std::vector<pid_t> threads_;
-  Fd cgroup_;
-  bool from_exec_ = false;
-  bool eager_ = false;
-  bool data_mappings_ = false;
-  bool kernel_symbols_ = false;
-  size_t ring_bytes_ = 0;
+  [[nodiscard]] Status open_ring(Watching& watching, int cpu);
+  void drain(Watching& watching, Ring& ring);
 
   Fd epoll_;
-  std::map<int, Ring> rings_;
+  std::vector<std::weak_ptr<Watching>> watches_;
   std::vector<Record> waiting_;
   uint64_t read_until_ns_ = 0;
-  uint64_t lost_records_ = 0;
+  bool has_data_mappings_ = false;
 };
 
 }  // namespace bpfsamp::host

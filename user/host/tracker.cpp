@@ -4,240 +4,209 @@
 
 #include "base/time.h"
 #include "bpfsamp/code_address.h"
-#include "host/file_table.h"
-#include "host/histories.h"
-#include "host/image_extents.h"
-#include "host/record_rings.h"
 
 namespace bpfsamp::host {
 namespace {
 
 constexpr uint64_t kOffsetSpan = uint64_t{1} << CODE_OFFSET_BITS;
 constexpr uint64_t kRereadPauseNs = 200'000'000;
-constexpr uint64_t kForgetPauseNs = 250'000'000;  // It visits every process and file.
-constexpr int kMaxAncestors = 16;
+constexpr uint64_t kReopenPauseNs = 1'000'000'000;
 
-void add_mapping(AddressSpace& space, CodeMapping next) {
-  if (!space.mappings.empty()) {
-    CodeMapping& last = space.mappings.back();
-    if (last.end == next.start && last.code + (last.end - last.start) == next.code) {
-      last.end = next.end;
-      return;
-    }
+// The kernel shows .bss as plain memory, so the answer comes from the program headers.
+std::optional<uint64_t> image_offset(const binary::CodeMapping& mapping, uint64_t address) {
+  const binary::ElfSummary& summary = mapping.file->summary;
+  const uint64_t offset = code_offset(mapping.code);
+  for (const binary::ElfSummary::CodeSegment& code : summary.code) {
+    if (offset >= code.offset + code.size || offset + (mapping.end - mapping.start) <= code.offset)
+      continue;
+    const uint64_t within = (address - mapping.start) + (offset - code.offset) + code.start;
+    return within < summary.image_size ? std::optional(within) : std::nullopt;
   }
-  space.mappings.push_back(std::move(next));
+  return std::nullopt;
 }
 
 }  // namespace
 
-struct Tracker::State {
-  Watch watch;
-  RecordRings rings;
-  Histories histories;
-  FileTable files;
-  ImageExtents images;
-  uint64_t forgotten_ns = 0;
-
-  void read_records() {
-    for (Record& record : rings.read()) {
-      if (record.kind == Record::Kind::kKernelSymbol && watch.on_kernel_symbol) {
-        Mapping& symbol = record.mapping;
-        watch.on_kernel_symbol(symbol.start, symbol.end - symbol.start, std::move(symbol.name));
-      } else if (const auto source = histories.apply(record)) {
-        open(*source, *histories.of(record.pid).versions.back().program);
-      }
+void Tracker::update() {
+  for (Record& record : rings_.read()) {
+    const Mapping& mapping = record.mapping;
+    if (record.kind == Record::Kind::kKernelSymbol && listeners_.on_kernel_symbol) {
+      listeners_.on_kernel_symbol(mapping.start, mapping.end - mapping.start, mapping.name);
     }
+    const Processes::Change change = processes_.apply(record, rings_.has_data_mappings());
+    if (change.replaces_code && listeners_.on_replaced_code)
+      listeners_.on_replaced_code(record.pid);
+    if (record.kind != Record::Kind::kMapping || !record.is_eager) continue;
+    const std::shared_ptr<Image> image = processes_.of(record.pid).images.back();
+    if (change.code)
+      std::ignore = open({{mapping.start, mapping.end, 0, change.code}, image}, mapping.start);
+    // The record of the first brk() does not say that it is the heap.
+    if (!mapping.executable && mapping.name.empty()) read_heap_start(*image, record.thread);
   }
-
-  const FileTable::File& anonymous_file(Program& program, uint64_t address) {
-    const uint64_t base = address & ~(kOffsetSpan - 1);
-    FileTable::File& file = program.anonymous[base];
-    if (!file) file = files.add_anonymous(program.mapper, base);
-    return file;
-  }
-
-  void open(Source& source, Program& program) {
-    if (source.opened) return;
-    source.opened = true;
-    source.file = files.open(source.mapping, program.mapper);
-    if (!source.file) source.file = anonymous_file(program, source.mapping.start);
-  }
-
-  // /proc shows the present, which is of use only if the same program still runs.
-  void read_proc(pid_t pid, uint64_t time_ns) {
-    const std::vector<Mapping> mappings = read_mappings(live_thread(pid));
-    read_records();
-    History& history = histories.of(pid);
-    Version* version = history.at(time_ns);
-    if (version == nullptr) return;
-    Program& program = *version->program;
-    if (mappings.empty() || program.since_ns != history.versions.back().program->since_ns) {
-      version->rest = Version::Rest::kUnknowable;
-      history.checked_ns = 0;
-      return;
-    }
-    Layout code;
-    for (const Mapping& mapping : mappings) {
-      if (mapping.executable && !code_is_kernel(mapping.start)) code.insert(whole_piece(mapping));
-    }
-    Histories::underlay(*version, std::move(code));
-    if (watch.data_mappings) {
-      program.data = std::make_shared<DataHistory>(*program.data);
-      program.data->underlay(mappings);
-    }
-  }
-
-  void read_parent(pid_t pid, uint64_t time_ns, int ancestors) {
-    const auto program = histories.of(pid).at(time_ns)->program;
-    const Version* parent = complete(program->mapper.parent, program->since_ns, ancestors + 1);
-    Version* version = histories.of(pid).at(time_ns);
-    if (version == nullptr || parent == nullptr || parent->rest != Version::Rest::kNothing) return;
-    Histories::underlay(*version, parent->snapshot->code);
-  }
-
-  Version* complete(pid_t pid, uint64_t time_ns, int ancestors = 0) {
-    if (pid <= 0) return nullptr;
-    if (time_ns > rings.read_until_ns()) read_records();
-    const Version* version = histories.of(pid).at(time_ns);
-    if (version == nullptr) return nullptr;
-    const Version::Rest rest = version->rest;
-    if (rest == Version::Rest::kInProc || rest == Version::Rest::kInParent) read_proc(pid, time_ns);
-    // A child that has run another program since its fork leaves only its parent to ask.
-    version = histories.of(pid).at(time_ns);
-    if (rest == Version::Rest::kInParent && version != nullptr &&
-        version->rest == Version::Rest::kUnknowable && ancestors < kMaxAncestors) {
-      read_parent(pid, time_ns, ancestors);
-    }
-    return histories.of(pid).at(time_ns);
-  }
-
-  void add_piece(AddressSpace& space, const Piece& piece, Program& program) {
-    open(*piece.source, program);
-    const FileTable::File& first = piece.source->file;
-    if (first->kind == binary::CodeFile::Kind::kElf) {
-      const uint64_t offset = piece.offset_of(piece.start);
-      if (offset >= kOffsetSpan || piece.end - piece.start > kOffsetSpan - offset) return;
-      add_mapping(space, {piece.start, piece.end, code_in_file(first->id, offset), first});
-      return;
-    }
-    for (uint64_t start = piece.start; start < piece.end;) {
-      const auto& file = start - first->base < kOffsetSpan ? first : anonymous_file(program, start);
-      const uint64_t end = std::min(piece.end, file->base + kOffsetSpan);
-      add_mapping(space, {start, end, code_in_file(file->id, start - file->base), file});
-      start = end;
-    }
-  }
-
-  const AddressSpace* space_of(Version* version) {
-    if (version == nullptr) return nullptr;
-    version->program->wanted = true;
-    Snapshot& snapshot = *version->snapshot;
-    if (!snapshot.space) {
-      AddressSpace& space = snapshot.space.emplace();
-      for (const auto& [end, piece] : snapshot.code.pieces()) {
-        add_piece(space, piece, *version->program);
-      }
-      for (const CodeMapping& mapping : space.mappings) files.mark_used(mapping.file->id);
-    }
-    return snapshot.space->mappings.empty() ? nullptr : &*snapshot.space;
-  }
-
-  // Has /proc fill the gaps in the present version. Not often, since it may not help.
-  bool suspect(pid_t pid, uint64_t time_ns) {
-    History& history = histories.of(pid);
-    const uint64_t now = monotonic_ns();
-    if (history.ended || history.at(time_ns) != &history.versions.back() ||
-        history.reread_ns + kRereadPauseNs > now) {
-      return false;
-    }
-    history.reread_ns = now;
-    history.versions.back().rest = Version::Rest::kInProc;
-    histories.mark_changed(pid);
-    return true;
-  }
-};
-
-Tracker::Tracker(std::unique_ptr<State> state) : state_(std::move(state)) {}
-Tracker::~Tracker() = default;
-
-Result<std::unique_ptr<Tracker>> Tracker::create(Watch watch) {
-  RecordRings rings = TRY(RecordRings::open(watch));
-  Histories histories(watch.eager, watch.data_mappings);
-  auto state =
-      std::make_unique<State>(State{std::move(watch), std::move(rings), std::move(histories)});
-  return std::unique_ptr<Tracker>(new Tracker(std::move(state)));
+  processes_.keep_budget();
 }
 
-int Tracker::poll_fd() const { return state_->rings.poll_fd(); }
-
-std::vector<pid_t> Tracker::update() {
-  state_->read_records();
-  return state_->histories.take_changed();
+void Tracker::read_heap_start(Image& image, pid_t thread) {
+  if (image.heap_start != 0) return;
+  image.heap_start =
+      calls_.run(TimedCalls::alone(image.mapper.pid), [thread] { return heap_start_of(thread); })
+          .value_or(0);
 }
 
-Status Tracker::reopen_cpu(int cpu) { return state_->rings.open_cpu(cpu); }
-
-const AddressSpace* Tracker::space_at(pid_t pid, uint64_t time_ns) {
-  return state_->space_of(state_->complete(pid, time_ns));
+std::shared_ptr<Image> Tracker::image_at(pid_t pid, uint64_t time_ns) {
+  if (pid <= 0) return nullptr;
+  if (time_ns > rings_.read_until_ns()) update();
+  return processes_.of(pid).at(time_ns);
 }
 
-const AddressSpace* Tracker::space_with(pid_t pid, uint64_t time_ns, uint64_t pc) {
-  const AddressSpace* space = space_at(pid, time_ns);
-  if (pid <= 0 || (space != nullptr && space->find(pc) != nullptr)) return space;
-  return state_->suspect(pid, time_ns) ? space_at(pid, time_ns) : space;
+// /proc shows the present, which is of use only if the same program still runs. Not often, since it
+// may not help, and a large process takes long.
+bool Tracker::read_proc(Image& image) {
+  const pid_t pid = image.mapper.pid;
+  const uint64_t start_ns = monotonic_ns();
+  if (start_ns < image.next_read_ns) return false;
+  const std::vector<Mapping> mappings =
+      calls_.run(TimedCalls::alone(pid), [pid] { return read_mappings(live_thread(pid)); })
+          .value_or(std::vector<Mapping>{});
+  if (mappings.empty() || !image.lacks_start) {
+    image.next_read_ns = monotonic_ns() + std::max(kRereadPauseNs, mappings.size() * 50'000);
+  }
+  update();
+  if (mappings.empty()) return false;
+  if (image.program_ns != processes_.of(pid).latest().program_ns) {
+    image.next_read_ns = UINT64_MAX;
+    return false;
+  }
+  for (const Mapping& mapping : mappings) {
+    if (mapping.executable && !code_is_kernel(mapping.start)) image.code.underlay(mapping);
+    if (rings_.has_data_mappings()) image.data.underlay(mapping);
+  }
+  image.lacks_start = false;
+  return true;
 }
 
-bool Tracker::is_current(pid_t pid, uint64_t time_ns) const {
-  const History* history = state_->histories.find(pid);
-  return history != nullptr && !history->ended && history->changed_ns <= time_ns;
+// A child that has ended or run another program since its fork leaves only its ancestors to ask.
+void Tracker::complete(const std::shared_ptr<Image>& image) {
+  std::shared_ptr<Image> lacking = image;
+  while (lacking && !lacking->lacks_start) lacking = lacking->parent;
+  if (!lacking) return;
+  if (read_proc(*image)) {
+    image->parent.reset();
+  } else if (lacking != image) {
+    read_proc(*lacking);
+  }
 }
 
-DataPlace Tracker::data_place(pid_t pid, uint64_t time_ns, uint64_t address, uint64_t sp) {
-  Version* version = state_->complete(pid, time_ns);
-  if (version == nullptr) return {};
-  // A fault below the stack is sampled before the stack grows. mremap() leaves no record.
-  if (version->program->data->find(address, time_ns) == nullptr) {
-    state_->read_records();
-    version = state_->complete(pid, time_ns);
-    if (version != nullptr && version->program->data->find(address, time_ns) == nullptr &&
-        state_->suspect(pid, time_ns)) {
-      version = state_->complete(pid, time_ns);
+Tracker::Found Tracker::find(const std::shared_ptr<Image>& image, Layout Image::* layout,
+                             uint64_t time_ns, uint64_t address, bool must_exist) {
+  const auto recorded = [&]() -> Found {
+    uint64_t then_ns = time_ns;
+    for (std::shared_ptr<Image> each = image; each; each = each->parent) {
+      if (const Piece* piece = (*each.*layout).find(address, then_ns)) return {*piece, each};
+      if (each->lacks_start) break;  // It may have replaced what it had from its parent.
+      then_ns = each->since_ns;
     }
-    if (version == nullptr) return {};
-  }
-  if (const AddressSpace* space = state_->space_of(version)) {
-    DataPlace place = state_->images.place(*space, address);
-    if (place.image) return place;
-  }
+    return {};
+  };
+  // A fault below the stack is sampled before the stack grows.
+  const auto recorded_or_later = [&]() -> Found {
+    if (Found found = recorded(); found.owner) return found;
+    const Piece* piece = (*image.*layout).find_later(address, time_ns);
+    return piece != nullptr ? Found{*piece, image} : Found{};
+  };
+  if (Found found = recorded(); found.owner) return found;
+  complete(image);
+  if (Found found = recorded_or_later(); found.owner || !must_exist) return found;
+  update();
+  if (Found found = recorded_or_later(); found.owner) return found;
+  return read_proc(*image) ? recorded_or_later() : Found{};
+}
 
-  Program& program = *version->program;
-  const Piece* piece = program.data->find(address, time_ns);
-  if (piece == nullptr) return {};
-  const Mapping& mapping = piece->source->mapping;
+std::optional<binary::CodeMapping> Tracker::open(const Found& found, uint64_t address) {
+  const Piece& piece = found.piece;
+  Source& source = *piece.source;
+  const bool was_out_of_reach = source.file && !source.file->fd.valid();
+  if (source.opened_ns == 0 ||
+      (was_out_of_reach && source.opened_ns + kReopenPauseNs < monotonic_ns())) {
+    source.file = files_.open(source.mapping, found.owner->mapper);
+    source.opened_ns = monotonic_ns();
+  }
+  if (source.file) {
+    const uint64_t offset = piece.offset_of(piece.start);
+    if (offset >= kOffsetSpan || piece.end - piece.start > kOffsetSpan - offset)
+      return std::nullopt;
+    return {{piece.start, piece.end, code_in_file(source.file->id, offset), source.file}};
+  }
+  // Generated code is named per process. What a child inherits keeps the parent's names.
+  const uint64_t base = address & ~(kOffsetSpan - 1);
+  binary::CodeFilePtr& file = found.owner->anonymous[base];
+  if (!file) file = files_.add_anonymous(found.owner->mapper, base);
+  const uint64_t start = std::max(piece.start, base);
+  return {
+      {start, std::min(piece.end, base + kOffsetSpan), code_in_file(file->id, start - base), file}};
+}
+
+std::optional<binary::CodeMapping> Tracker::code_at(pid_t pid, uint64_t time_ns, uint64_t address,
+                                                    bool is_known_code) {
+  const std::shared_ptr<Image> image = image_at(pid, time_ns);
+  const Found found = image ? find(image, &Image::code, time_ns, address, is_known_code) : Found{};
+  if (!found.owner) return std::nullopt;
+  // A mapping shows what its file holds at present.
+  Source& source = *found.piece.source;
+  if (source.file && source.file->fd.valid() &&
+      binary::FileStamp::of(source.file->fd.get()) != source.file->stamp &&
+      !changed_since(source.file->fd, time_ns)) {
+    source.opened_ns = 0;
+  }
+  std::optional<binary::CodeMapping> mapping = open(found, address);
+  if (mapping) files_.mark_used(mapping->file->id);
+  return mapping;
+}
+
+void Tracker::open_files_of(pid_t pid) {
+  const std::shared_ptr<Image> image = image_at(pid, monotonic_ns());
+  if (!image) return;
+  complete(image);
+  for (const auto& [end, piece] : image->code.pieces())
+    std::ignore = open({piece, image}, piece.start);
+}
+
+// Variables follow their image's code, and constants may precede it.
+profile::DataPlace Tracker::place_in_image(const std::shared_ptr<Image>& image, uint64_t time_ns,
+                                           uint64_t address) {
+  std::vector<uint64_t> nearby;
+  for (const Image* each = image.get(); each != nullptr; each = each->parent.get()) {
+    const auto& pieces = each->code.pieces();
+    const auto above = pieces.upper_bound(address);
+    if (above != pieces.begin()) nearby.push_back(std::prev(above)->second.start);
+    if (above != pieces.end()) nearby.push_back(above->second.start);
+  }
+  for (const uint64_t code : nearby) {
+    const Found found = find(image, &Image::code, time_ns, code, false);
+    const auto mapping = found.owner ? open(found, code) : std::nullopt;
+    if (const auto offset = mapping ? image_offset(*mapping, address) : std::nullopt) {
+      files_.mark_used(mapping->file->id);
+      return {mapping->file->path, mapping->file, *offset};
+    }
+  }
+  return {};
+}
+
+profile::DataPlace Tracker::data_place(pid_t pid, uint64_t time_ns, uint64_t address, uint64_t sp) {
+  if (code_is_kernel(address)) return {.offset = address, .is_kernel = true};
+  const std::shared_ptr<Image> image = image_at(pid, time_ns);
+  if (!image) return {};
+  complete(image);
+  const Found found = find(image, &Image::data, time_ns, address, true);
+  if (profile::DataPlace place = place_in_image(image, time_ns, address); place.image) return place;
+  if (!found.owner) return {};
+  const Mapping& mapping = found.piece.source->mapping;
   if (!mapping.name.empty()) return {mapping.name};
-  if (program.heap_start == 0 && is_current(pid, time_ns))
-    program.heap_start = read_heap_start(pid);
-  if (program.heap_start - mapping.start < mapping.end - mapping.start) return {"[heap]"};
-  return {piece->start <= sp && sp < piece->end ? "[stack]" : "[anon]"};
+  Image& owner = *found.owner;
+  const Process& process = processes_.of(owner.mapper.pid);
+  if (&process.latest() == &owner && process.exit_ns == 0) read_heap_start(owner, owner.mapper.pid);
+  if (owner.heap_start - mapping.start < mapping.end - mapping.start) return {"[heap]"};
+  return {found.piece.start <= sp && sp < found.piece.end ? "[stack]" : "[anon]"};
 }
-
-void Tracker::forget_before(uint64_t time_ns) {
-  if (time_ns < state_->forgotten_ns + kForgetPauseNs) return;
-  state_->forgotten_ns = time_ns;
-  state_->histories.forget_before(time_ns);
-  state_->files.drop_unused();
-}
-
-std::shared_ptr<const binary::CodeFile> Tracker::file(uint32_t id) const {
-  return state_->files.find(id);
-}
-
-std::vector<uint32_t> Tracker::retire_files(uint64_t time_ns, size_t keep) {
-  std::vector<uint32_t> retired = state_->files.retire(time_ns, keep);
-  for (const uint32_t id : retired) state_->images.forget(id);
-  return retired;
-}
-
-uint64_t Tracker::lost_records() const { return state_->rings.lost_records(); }
 
 }  // namespace bpfsamp::host

@@ -8,8 +8,6 @@
 #include "base/fd.h"
 #include "base/mapped_memory.h"
 #include "bpfsamp/caches.h"
-#include "kernel/preemptors.h"
-#include "plan/job.h"
 
 namespace bpfsamp::kernel {
 
@@ -19,53 +17,42 @@ namespace bpfsamp::kernel {
 // A BPF array and its memory.
 class MappedArray {
  public:
-  MappedArray() = default;
-  template <typename T>
-  [[nodiscard]] static Result<MappedArray> create(const char* name, size_t count) {
-    return create(name, sizeof(T), count);
-  }
+  [[nodiscard]] static Result<MappedArray> create(const char* name, size_t value_size,
+                                                  size_t count = 1);
 
   [[nodiscard]] int fd() const { return fd_.get(); }
+  // The memory alone keeps the map.
+  void close_fd() { fd_ = {}; }
   [[nodiscard]] size_t bytes() const { return bytes_; }
   template <typename T>
-  [[nodiscard]] std::span<T> as() const {
-    return {memory_.as<T>(), bytes_ / sizeof(T)};
+  [[nodiscard]] T* at(size_t offset = 0) const {
+    return reinterpret_cast<T*>(memory_.as<char>() + offset);
   }
 
  private:
-  static Result<MappedArray> create(const char* name, size_t value_size, size_t count);
-
   Fd fd_;
   MappedMemory memory_;
   size_t bytes_ = 0;
 };
 
-// Per-CPU sizes shrink as machines grow, so that the total stays moderate.
-struct Sizes {
-  size_t ring_bytes;   // Per CPU.
-  size_t table_slots;  // Per CPU and event.
-  size_t spaces;
+[[nodiscard]] Result<Fd> create_ring(const char* name, size_t bytes);
 
-  explicit Sizes(const plan::Job& job);
-};
+// An array of maps of one shape. A change waits for all programs that are running to end.
+class MapOfMaps {
+ public:
+  struct Entry {
+    uint32_t index;
+    int fd;
+  };
 
-// The maps that the programs of all events share.
-struct SharedMaps {
-  Sizes sizes;
-  MappedArray caches;
-  MappedArray spaces;
-  MappedArray members;
-  Fd ring_directory;
-  std::vector<Fd> rings;  // By CPU.
-  std::vector<Fd>
-      preemptor_rings;  // Likewise, if an event forces switches. They follow in the directory.
-  std::unique_ptr<Preemptors> preemptors;
+  [[nodiscard]] static Result<MapOfMaps> create(const char* name, size_t count, int example_fd);
 
-  [[nodiscard]] static Result<SharedMaps> create(const plan::Job& job, bool with_members);
+  [[nodiscard]] int fd() const { return fd_.get(); }
+  [[nodiscard]] Status set(std::span<const Entry> entries) const;
+  void erase(uint32_t index) const;
 
-  [[nodiscard]] ::caches& cache() const { return caches.as<::caches>().front(); }
-  void add_member(pid_t pid) const;
-  [[nodiscard]] size_t bytes() const;
+ private:
+  Fd fd_;
 };
 
 // Accesses to memory that BPF programs use at the same time. They keep their order.
@@ -77,5 +64,10 @@ template <typename T>
 void shared_store(T& place, std::type_identity_t<T> value) {
   __atomic_store_n(&place, value, __ATOMIC_SEQ_CST);
 }
+
+// The way of a set that has the tag, or null.
+[[nodiscard]] __u64* find_way(cache_set& set, uint64_t tag, int value_bits);
+// That way, or else an empty one, or else any.
+[[nodiscard]] __u64& choose_way(cache_set& set, uint64_t tag, int value_bits);
 
 }  // namespace bpfsamp::kernel

@@ -6,11 +6,13 @@
 #include <sys/resource.h>
 #include <sys/syscall.h>
 
-#include <csignal>
 #include <system_error>
 #include <vector>
 
 #include <bpf/libbpf.h>
+
+#include "base/threads.h"
+#include "kernel/maps.h"
 
 namespace bpfsamp::kernel {
 namespace {
@@ -47,46 +49,52 @@ int ignore_ring_record(void* /*context*/, void* /*data*/, size_t /*size*/) { ret
 
 }  // namespace
 
-Result<std::unique_ptr<Preemptors>> Preemptors::start(std::span<const Fd> rings_by_cpu) {
-  std::unique_ptr<Preemptors> preemptors(new Preemptors(rings_by_cpu.size()));
+Result<std::unique_ptr<Preemptors>> Preemptors::create() {
+  std::unique_ptr<Preemptors> preemptors(new Preemptors);
   preemptors->stop_ = Fd(eventfd(0, EFD_CLOEXEC));
   if (!preemptors->stop_.valid()) return system_failure("cannot make an eventfd");
-  for (const Fd& ring : rings_by_cpu) {
-    ring_buffer* reader = ring_buffer__new(ring.get(), ignore_ring_record, nullptr, nullptr);
-    if (reader == nullptr) return system_failure("cannot map a ring");
-    Preemptor& preemptor = preemptors->preemptors_.emplace_back(Preemptor{
-        static_cast<int>(preemptors->preemptors_.size()), ring.get(), {reader, ring_buffer__free}});
-    try {
-      preemptor.listener = std::thread(&Preemptors::listen, preemptors.get(), std::ref(preemptor));
-    } catch (const std::system_error& error) {
-      return system_failure("cannot start a thread for each CPU", error.code().value());
-    }
-  }
-  preemptors->starting_.wait();
   return preemptors;
 }
 
-void Preemptors::listen(Preemptor& preemptor) {
-  sigset_t signals;
-  sigfillset(&signals);
-  pthread_sigmask(SIG_BLOCK, &signals, nullptr);
-  pthread_setname_np(pthread_self(), "bpfsamp-preempt");
-  preemptor.pinned = move_to_cpu(preemptor.cpu);
-  preemptor.real_time = raise_priority();
-  starting_.count_down();
+Result<int> Preemptors::add(int cpu) {
+  if (preemptors_.contains(cpu)) return preemptors_.at(cpu).ring.get();
+  Fd ring = TRY(create_ring("bpfsamp_preempt", getpagesize()));
+  ring_buffer* reader = ring_buffer__new(ring.get(), ignore_ring_record, nullptr, nullptr);
+  if (reader == nullptr) return system_failure("cannot map a ring");
+  Preemptor& added =
+      preemptors_.emplace(cpu, Preemptor{std::move(ring), {reader, ring_buffer__free}})
+          .first->second;
+  std::promise<void> ready;
+  const std::future<void> started = ready.get_future();
+  try {
+    added.listener = std::thread(&Preemptors::listen, this, cpu, std::ref(added), std::move(ready));
+  } catch (const std::system_error& error) {
+    preemptors_.erase(cpu);
+    return system_failure("cannot start a thread for each CPU", error.code().value());
+  }
+  started.wait();
+  if (!added.real_time) has_real_time_priority_ = false;
+  return added.ring.get();
+}
 
-  pollfd waits[] = {{preemptor.fd, POLLIN}, {stop_.get(), POLLIN}};
+void Preemptors::listen(int cpu, Preemptor& preemptor, std::promise<void> ready) {
+  become_background_thread("bpfsamp-preempt");
+  preemptor.pinned = move_to_cpu(cpu);
+  preemptor.real_time = raise_priority();
+  ready.set_value();
+
+  pollfd waits[] = {{preemptor.ring.get(), POLLIN}, {stop_.get(), POLLIN}};
   while (waits[1].revents == 0) {
     if (poll(waits, std::size(waits), -1) < 0 && errno != EINTR) return;
     ring_buffer__consume(preemptor.reader.get());
     // A CPU that goes offline sends its threads away.
-    if (sched_getcpu() != preemptor.cpu) move_to_cpu(preemptor.cpu);
+    if (sched_getcpu() != cpu) move_to_cpu(cpu);
   }
 }
 
 void Preemptors::stop() {
   eventfd_write(stop_.get(), 1);
-  for (Preemptor& preemptor : preemptors_) {
+  for (auto& [cpu, preemptor] : preemptors_) {
     if (preemptor.listener.joinable()) preemptor.listener.join();
   }
 }

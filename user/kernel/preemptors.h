@@ -1,9 +1,9 @@
 #pragma once
 
-#include <deque>
-#include <latch>
+#include <atomic>
+#include <future>
+#include <map>
 #include <memory>
-#include <span>
 #include <thread>
 
 #include "base/fd.h"
@@ -17,33 +17,34 @@ namespace bpfsamp::kernel {
 // displaces the sampled task, which makes the kernel save that task's vector registers.
 class Preemptors {
  public:
-  [[nodiscard]] static Result<std::unique_ptr<Preemptors>> start(std::span<const Fd> rings_by_cpu);
+  [[nodiscard]] static Result<std::unique_ptr<Preemptors>> create();
   ~Preemptors() { stop(); }
 
+  // Gives the descriptor of the CPU's ring, once its thread is ready.
+  [[nodiscard]] Result<int> add(int cpu);
   // Whether that CPU's thread runs there with real-time priority.
-  [[nodiscard]] bool preempts(size_t cpu) const {
-    return preemptors_[cpu].pinned && preemptors_[cpu].real_time;
+  [[nodiscard]] bool preempts(int cpu) const {
+    return preemptors_.at(cpu).pinned && preemptors_.at(cpu).real_time;
   }
-  [[nodiscard]] bool has_real_time_priority() const { return preemptors_.front().real_time; }
+  [[nodiscard]] bool has_real_time_priority() const { return has_real_time_priority_; }
   // Each thread runs once more, so no sample is left waiting.
   void stop();
 
  private:
   struct Preemptor {
-    int cpu;
-    int fd;
+    Fd ring;
     std::unique_ptr<ring_buffer, void (*)(ring_buffer*)> reader;
     bool pinned = false;
     bool real_time = false;
     std::thread listener;
   };
 
-  explicit Preemptors(size_t count) : starting_(static_cast<ptrdiff_t>(count)) {}
-  void listen(Preemptor& preemptor);
+  Preemptors() = default;
+  void listen(int cpu, Preemptor& preemptor, std::promise<void> ready);
 
-  std::latch starting_;
   Fd stop_;
-  std::deque<Preemptor> preemptors_;
+  std::map<int, Preemptor> preemptors_;  // By CPU.
+  std::atomic<bool> has_real_time_priority_ = true;
 };
 
 }  // namespace bpfsamp::kernel

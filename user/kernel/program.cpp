@@ -3,8 +3,10 @@
 #include <sys/stat.h>
 
 #include <algorithm>
+#include <bit>
 #include <cstdio>
 #include <cstdlib>
+#include <future>
 
 #include <bpf/bpf.h>
 #include <bpf/libbpf.h>
@@ -43,32 +45,32 @@ settings choose_settings(const plan::Job& job, size_t event, const plan::ScopePl
   settings chosen = sampling.fixed;
   chosen.seed = job.seed;
   chosen.event = event;
-  chosen.wake_gap_ns = job.options.continuous ? 250'000'000 : 2'000'000;
+  chosen.wake_gap_ns = job.options.continuous ? 50'000'000 : 2'000'000;
   chosen.bucket_mask = std::max<size_t>(sizes.table_slots / 2, 1) - 1;
-  chosen.space_mask = sizes.spaces - 1;
+  chosen.page_shift = std::countr_zero(static_cast<unsigned>(getpagesize()));
   chosen.ring_bytes = sizes.ring_bytes;
   chosen.pid_namespace = nested_pid_namespace();
 
   chosen.early_inputs = needed.early;
   chosen.late_inputs = needed.late;
   chosen.key_words = job.plan.key_words;
-  chosen.key_area = std::max<size_t>(job.plan.key_words, operands.size());
+  chosen.key_area = job.key_area();
   chosen.operand_count = operands.size();
   std::copy(operands.begin(), operands.end(), chosen.operands);
   chosen.keys_per_process = job.plan.has(query::Column::Kind::kDataSym);
   chosen.hist = job.plan.hist.has_value();
 
   if (scope.follows_threads()) chosen.skip_idle = false;  // They never count the idle task.
-  chosen.check_cpu = !scope.wanted().cpus.empty();
   chosen.check_member = scope.checks_members(sampling);
   chosen.check_selectors = !scope.wanted().selectors.empty();
 
+  chosen.locates_code = job.names_addresses();
   chosen.stacks = job.plan.has(query::Column::Kind::kStack);
   chosen.kernel_stacks = !chosen.skip_kernel;
   chosen.may_read_user = job.may_read_user;
   if (chosen.precise && chosen.stacks) chosen.late_inputs |= INPUT_BIT(INPUT_CODE);
   chosen.vectors = sampling.vectors.settings;
-  chosen.vectors.first_preemptor = job.cpu_count();
+  chosen.vectors.first_preemptor = job.cpu_limit;
   return chosen;
 }
 
@@ -102,6 +104,8 @@ Unexpected load_failure(int error_number) {
     return bpf_failure("cannot load the BPF program", error_number);
   }
   if (const Status types = require_kernel_types(); !types) return Unexpected(types.error());
+  // This is all that libbpf says when it has no memory for those types.
+  if (error_number == ESRCH) return system_failure("cannot read the kernel's types", ENOMEM);
   return failure(
       system_failure("the kernel refused the BPF program", error_number).value().cause,
       "bpfsamp needs Linux 6.1 or later, CAP_BPF and CAP_PERFMON, and no confidentiality "
@@ -112,71 +116,95 @@ Unexpected load_failure(int error_number) {
 
 void Program::Destroy::operator()(sampler_bpf* object) const { sampler_bpf::destroy(object); }
 
-Status Program::create_tables(const plan::Job& job, const sources::Sampling& sampling,
-                              const plan::ScopePlan& scope, const settings& chosen) {
-  const size_t scratch_count = job.cpu_count() * chosen.scratches_per_cpu;
-  const size_t bucket_count = scratch_count * (chosen.bucket_mask + 1);
-  scratches_ = TRY(MappedArray::create<scratch>("bpfsamp_scratches", scratch_count));
-  buckets_ = TRY(MappedArray::create<bucket>("bpfsamp_buckets", bucket_count));
-  if (chosen.hist) {
-    hists_ = TRY(MappedArray::create<hist_bucket>("bpfsamp_hists", bucket_count));
-  }
-  for (size_t index = 0; index < scratch_count; ++index) {
-    const int cpu = static_cast<int>(index / chosen.scratches_per_cpu);
-    scratch& its_scratch = scratches_.as<scratch>()[index];
-    its_scratch.cpu_out_of_scope = !scope.includes_cpu(cpu);
-    for (const events::Counter& counter : sampling.event.counters) {
-      if (sources::counts_on(counter, cpu))
-        its_scratch.unsupplied = sources::unsupplied_inputs(counter);
+Program::Program(const Parts& parts, size_t event)
+    : parts_(parts),
+      sampling_(parts.job.samplings[event]),
+      settings_(choose_settings(parts.job, event, parts.scope, parts.maps.sizes)) {
+  settings_.file_seed = parts.file_seed;
+}
+
+size_t Program::stride() const {
+  return sizeof(scratch) +
+         (slot_count() * (sizeof(slot) + (settings_.hist ? sizeof(hist_sums) : 0)));
+}
+
+Status Program::create_scratches(const CpuList& cpus) {
+  for (const int cpu : cpus) {
+    MappedArray array =
+        TRY(MappedArray::create("bpfsamp_scratch", stride(), settings_.scratches_per_cpu));
+    for (size_t i = 0; i < settings_.scratches_per_cpu; ++i) {
+      scratch& fresh = *array.at<scratch>(i * stride());
+      fresh.ignores_samples = 1;
+      fresh.capture.switch_is_prompt =
+          sampling_.vectors.forces_switch() && parts_.maps.preemptors->preempts(cpu);
+      for (const events::Counter& counter : sampling_.event.counters) {
+        if (sources::counts_on(counter, cpu))
+          fresh.unsupplied = sources::unsupplied_inputs(counter);
+      }
     }
+    scratches_.try_emplace(cpu, std::move(array));
   }
   return {};
 }
 
-Result<Program> Program::load(const plan::Job& job, size_t event, const plan::ScopePlan& scope,
-                              const SharedMaps& shared) {
-  const sources::Sampling& sampling = job.samplings[event];
-  const int cgroup = TRY(scope.checked_cgroup(sampling));
-  settings chosen = choose_settings(job, event, scope, shared.sizes);
-  chosen.check_cgroup = cgroup >= 0;
+Status Program::publish_scratches() {
+  std::vector<MapOfMaps::Entry> entries;
+  for (const auto& [cpu, array] : scratches_) {
+    if (array.fd() >= 0) entries.push_back({static_cast<uint32_t>(cpu), array.fd()});
+  }
+  TRY(directory_.set(entries));
+  for (auto& [cpu, array] : scratches_) array.close_fd();
+  return {};
+}
 
-  Program program;
-  program.key_area_ = chosen.key_area;
-  TRY(program.create_tables(job, sampling, scope, chosen));
+Status Program::add_cpus(const CpuList& cpus) {
+  TRY(create_scratches(cpus));
+  return publish_scratches();
+}
+
+Result<std::unique_ptr<Program>> Program::load(const Parts& parts, size_t event) {
+  std::unique_ptr<Program> program(new Program(parts, event));
+  TRY(program->create_scratches(parts.job.cpus));
+  program->directory_ = TRY(MapOfMaps::create("bpfsamp_cpus", parts.job.cpu_limit,
+                                              program->scratches_.begin()->second.fd()));
+  // Older kernels make this wait for some 20 ms, about as long as the verifier takes.
+  std::future<Status> published = std::async(std::launch::async | std::launch::deferred,
+                                             &Program::publish_scratches, program.get());
+  TRY(program->load_object());
+  TRY(published.get());
+  return program;
+}
+
+Status Program::load_object() {
+  const plan::Job& job = parts_.job;
+  const int cgroup = TRY(parts_.scope.checked_cgroup(sampling_));
+  settings_.check_cgroup = cgroup >= 0;
   libbpf_set_print(print_libbpf_message);
-  program.object_.reset(sampler_bpf::open());
-  if (!program.object_) return system_failure("cannot open the BPF object");
-  sampler_bpf& object = *program.object_;
-  object.rodata->settings = chosen;
-  for (const auto& [map, fd] : {std::pair{object.maps.scratches, program.scratches_.fd()},
-                                {object.maps.buckets, program.buckets_.fd()},
-                                {object.maps.hists, program.hists_.fd()},
-                                {object.maps.caches, shared.caches.fd()},
-                                {object.maps.spaces, shared.spaces.fd()},
-                                {object.maps.members, shared.members.fd()},
-                                {object.maps.rings, shared.ring_directory.get()}}) {
+  object_.reset(sampler_bpf::open());
+  if (!object_) return system_failure("cannot open the BPF object");
+  sampler_bpf& object = *object_;
+  object.rodata->settings = settings_;
+  for (const auto& [map, fd] : {std::pair{object.maps.scratches, directory_.fd()},
+                                {object.maps.query_state, parts_.maps.state_array.fd()},
+                                {object.maps.members, parts_.maps.members.fd()},
+                                {object.maps.rings, parts_.maps.ring_directory.fd()},
+                                {object.maps.code_caches, parts_.code_fd},
+                                {object.maps.rule_segments, parts_.rules_fd}}) {
     if (fd >= 0 && bpf_map__reuse_fd(map, fd) != 0) return load_failure(errno);
   }
 
-  bpf_program* entry = bpf_object__find_program_by_name(object.obj, sampling.program);
-  const std::vector<bpf_program*> hooks = hook_programs(object, job, event, scope);
+  bpf_program* entry = bpf_object__find_program_by_name(object.obj, sampling_.program);
+  const std::vector<bpf_program*> hooks = hook_programs(object, job, settings_.event, parts_.scope);
   bpf_program* each = nullptr;
   bpf_object__for_each_program(each, object.obj) {
     bpf_program__set_autoload(each,
                               each == entry || std::count(hooks.begin(), hooks.end(), each) > 0);
   }
   TRY(add_query(entry, job.plan));
-  if (sampling.vectors.forces_switch()) {
-    TRY(add_query(object.progs.on_switch_out, job.plan));
-    const std::span<scratch> scratches = program.scratches_.as<scratch>();
-    for (size_t i = 0; i < scratches.size(); ++i) {
-      scratches[i].capture.switch_is_prompt =
-          shared.preemptors->preempts(i / chosen.scratches_per_cpu);
-    }
-  }
+  if (sampling_.vectors.forces_switch()) TRY(add_query(object.progs.on_switch_out, job.plan));
   bpf_program__set_log_level(entry, debug_level());
   if (sampler_bpf::load(&object) != 0) return load_failure(errno);
-  program.fd_ = bpf_program__fd(entry);
+  fd_ = bpf_program__fd(entry);
 
   const uint32_t only_key = 0;
   if (cgroup >= 0 &&
@@ -188,17 +216,34 @@ Result<Program> Program::load(const plan::Job& job, size_t event, const plan::Sc
     const std::string tracepoint = section.substr(section.find('/') + 1);
     Fd link(bpf_raw_tracepoint_open(tracepoint.c_str(), bpf_program__fd(hook)));
     if (!link.valid()) return bpf_failure("cannot attach to the tracepoint " + tracepoint, errno);
-    program.hooks_.push_back(std::move(link));
+    hooks_.push_back(std::move(link));
   }
-  return program;
+  return {};
 }
 
-void Program::vacate(size_t index) const {
-  slot& vacated = buckets_.as<slot>()[index];
-  shared_store(vacated.floor, shared_load(vacated.begun));
-  shared_store(vacated.hash, 0);
+void Program::take_samples(int cpu, bool takes) const {
+  const auto array = scratches_.find(cpu);
+  if (array == scratches_.end()) return;
+  const bool ignores = !takes || !parts_.scope.includes_cpu(cpu);
+  for (size_t i = 0; i < settings_.scratches_per_cpu; ++i) {
+    shared_store(array->second.at<scratch>(i * stride())->ignores_samples, ignores);
+  }
 }
 
-size_t Program::bytes() const { return scratches_.bytes() + buckets_.bytes() + hists_.bytes(); }
+std::vector<Table> Program::tables(int cpu) const {
+  const MappedArray& array = scratches_.at(cpu);
+  std::vector<Table> tables;
+  for (uint32_t i = 0; i < settings_.scratches_per_cpu; ++i) {
+    const size_t slots = (i * stride()) + sizeof(scratch);
+    tables.push_back({(cpu * MAX_SCRATCHES) + i,
+                      &array.at<scratch>(i * stride())->counts,
+                      {array.at<slot>(slots), slot_count()},
+                      {array.at<hist_sums>(slots + (slot_count() * sizeof(slot))),
+                       settings_.hist ? slot_count() : 0}});
+  }
+  return tables;
+}
+
+size_t Program::bytes() const { return scratches_.size() * settings_.scratches_per_cpu * stride(); }
 
 }  // namespace bpfsamp::kernel

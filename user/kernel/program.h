@@ -1,11 +1,11 @@
 #pragma once
 
+#include <map>
 #include <memory>
-#include <span>
 #include <vector>
 
-#include "bpfsamp/records.h"
-#include "kernel/maps.h"
+#include "kernel/query_maps.h"
+#include "kernel/table.h"
 #include "plan/scope.h"
 
 struct sampler_bpf;
@@ -15,17 +15,25 @@ namespace bpfsamp::kernel {
 // The BPF program of one event, specialized for the job, with its scratches and tables.
 class Program {
  public:
-  [[nodiscard]] static Result<Program> load(const plan::Job& job, size_t event,
-                                            const plan::ScopePlan& scope, const SharedMaps& shared);
+  // All of these must outlive it.
+  struct Parts {
+    const plan::Job& job;
+    const plan::ScopePlan& scope;
+    const QueryMaps& maps;
+    int code_fd;  // These two are -1 if the job has no use for them.
+    int rules_fd;
+    uint64_t file_seed;
+  };
+
+  // It ignores all samples until it is told to take them.
+  [[nodiscard]] static Result<std::unique_ptr<Program>> load(const Parts& parts, size_t event);
+  // For CPUs that were plugged in since.
+  [[nodiscard]] Status add_cpus(const CpuList& cpus);
+  // On a CPU that is in scope.
+  void take_samples(int cpu, bool takes) const;
 
   [[nodiscard]] int fd() const { return fd_; }
-  [[nodiscard]] size_t key_area() const { return key_area_; }
-  [[nodiscard]] std::span<const scratch> scratches() const { return scratches_.as<scratch>(); }
-  // All scratches' slots, scratch after scratch. Without a histogram there are no hists.
-  [[nodiscard]] std::span<const slot> slots() const { return buckets_.as<slot>(); }
-  [[nodiscard]] std::span<const hist_sums> hists() const { return hists_.as<hist_sums>(); }
-  // The next sample of the slot's key will announce it anew. The counts stay.
-  void vacate(size_t slot) const;
+  [[nodiscard]] std::vector<Table> tables(int cpu) const;
   [[nodiscard]] size_t bytes() const;
 
  private:
@@ -33,15 +41,20 @@ class Program {
     void operator()(sampler_bpf* object) const;
   };
 
-  [[nodiscard]] Status create_tables(const plan::Job& job, const sources::Sampling& sampling,
-                                     const plan::ScopePlan& scope, const settings& chosen);
+  Program(const Parts& parts, size_t event);
+  [[nodiscard]] size_t slot_count() const { return (settings_.bucket_mask + size_t{1}) * 2; }
+  [[nodiscard]] size_t stride() const;
+  [[nodiscard]] Status create_scratches(const CpuList& cpus);
+  [[nodiscard]] Status publish_scratches();
+  [[nodiscard]] Status load_object();
 
+  const Parts parts_;
+  const sources::Sampling& sampling_;
+  settings settings_;
   std::unique_ptr<sampler_bpf, Destroy> object_;
-  MappedArray scratches_;
-  MappedArray buckets_;
-  MappedArray hists_;
+  MapOfMaps directory_;
+  std::map<int, MappedArray> scratches_;  // By CPU.
   std::vector<Fd> hooks_;
-  size_t key_area_ = 0;
   int fd_ = -1;
 };
 

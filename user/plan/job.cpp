@@ -2,13 +2,13 @@
 
 #include <algorithm>
 #include <cstddef>
-#include <random>
 
 #include <fmt/core.h>
 
 #include "base/files.h"
 #include "base/kernel_features.h"
 #include "base/perf_open.h"
+#include "base/random.h"
 #include "base/text.h"
 #include "bpfsamp/records.h"
 
@@ -59,9 +59,9 @@ Result<Job> Job::make(const Options& options) {
   job.max_kernel_frames = std::min<uint64_t>(
       kernel_setting("perf_event_max_stack", PERF_MAX_STACK_DEPTH), MAX_KERNEL_FRAMES);
   job.may_read_user = !user_reads_can_hang_here();
-  job.possible_cpus = TRY(bpfsamp::possible_cpus());
-  std::random_device entropy;
-  job.seed = uint64_t{entropy()} << 32 | entropy();
+  job.cpus = TRY(present_cpus());
+  job.cpu_limit = TRY(possible_cpus()).back() + 1;
+  job.seed = random_seed();
   return job;
 }
 

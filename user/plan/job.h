@@ -1,5 +1,6 @@
 #pragma once
 
+#include <algorithm>
 #include <vector>
 
 #include "plan/options.h"
@@ -12,20 +13,24 @@ struct Job {
   Options options;
   query::Plan plan;
   std::vector<sources::Sampling> samplings;
-  CpuList possible_cpus;
+  CpuList cpus;           // Present at the start.
+  size_t cpu_limit = 0;   // Above every CPU that could ever be plugged in.
   uint64_t max_rate = 0;  // The kernel's limit at the start.
   uint64_t max_kernel_frames = 0;
   bool may_read_user = false;
-  uint64_t seed = 0;  // So that no profiled program can aim at hash collisions.
+  uint64_t seed = 0;
 
   [[nodiscard]] static Result<Job> make(const Options& options);
 
-  [[nodiscard]] size_t cpu_count() const { return possible_cpus.back() + 1; }
   [[nodiscard]] bool names_cgroups() const;
   [[nodiscard]] bool names_addresses() const;
   [[nodiscard]] bool forces_switches() const;  // To capture vector registers.
   // The words of query_frame, by index, from which userspace can decide a sample.
   [[nodiscard]] std::vector<uint8_t> operands() const;
+  // The words of a record that hold the key or the operands.
+  [[nodiscard]] size_t key_area() const {
+    return std::max<size_t>(plan.key_words, operands().size());
+  }
 };
 
 // kernel.perf_event_max_sample_rate, which the kernel lowers when interrupts take too long.

@@ -86,14 +86,18 @@ struct Builder::State {
     for (Row& row : std::exchange(profile.events[event].rows, {})) insert(event, std::move(row));
   }
 
-  // Leaves the `max_keys` heaviest rows and [other]. The index of rows is stale afterwards.
-  void evict(EventProfile& event) {
-    if (event.rows.size() <= max_keys) return;
+  Row other_row(const EventProfile& event) {
     const StringId name = intern(kOther);
     Row other{.key = std::vector<StringId>(event.keys.size())};
     for (const size_t column : event.plain_keys()) other.key[column] = name;
     if (event.has_stack()) other.stack = {intern(Frame{.function = name})};
+    return other;
+  }
 
+  // Leaves the `max_keys` heaviest rows and [other]. The index of rows is stale afterwards.
+  void evict(EventProfile& event) {
+    if (event.rows.size() <= max_keys) return;
+    Row other = other_row(event);
     const auto is_named = [&](const Row& row) {
       return row.key != other.key || row.stack != other.stack;
     };
@@ -141,6 +145,10 @@ StringId Builder::intern(std::string_view text) {
 }
 
 FrameId Builder::intern(const Frame& frame) { return state_->intern(frame); }
+
+std::string_view Builder::text(StringId id) const { return state_->profile.strings[id]; }
+
+Row Builder::other_row(size_t event) { return state_->other_row(state_->profile.events[event]); }
 
 size_t Builder::add_event(EventProfile event) {
   std::vector<Row> rows = std::exchange(event.rows, {});

@@ -22,9 +22,12 @@ class Builder {
   // IDs stay valid until the next merge() or finish().
   StringId intern(std::string_view text);  // Repairs invalid UTF-8.
   FrameId intern(const Frame& frame);
+  [[nodiscard]] std::string_view text(StringId id) const;
   // Takes over an event's description and accounting, and returns its index.
   size_t add_event(EventProfile event);
   void add_row(size_t event, Row row);
+  // The key of the "[other]" row, without any samples.
+  [[nodiscard]] Row other_row(size_t event);
 
   // Adds a whole profile. Events are matched by name, and the time spans are joined.
   void merge(const Profile& profile);

@@ -5,9 +5,7 @@
 #include <algorithm>
 
 #include <absl/container/btree_map.h>
-#include <fmt/core.h>
 
-#include "base/confined_open.h"
 #include "base/files.h"
 #include "base/text.h"
 #include "binary/demangle.h"
@@ -130,22 +128,12 @@ std::optional<PerfMap::Entry> PerfMap::parse_line(std::string_view line) {
   return Entry{*start, *start + *size, line};
 }
 
-Result<Fd> PerfMap::open_file(int tmp_folder, pid_t inner_pid, uid_t owner) {
-  const std::string path = fmt::format("perf-{}.map", inner_pid);
-  Fd file = TRY(open_regular_in_root(tmp_folder, path));
-  struct stat status{};
-  if (fstat(file.get(), &status) != 0 || (status.st_uid != owner && status.st_uid != 0)) {
-    return failure(fmt::format("/tmp/{} belongs to user {}, but the process to user {}", path,
-                               status.st_uid, owner));
-  }
-  return file;
-}
-
 PerfMap::PerfMap(Fd file) : state_(new State{std::move(file)}) {}
 PerfMap::~PerfMap() = default;
 
-std::string PerfMap::find(uint64_t address) {
-  state_->refresh();
+void PerfMap::refresh() { state_->refresh(); }
+
+std::string PerfMap::find(uint64_t address) const {
   const auto after = state_->spans.upper_bound(address);
   if (after == state_->spans.begin()) return {};
   const State::Span& span = std::prev(after)->second;

@@ -1,7 +1,5 @@
 #pragma once
 
-#include <sys/types.h>
-
 #include <cstdint>
 #include <memory>
 #include <optional>
@@ -24,14 +22,13 @@ class PerfMap {
   };
   [[nodiscard]] static std::optional<Entry> parse_line(std::string_view line);
 
-  // Fails unless the file belongs to `owner` or to root: anyone can write to /tmp.
-  [[nodiscard]] static Result<Fd> open_file(int tmp_folder, pid_t inner_pid, uid_t owner);
-
   explicit PerfMap(Fd file);
   ~PerfMap();
 
-  // Reads first what was added to the file. Empty if no line covers the address.
-  [[nodiscard]] std::string find(uint64_t address);
+  // Reads what was added to the file.
+  void refresh();
+  // Empty if no line covers the address.
+  [[nodiscard]] std::string find(uint64_t address) const;
   // Whether the file was deleted or replaced. Its names remain.
   [[nodiscard]] bool is_unlinked() const;
   // Whether a limit has cost the oldest lines.

@@ -2,7 +2,6 @@
 
 #include <malloc.h>
 #include <sys/eventfd.h>
-#include <sys/resource.h>
 
 #include <algorithm>
 #include <future>
@@ -12,21 +11,12 @@
 #include "base/files.h"
 #include "base/time.h"
 #include "collect/drain.h"
-#include "sampler/namer.h"
+#include "symbols/symbolize.h"
 
 namespace bpfsamp::sampler {
 namespace {
 
-constexpr size_t kTakeAboveBytes = 4 * kMiB;
 constexpr int kAttachAttempts = 5;
-
-// Counters take a descriptor for each event and each CPU or thread.
-void raise_descriptor_limit() {
-  rlimit limit{};
-  if (getrlimit(RLIMIT_NOFILE, &limit) != 0) return;
-  limit.rlim_cur = limit.rlim_max;
-  setrlimit(RLIMIT_NOFILE, &limit);
-}
 
 // Without this, sampling would start and then fail to open the files that have the names.
 Status require_spare_descriptors() {
@@ -73,74 +63,100 @@ profile::EventProfile describe(const sources::Sampling& sampling, const plan::Jo
 
 }  // namespace
 
+Result<Shared> Shared::start() {
+  Shared shared;
+  shared.resolver_ = TRY(collect::Resolver::start());
+  return shared;
+}
+
+Shared::Cost Shared::cost() const {
+  const helper::Client::Usage helpers = resolver_->host().usage();
+  return {resolver_->code().bytes(), helpers.cpu_ns, helpers.private_bytes};
+}
+
 // In the order of their making. Each part may refer to those above it.
 struct Sampler::State {
   plan::Job job;
   plan::ScopePlan scope;
-  symbols::Symbolizer symbolizer;
-  std::unique_ptr<containers::Directory> cgroups;
-  std::optional<kernel::SharedMaps> maps;
-  std::vector<kernel::Program> programs;
-  std::unique_ptr<host::Tracker> tracker;
+  std::shared_ptr<collect::Resolver> resolver;
+  // These two belong to the resolver's thread.
+  std::shared_ptr<containers::Directory> cgroups;
+  host::RecordRings::Handle watching;
+  std::optional<kernel::QueryMaps> maps;
+  std::vector<std::unique_ptr<kernel::Program>> programs;
   std::optional<kernel::Counters> counters;
   std::unique_ptr<collect::Drain> drain;
 
-  uint64_t window_start_ns = 0;
-  std::optional<uint64_t> stop_ns;
-
-  State(plan::Job its_job, plan::ScopePlan its_scope)
-      : job(std::move(its_job)),
-        scope(std::move(its_scope)),
-        symbolizer(job.options.all_source_lines || job.plan.has(query::Column::Kind::kSrcline)
-                       ? symbols::Symbolizer::Detail::kFull
-                       : symbols::Symbolizer::Detail::kCheap) {}
+  ~State() {
+    drain.reset();
+    resolver->call([this] {
+      cgroups.reset();
+      watching.reset();
+    });
+  }
 
   Status find_cgroups() {
     if (!job.names_cgroups()) return {};
-    cgroups = TRY(containers::Directory::create(job.options.host_root));
-    return job.options.continuous ? Status{} : cgroups->require_match(scope.wanted().selectors);
+    return resolver->call([this]() -> Status {
+      cgroups = TRY(resolver->host().cgroups(job.options.host_root));
+      return job.options.continuous ? Status{} : cgroups->require_match(scope.wanted().selectors);
+    });
+  }
+
+  Result<int> open_rule_tables() {
+    if (!job.plan.has(query::Column::Kind::kStack)) return -1;
+    kernel::RuleTables& rules = resolver->code().rules();
+    const int fd = TRY(resolver->call([&rules] { return rules.open(); }));
+    resolver->post([&rules] { std::ignore = rules.reserve(); });  // The first miss tries again.
+    return fd;
   }
 
   Status load_programs() {
-    const bool with_members =
-        std::any_of(job.samplings.begin(), job.samplings.end(),
-                    [this](const sources::Sampling& each) { return scope.checks_members(each); });
+    const bool with_members = std::ranges::any_of(
+        job.samplings,
+        [this](const sources::Sampling& each) { return scope.checks_members(each); });
     programs.clear();
-    maps = TRY(kernel::SharedMaps::create(job, with_members));
+    const int rules_fd = TRY(open_rule_tables());
+    maps = TRY(kernel::QueryMaps::create(job, with_members));
     if (with_members) {
-      maps->cache().held_command = scope.wanted().held_command;
+      maps->state().held_command = scope.wanted().held_command;
       for (const pid_t pid : scope.wanted().pids) maps->add_member(pid);
     }
+    const kernel::Program::Parts parts{
+        job, scope, *maps, resolver->code().fd(), rules_fd, resolver->code().seed()};
     std::vector<int> fds;
     for (size_t event = 0; event < job.samplings.size(); ++event) {
-      programs.push_back(TRY(kernel::Program::load(job, event, scope, *maps)));
-      fds.push_back(programs.back().fd());
+      programs.push_back(TRY(kernel::Program::load(parts, event)));
+      fds.push_back(programs.back()->fd());
     }
     counters.emplace(job, scope, std::move(fds));
     malloc_trim(0);  // libbpf has read and dropped the kernel's type information.
     return {};
   }
 
-  Status open_events(const std::vector<pid_t>& threads) {
-    if (job.names_addresses()) {
-      tracker = TRY(host::Tracker::create(
-          {.threads = threads,
-           .from_exec = scope.from_exec(),
-           .cgroup_fd = scope.counter_cgroup(),
-           .data_mappings = job.plan.has(query::Column::Kind::kDataSym),
-           .on_kernel_symbol =
-               [this](uint64_t address, uint32_t size, std::string name) {
-                 symbolizer.add_kernel_symbol(address, size, std::move(name));
-               },
-           .eager = !job.options.continuous && scope.wanted().selectors.empty() &&
-                    (scope.follows_threads() || scope.wanted().pids.empty())}));
-    }
-    TRY(counters->open(threads));
-    // Their files are opened now, while they are sure to be alive.
-    for (const pid_t pid : scope.wanted().pids) {
-      if (tracker) std::ignore = tracker->space_at(pid, monotonic_ns());
-    }
+  Status watch_mappings(const std::vector<pid_t>& threads) {
+    host::Tracker& tracker = resolver->host().tracker();
+    watching = TRY(tracker.rings().watch(
+        {.threads = threads,
+         .from_exec = scope.from_exec(),
+         .cgroup_fd = scope.counter_cgroup(),
+         .data_mappings = job.plan.has(query::Column::Kind::kDataSym),
+         .eager = !job.options.continuous && scope.wanted().selectors.empty() &&
+                  (scope.follows_threads() || scope.wanted().pids.empty())}));
     return {};
+  }
+
+  Status open_events(const std::vector<pid_t>& threads) {
+    if (job.names_addresses()) TRY(resolver->call([&] { return watch_mappings(threads); }));
+    return counters->open(threads);
+  }
+
+  // While the processes are sure to be alive.
+  void open_files() const {
+    if (!watching || scope.wanted().pids.empty()) return;
+    resolver->call([this] {
+      for (const pid_t pid : scope.wanted().pids) resolver->host().tracker().open_files_of(pid);
+    });
   }
 
   // A thread that starts while counters are being opened may or may not have inherited one.
@@ -166,7 +182,8 @@ struct Sampler::State {
       notes.emplace_back(
           "without real-time priority (CAP_SYS_NICE), more captures of vector registers are lost");
     }
-    for (std::string& warning : symbolizer.take_warnings()) notes.push_back(std::move(warning));
+    for (std::string& warning : resolver->host().take_warnings())
+      notes.push_back(std::move(warning));
     if (const uint64_t rate = plan::kernel_max_rate(); rate < job.max_rate) {
       notes.push_back(fmt::format(
           "the kernel lowered kernel.perf_event_max_sample_rate from {} to {} Hz while sampling",
@@ -186,60 +203,77 @@ Status Sampler::check(const plan::Options& options) {
 }
 
 Result<std::unique_ptr<Sampler>> Sampler::start(const plan::Options& options) {
-  raise_descriptor_limit();
+  std::unique_ptr<Sampler> sampler = TRY(prepare(options, nullptr));
+  sampler->begin(nullptr);
+  return sampler;
+}
+
+Result<std::unique_ptr<Sampler>> Sampler::prepare(const plan::Options& options,
+                                                  const Shared& shared) {
+  return prepare(options, &shared);
+}
+
+Result<std::unique_ptr<Sampler>> Sampler::prepare(const plan::Options& options,
+                                                  const Shared* shared) {
   plan::Job job = TRY(plan::Job::make(options));
   plan::ScopePlan scope = TRY(plan::ScopePlan::of(options.scope, job.samplings));
-  auto state = std::make_unique<State>(std::move(job), std::move(scope));
+  auto resolver = shared != nullptr ? shared->resolver_ : TRY(collect::Resolver::start());
+  std::unique_ptr<State> state(new State{std::move(job), std::move(scope), std::move(resolver)});
   TRY(state->find_cgroups());
   const std::future<Fd> first_counter = open_first_counter();
   TRY(state->load_programs());
   TRY(state->attach());
-  state->window_start_ns = monotonic_ns();
+  state->open_files();
   state->drain =
       TRY(collect::Drain::start({state->job, *state->maps, state->programs, *state->counters,
-                                 state->tracker.get(), state->cgroups.get(), state->symbolizer}));
+                                 *state->resolver, state->watching.get(), state->cgroups}));
   TRY(require_spare_descriptors());
   return std::unique_ptr<Sampler>(new Sampler(std::move(state)));
 }
 
-void Sampler::stop() {
-  if (!state_->stop_ns) state_->stop_ns = monotonic_ns();
-  state_->drain->stop();
+void Sampler::begin(Sampler* earlier) {
+  state_->drain->begin(earlier != nullptr ? earlier->state_->drain.get() : nullptr);
+}
+
+void Sampler::on_pile(std::function<void()> callback) {
+  state_->drain->on_pile(std::move(callback));
+}
+
+void Sampler::stop() { state_->drain->stop(); }
+
+std::vector<profile::EventProfile> Sampler::events() const {
+  std::vector<profile::EventProfile> events;
+  for (const sources::Sampling& sampling : state_->job.samplings)
+    events.push_back(describe(sampling, state_->job));
+  return events;
 }
 
 profile::Profile Sampler::take() {
   State& state = *state_;
-  const uint64_t end_ns = state.stop_ns.value_or(monotonic_ns());
-  const uint64_t start_ns = std::exchange(state.window_start_ns, end_ns);
-  std::vector<profile::EventProfile> events;
-  for (const sources::Sampling& sampling : state.job.samplings) {
-    events.push_back(describe(sampling, state.job));
-  }
-  profile::Profile profile =
-      name_batch(state.drain->collect(), std::move(events), state.job, state.symbolizer);
+  const plan::Job& job = state.job;
+  host::Host& host = state.resolver->host();
+  const profile::RawProfile raw = state.drain->collect();
+  host.names().flush();
+  const bool wants_lines =
+      job.options.all_source_lines || job.plan.has(query::Column::Kind::kSrcline);
+  helper::HelperNames files(host.names(),
+                            wants_lines ? symbols::Detail::kFull : symbols::Detail::kCheap);
+  profile::Profile profile = symbols::symbolize(raw, job.plan, events(),
+                                                {files, host.kernel_names()}, job.options.max_keys);
   for (std::string& note : state.notes_since_start()) {
     profile.events.front().notes.push_back(std::move(note));
   }
-  profile.start_unix_ns = unix_ns() - (monotonic_ns() - start_ns);
-  profile.duration_ns = end_ns - start_ns;
+  profile.start_unix_ns = unix_ns() - (monotonic_ns() - raw.slice.start_ns);
+  profile.duration_ns = raw.slice.end_ns - raw.slice.start_ns;
   profile.scope = state.scope.describe();
   return profile;
 }
 
 Sampler::Progress Sampler::progress() const {
-  Progress progress{.wants_take = state_->drain->pending_bytes() > kTakeAboveBytes};
-  for (const kernel::Program& program : state_->programs) {
-    const scratch_counts counts = collect::kernel_counts(program);
-    progress.seen += counts.seen;
-    for (const uint64_t lost : counts.lost) progress.lost += lost;
-  }
-  return progress;
+  const collect::Drain::Progress progress = state_->drain->progress();
+  return {progress.seen, progress.lost};
 }
 
-uint64_t Sampler::kernel_memory_bytes() const {
-  uint64_t bytes = state_->maps->bytes();
-  for (const kernel::Program& program : state_->programs) bytes += program.bytes();
-  return bytes;
-}
+uint64_t Sampler::kernel_memory_bytes() const { return state_->drain->kernel_bytes(); }
 
 }  // namespace bpfsamp::sampler

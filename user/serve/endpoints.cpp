@@ -2,7 +2,6 @@
 
 #include <fmt/format.h>
 
-#include "base/text.h"
 #include "base/time.h"
 #include "render/html.h"
 #include "serve/access.h"
@@ -13,10 +12,10 @@ namespace bpfsamp::serve {
 namespace {
 
 constexpr std::chrono::seconds kDefaultProfileTime{30};  // As in Go's own servers.
+constexpr size_t kMostWaiters = 64;
 
-// With the second header, `go tool pprof` shows the text.
-Response refusal(unsigned status, const std::string& text) {
-  return {.status = status, .body = printable(text) + '\n', .headers = {{"X-Go-Pprof", "1"}}};
+Response mistaken(const Error& error) {
+  return refusal(400, error.fix.empty() ? error.cause : error.cause + "; " + error.fix);
 }
 
 }  // namespace
@@ -24,26 +23,37 @@ Response refusal(unsigned status, const std::string& text) {
 std::optional<Response> Service::handle(const Request& request) {
   if (request.path == "/healthz") return Response{.body = "ok\n"};
   if (std::optional<Response> refused = refuse_access(request, settings_)) return refused;
-  if (request.path == "/metrics") return metrics();
+  if (request.path == "/metrics") return when_fresh(request, nullptr, [this] { return metrics(); });
   if (request.path != "/" && request.path != "/debug/pprof/profile") {
     return refusal(404, "there are /, /metrics, /debug/pprof/profile and /healthz");
   }
   Result<std::optional<Response>> response =
       request.path == "/" ? flame_graph(request) : begin_pull(request);
-  if (response) return std::move(*response);
-  const Error& error = response.error();
-  return refusal(400, error.fix.empty() ? error.cause : error.cause + "; " + error.fix);
+  return response ? std::move(*response) : mistaken(response.error());
+}
+
+// Waits for the samples up to now, of one query or of all.
+std::optional<Response> Service::when_fresh(const Request& request, const LiveQuery* only,
+                                            std::function<Response()> respond) {
+  if (waiters_.size() == kMostWaiters) return respond();
+  Waiter waiter{request.id, {}, monotonic_ns() + kNamingPatienceNs, std::move(respond)};
+  for (const auto& query : queries_) {
+    if (only == nullptr || only == query.get())
+      waiter.windows.emplace_back(query.get(), query->refresh());
+  }
+  waiters_.push_back(std::move(waiter));
+  return std::nullopt;
 }
 
 // The first that fits: two queries may have sampled the same work, so they are never added up.
-Result<Service::Feed*> Service::feed_for(const Selection& selection) {
+Result<LiveQuery*> Service::query_for(const Selection& selection) {
   std::vector<std::string> offered;
-  for (Feed& feed : feeds_) {
-    const std::string& name = feed.query->settings().name;
-    for (const std::string& event : feed.query->events()) {
+  for (const auto& query : queries_) {
+    const std::string& name = query->settings().name;
+    for (const std::string& event : query->events()) {
       if ((selection.query.empty() || selection.query == name) &&
           (selection.event.empty() || selection.event == event)) {
-        return &feed;
+        return query.get();
       }
       offered.push_back(name.empty() ? "event=" + event
                                      : fmt::format("query={}&event={}", name, event));
@@ -64,11 +74,11 @@ Result<std::optional<Response>> Service::begin_pull(const Request& request) {
         fmt::format("seconds is above the limit of {}", settings_.max_profile_time.count() / 1e9),
         "ask for less, or raise --max-seconds");
   }
-  Feed& feed = *TRY(feed_for(selection));
+  LiveQuery& query = *TRY(query_for(selection));
   if (pulls_.size() >= settings_.max_profiles) {
     std::erase_if(pulls_, [this](const Pull& pull) {
-      if (!http_->client_left(pull.request)) return false;
-      http_->answer(pull.request, refusal(503, "another request took this one's place"));
+      if (!http_->client_left(pull.request())) return false;
+      http_->answer(pull.request(), refusal(503, "another request took this one's place"));
       return true;
     });
   }
@@ -80,40 +90,38 @@ Result<std::optional<Response>> Service::begin_pull(const Request& request) {
     busy.headers.emplace_back("Retry-After", "5");
     return busy;
   }
-  take(feed);
-  const uint64_t end_ns = feed.query->last_take_ns() + selection.duration.count();
-  pulls_.push_back({request.id, feed.query.get(), std::move(selection), end_ns,
-                    profile::Builder(feed.query->settings().options.max_keys)});
+  pulls_.emplace_back(request.id, query, std::move(selection));
   return std::nullopt;
 }
 
 Result<std::optional<Response>> Service::flame_graph(const Request& request) {
   const Selection selection = TRY(Selection::parse(request.parameters));
-  Feed& feed = *TRY(feed_for(selection));
-  refresh(feed);
-  const profile::Profile recent = feed.query->history().recent(selection.duration.count());
-  return Response{.body = render::to_html(selection.apply(recent)),
-                  .type = "text/html; charset=utf-8",
-                  .headers = {{"X-Frame-Options", "DENY"}}};
+  const LiveQuery* query = TRY(query_for(selection));
+  return when_fresh(request, query, [query, selection]() -> Response {
+    Result<profile::Profile> recent = query->history().recent(selection.duration.count());
+    if (!recent) return refusal(500, "cannot read the last minutes: " + recent.error().cause);
+    return {.body = render::to_html(selection.apply(std::move(*recent))),
+            .type = "text/html; charset=utf-8",
+            .headers = {{"X-Frame-Options", "DENY"}}};
+  });
 }
 
 Response Service::metrics() {
   constexpr auto kGauge = prometheus::MetricType::Gauge;
   exporting::MetricsPage page;
-  uint64_t kernel_bytes = 0;
+  const sampler::Shared::Cost shared = shared_->cost();
+  uint64_t kernel_bytes = shared.kernel_bytes;
   size_t series = 0;
   // A series goes only after one scrape has shown its last value, and another shows it as gone
   // before it can start again from zero.
   const uint64_t now = monotonic_ns();
   const uint64_t idle_since_ns =
       std::min(last_scrape_ns_, now - std::min<uint64_t>(now, settings_.series_idle.count()));
-  for (Feed& feed : feeds_) {
-    LiveQuery& query = *feed.query;
-    refresh(feed);
-    query.series().drop_idle_since(idle_since_ns);
-    query.series().write(page);
-    series += query.series().size();
-    kernel_bytes += query.sampler().kernel_memory_bytes();
+  for (const auto& query : queries_) {
+    query->series().drop_idle_since(idle_since_ns);
+    query->series().write(page);
+    series += query->series().size();
+    kernel_bytes += query->kernel_bytes();
   }
   last_scrape_ns_ = monotonic_ns();
   page.add({"bpfsamp_series", "Label sets that count towards --max-series.", kGauge}, {}, series);
@@ -122,7 +130,7 @@ Response Service::metrics() {
       {"bpfsamp_config_last_reload_successful", "0 while an older configuration runs.", kGauge}, {},
       config_is_current_ ? 1 : 0);
   if (push_queue_) push_queue_->write(page);
-  write_process_metrics(page, start_unix_ns_);
+  write_process_metrics(page, start_unix_ns_, shared);
   return {.body = page.text(), .type = "text/plain; version=0.0.4; charset=utf-8"};
 }
 

@@ -2,9 +2,8 @@
 
 #include <utility>
 
-#include "formats/gzip.h"
 #include "formats/pprof.h"
-#include "formats/readers.h"
+#include "formats/saved_result.h"
 
 namespace bpfsamp::serve {
 
@@ -22,13 +21,13 @@ void History::add(const profile::Profile& window) {
   minutes_.emplace_front(formats::to_pprof(minute)).shrink_to_fit();
 }
 
-profile::Profile History::recent(uint64_t duration_ns) const {
+Result<profile::Profile> History::recent(uint64_t duration_ns) const {
   profile::Builder sum(2 * rows_per_minute_);
   sum.merge(current_.snapshot());
   uint64_t covered_ns = current_ns_;
   for (const std::string& packed : minutes_) {
     if (duration_ns != 0 && covered_ns >= duration_ns) break;
-    const profile::Profile minute = formats::read_pprof(formats::gunzip(packed, SIZE_MAX).value());
+    const profile::Profile minute = TRY(formats::parse_saved_result(packed));
     sum.merge(minute);
     covered_ns += minute.duration_ns;
   }

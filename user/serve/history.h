@@ -4,6 +4,7 @@
 #include <deque>
 #include <string>
 
+#include "base/result.h"
 #include "profile/builder.h"
 
 namespace bpfsamp::serve {
@@ -16,7 +17,7 @@ class History {
 
   void add(const profile::Profile& window);
   // At least the last `duration_ns`, to the minute; with 0, all that is kept.
-  [[nodiscard]] profile::Profile recent(uint64_t duration_ns) const;
+  [[nodiscard]] Result<profile::Profile> recent(uint64_t duration_ns) const;
 
  private:
   size_t rows_per_minute_;

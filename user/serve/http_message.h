@@ -5,6 +5,8 @@
 #include <utility>
 #include <vector>
 
+#include "base/text.h"
+
 namespace bpfsamp::serve {
 
 using NamedValues = std::vector<std::pair<std::string, std::string>>;
@@ -24,5 +26,10 @@ struct Response {
   std::string type = "text/plain; charset=utf-8";
   NamedValues headers;
 };
+
+// With its header, `go tool pprof` shows the text.
+inline Response refusal(unsigned status, const std::string& text) {
+  return {.status = status, .body = printable(text) + '\n', .headers = {{"X-Go-Pprof", "1"}}};
+}
 
 }  // namespace bpfsamp::serve

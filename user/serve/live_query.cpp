@@ -13,6 +13,8 @@ namespace {
 
 constexpr size_t kHistoryRowsPerMinute = 20'000;
 constexpr size_t kNotesRemembered = 256;
+constexpr std::chrono::seconds kLongestWindow{30};
+constexpr uint64_t kShortestRefreshNs = 100'000'000;
 
 // 0 if there is nothing at the path.
 uint64_t inode_of(const std::string& path) {
@@ -41,9 +43,12 @@ plan::Options with_profile_keys(plan::Options options, const std::vector<std::st
 
 }  // namespace
 
-LiveQuery::LiveQuery(QuerySettings settings, std::vector<std::string> keys)
+LiveQuery::LiveQuery(QuerySettings settings, std::vector<std::string> keys,
+                     const sampler::Shared& shared, Observer observer)
     : settings_(std::move(settings)),
       keys_(std::move(keys)),
+      shared_(shared),
+      observer_(std::move(observer)),
       series_(settings_.name, keys_, 0),
       history_(kHistoryRowsPerMinute) {}
 
@@ -52,18 +57,23 @@ Status LiveQuery::check(const QuerySettings& settings) {
   return sampler::Sampler::check(with_profile_keys(settings.options, keys, true));
 }
 
-Result<std::unique_ptr<LiveQuery>> LiveQuery::start(const QuerySettings& settings) {
+Result<std::unique_ptr<LiveQuery>> LiveQuery::prepare(const QuerySettings& settings,
+                                                      const sampler::Shared& shared,
+                                                      Observer observer) {
   std::vector<std::string> keys = TRY(operator_keys(settings));
-  std::unique_ptr<LiveQuery> query(new LiveQuery(settings, std::move(keys)));
+  std::unique_ptr<LiveQuery> query(
+      new LiveQuery(settings, std::move(keys), shared, std::move(observer)));
   // If the operator's own query names containers, the sampler refuses instead.
   const Status layout = check_cgroup_layout();
   query->names_containers_ = layout.has_value();
-  TRY(query->start_sampler());
+  query->sampler_ = TRY(query->prepare_sampler());
+  for (const profile::EventProfile& event : query->sampler_->events())
+    query->events_.push_back(event.name);
   if (!layout) log::warning("profiles have no container labels: " + layout.error().cause);
   return query;
 }
 
-Status LiveQuery::start_sampler() {
+Result<std::unique_ptr<sampler::Sampler>> LiveQuery::prepare_sampler() {
   const std::string& scope = settings_.options.scope.cgroup;
   std::string path;
   if (!scope.empty()) {
@@ -71,52 +81,64 @@ Status LiveQuery::start_sampler() {
     path = cgroup.path;
   }
   const uint64_t id = inode_of(path);
-  sampler_ =
-      TRY(sampler::Sampler::start(with_profile_keys(settings_.options, keys_, names_containers_)));
+  std::unique_ptr<sampler::Sampler> sampler = TRY(sampler::Sampler::prepare(
+      with_profile_keys(settings_.options, keys_, names_containers_), shared_));
   cgroup_path_ = std::move(path);
   cgroup_id_ = id;
-  return {};
+  return sampler;
 }
 
-bool LiveQuery::cgroup_is_new() const {
-  const uint64_t id = inode_of(cgroup_path_);
-  return id != 0 && id != cgroup_id_;
+void LiveQuery::begin(LiveQuery* earlier) {
+  sampler_->begin(earlier != nullptr ? earlier->sampler_.get() : nullptr);
+  if (earlier != nullptr) {
+    earlier->finish();
+    delivered_ = earlier->delivered_;
+    if (has_form_of(*earlier)) {
+      series_ = std::move(earlier->series_);
+      history_ = std::move(earlier->history_);
+    }
+  }
+  start_windows();
+}
+
+bool LiveQuery::has_form_of(const LiveQuery& other) const {
+  return keys_ == other.keys_ && events_ == other.events_ &&
+         settings_.options.query.hist == other.settings_.options.query.hist;
+}
+
+void LiveQuery::start_windows() {
+  windows_.emplace(*sampler_, kLongestWindow, std::bind_front(&LiveQuery::add, this),
+                   delivered_ + 1);
 }
 
 void LiveQuery::follow_cgroup() {
-  const Status started = start_sampler();
-  log_once(started ? "following the new cgroup at " + cgroup_path_ : started.error().cause);
+  if (const uint64_t id = inode_of(cgroup_path_); id == 0 || id == cgroup_id_) return;
+  Result<std::unique_ptr<sampler::Sampler>> next = prepare_sampler();
+  log_once(next ? "following the new cgroup at " + cgroup_path_ : next.error().cause);
+  if (!next) return;
+  (*next)->begin(nullptr);
+  finish();
+  windows_.reset();
+  sampler_ = std::move(*next);
+  start_windows();
 }
 
-void LiveQuery::take_over_from(LiveQuery& earlier) {
-  earlier.sampler_->stop();
-  describe(sampler_->take());  // Up to now the two ran side by side.
-}
-
-void LiveQuery::inherit(LiveQuery& earlier) {
-  if (keys_ != earlier.keys_ || events_ != earlier.events_ ||
-      settings_.options.query.hist != earlier.settings_.options.query.hist) {
-    return;
+uint64_t LiveQuery::refresh() {
+  if (const uint64_t now = monotonic_ns(); now - refreshed_ns_ > kShortestRefreshNs) {
+    refreshed_ns_ = now;
+    refreshed_ = windows_->end_window();
   }
-  series_ = std::move(earlier.series_);
-  history_ = std::move(earlier.history_);
+  return refreshed_;
 }
 
-profile::Profile LiveQuery::take() {
-  last_take_ns_ = monotonic_ns();
-  profile::Profile window = sampler_->take();
-  describe(window);
-  series_.add(window, last_take_ns_);
-  history_.add(window);
-  return window;
-}
-
-void LiveQuery::describe(const profile::Profile& window) {
-  events_.clear();
-  for (const profile::EventProfile& event : window.events) {
-    events_.push_back(event.name);
+void LiveQuery::add(const Window& window) {
+  delivered_ = window.number;
+  for (const profile::EventProfile& event : window.profile.events) {
     for (const std::string& note : event.notes) log_once(note);
   }
+  series_.add(window.profile, window.end_ns);
+  history_.add(window.profile);
+  observer_(*this, window);
 }
 
 void LiveQuery::log_once(const std::string& note) {

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <functional>
 #include <memory>
 #include <optional>
 #include <set>
@@ -7,7 +8,7 @@
 #include <vector>
 
 #include "export/prometheus.h"
-#include "sampler/sampler.h"
+#include "sampler/windows.h"
 #include "serve/history.h"
 #include "serve/settings.h"
 
@@ -17,46 +18,63 @@ namespace bpfsamp::serve {
 // those that profiles need; metrics get the first kind only.
 class LiveQuery {
  public:
+  using Window = sampler::Windows::Window;
+  // Gets each window after the series and the history did.
+  using Observer = std::function<void(LiveQuery& query, const Window& window)>;
+
   [[nodiscard]] static Status check(const QuerySettings& settings);
-  [[nodiscard]] static Result<std::unique_ptr<LiveQuery>> start(const QuerySettings& settings);
+  // `shared` must outlive it.
+  [[nodiscard]] static Result<std::unique_ptr<LiveQuery>> prepare(const QuerySettings& settings,
+                                                                  const sampler::Shared& shared,
+                                                                  Observer observer);
 
-  // Stops the query that this one replaces, so that each sample belongs to one of them.
-  void take_over_from(LiveQuery& earlier);
-  // After its last take(), carries on its counters and its history if they have the same form.
-  void inherit(LiveQuery& earlier);
+  // `earlier` may be null. Else it is finished, each sample belongs to one of the two, and the
+  // numbers of windows go on. So do counters and history, if they have the same form.
+  void begin(LiveQuery* earlier);
+  [[nodiscard]] bool has_form_of(const LiveQuery& other) const;
+  // Stops sampling, and delivers what is left.
+  void finish() { windows_->finish(); }
 
-  // Whether --cgroup's directory was removed and made again, as when a service restarts.
-  [[nodiscard]] bool cgroup_is_new() const;
+  // Starts again if --cgroup's directory was removed and made again, as when a service restarts.
   void follow_cgroup();
 
-  // The window since the last call, after adding it to the series and the history.
-  profile::Profile take();
+  // Gives the number of a window that ends about now. However often clients ask, the cost of
+  // ending windows stays bounded.
+  uint64_t refresh();
+  [[nodiscard]] bool has_delivered(uint64_t number) const { return number <= delivered_; }
 
   [[nodiscard]] const QuerySettings& settings() const { return settings_; }
   [[nodiscard]] const std::vector<std::string>& events() const { return events_; }
   [[nodiscard]] bool names_containers() const { return names_containers_; }
-  [[nodiscard]] uint64_t last_take_ns() const { return last_take_ns_; }
   [[nodiscard]] const History& history() const { return history_; }
-  [[nodiscard]] sampler::Sampler& sampler() { return *sampler_; }
+  [[nodiscard]] uint64_t kernel_bytes() const { return sampler_->kernel_memory_bytes(); }
+  [[nodiscard]] sampler::Windows& windows() { return *windows_; }
   [[nodiscard]] exporting::SeriesTable& series() { return series_; }
 
  private:
-  LiveQuery(QuerySettings settings, std::vector<std::string> keys);
-  Status start_sampler();
-  void describe(const profile::Profile& window);
+  LiveQuery(QuerySettings settings, std::vector<std::string> keys, const sampler::Shared& shared,
+            Observer observer);
+  Result<std::unique_ptr<sampler::Sampler>> prepare_sampler();
+  void start_windows();
+  void add(const Window& window);
   void log_once(const std::string& note);
 
   QuerySettings settings_;
   std::vector<std::string> keys_;
+  const sampler::Shared& shared_;
+  Observer observer_;
   std::vector<std::string> events_;
   bool names_containers_ = false;
-  std::unique_ptr<sampler::Sampler> sampler_;
   std::string cgroup_path_;
   uint64_t cgroup_id_ = 0;
   exporting::SeriesTable series_;
   History history_;
-  uint64_t last_take_ns_ = 0;
+  uint64_t delivered_ = 0;
+  uint64_t refreshed_ = 0;
+  uint64_t refreshed_ns_ = 0;
   std::set<std::string> logged_notes_;
+  std::unique_ptr<sampler::Sampler> sampler_;
+  std::optional<sampler::Windows> windows_;
 };
 
 // Fails where BPF cannot tell the running containers apart.

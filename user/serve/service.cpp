@@ -4,14 +4,12 @@
 #include <poll.h>
 
 #include <algorithm>
-#include <array>
 
 #include <fmt/core.h>
 
 #include "base/log.h"
 #include "base/socket_address.h"
 #include "base/time.h"
-#include "formats/pprof.h"
 #include "serve/access.h"
 
 namespace bpfsamp::serve {
@@ -19,15 +17,14 @@ namespace {
 
 constexpr uint64_t kMillisecondNs = 1'000'000;
 constexpr uint64_t kLongestSleepNs = 5000 * kMillisecondNs;
-constexpr uint64_t kLongestWindowNs = 30'000 * kMillisecondNs;
-constexpr uint64_t kShortestScrapeWindowNs = 100 * kMillisecondNs;
 constexpr uint64_t kTrimEveryNs = 10'000 * kMillisecondNs;
 constexpr uint64_t kFarewellNs = 2000 * kMillisecondNs;
 
-void wait_for(const HttpServer& http, int wake, uint64_t until_ns) {
-  const uint64_t wait_ns =
-      std::min(http.patience_ns(), until_ns - std::min(until_ns, monotonic_ns()));
-  std::array<pollfd, 2> sources = {{{http.poll_fd(), POLLIN}, {wake, POLLIN}}};
+void wait_for(const std::vector<int>& fds, uint64_t until_ns) {
+  const uint64_t wait_ns = until_ns - std::min(until_ns, monotonic_ns());
+  std::vector<pollfd> sources;
+  sources.reserve(fds.size());
+  for (const int fd : fds) sources.push_back({fd, POLLIN});
   poll(sources.data(), sources.size(),
        static_cast<int>((wait_ns + kMillisecondNs - 1) / kMillisecondNs));
 }
@@ -65,23 +62,17 @@ Status Service::apply(Settings settings) {
     http = TRY(HttpServer::start(listener.valid() ? listener : listener_, settings.listen,
                                  [this](const Request& request) { return handle(request); }));
   }
-  std::vector<std::unique_ptr<LiveQuery>> started;
-  for (const QuerySettings& query : settings.queries) {
-    const bool unchanged = std::ranges::any_of(feeds_, [&query](const Feed& feed) {
-      const QuerySettings& running = feed.query->settings();
-      return running.name == query.name && running.as_typed == query.as_typed;
-    });
-    started.push_back(unchanged ? nullptr : TRY(for_query(query, LiveQuery::start(query))));
-  }
+  std::vector<std::unique_ptr<LiveQuery>> prepared = TRY(prepare_queries(settings));
 
   // Nothing fails from here on.
+  if (push_queue_) catch_up();
+  for (const auto& query : queries_) push(*query);
+  answer_waiters(UINT64_MAX);
+  replace_queries(settings.queries, std::move(prepared));
   if (http && http_) {
-    for (Feed& feed : feeds_) take(feed);
-    answer_pulls(nullptr, UINT64_MAX);
+    refuse_pulls(nullptr, "the address or the certificate changed");
     finish_sending();
   }
-  for (Feed& feed : feeds_) push(feed);
-  replace_queries(settings.queries, std::move(started));
   settings_ = std::move(settings);
   if (push_client) {
     if (!push_queue_) push_queue_.emplace();
@@ -90,9 +81,9 @@ Status Service::apply(Settings settings) {
     push_queue_.reset();
   }
   next_push_ns_ = monotonic_ns() + settings_.push.interval.count();
-  for (Feed& feed : feeds_) {
-    feed.query->series().set_max_series(settings_.max_series);
-    take(feed);
+  for (const auto& query : queries_) {
+    query->series().set_max_series(settings_.max_series);
+    query->windows().end_window();  // For its notes.
   }
   if (start_unix_ns_ == 0) start_unix_ns_ = unix_ns();
   if (listener.valid()) listener_ = std::move(listener);
@@ -104,118 +95,164 @@ Status Service::apply(Settings settings) {
   return {};
 }
 
-// `started` is null where the running query of that name stays.
+// Null where the running query of that name stays.
+Result<std::vector<std::unique_ptr<LiveQuery>>> Service::prepare_queries(const Settings& settings) {
+  if (!shared_) return Unexpected(shared_.error());
+  std::vector<std::unique_ptr<LiveQuery>> prepared;
+  for (const QuerySettings& wanted : settings.queries) {
+    const bool unchanged = std::ranges::any_of(queries_, [&wanted](const auto& query) {
+      return query->settings().name == wanted.name && query->settings().as_typed == wanted.as_typed;
+    });
+    const auto observer = std::bind_front(&Service::on_window, this);
+    prepared.push_back(
+        unchanged ? nullptr
+                  : TRY(for_query(wanted, LiveQuery::prepare(wanted, *shared_, observer))));
+  }
+  return prepared;
+}
+
 void Service::replace_queries(const std::vector<QuerySettings>& wanted,
-                              std::vector<std::unique_ptr<LiveQuery>> started) {
-  for (Feed& feed : feeds_) {
-    const auto heir = std::ranges::find(wanted, feed.query->settings().name, &QuerySettings::name);
-    if (heir == wanted.end()) {
-      retire(feed);
-    } else if (std::unique_ptr<LiveQuery>& query = started[heir - wanted.begin()]; query) {
-      query->take_over_from(*feed.query);
-      retire(feed);
-      query->inherit(*feed.query);
+                              std::vector<std::unique_ptr<LiveQuery>> prepared) {
+  for (size_t i = 0; i < wanted.size(); ++i) {
+    const auto earlier = std::ranges::find_if(queries_, [&](const auto& query) {
+      return query && query->settings().name == wanted[i].name;
+    });
+    if (earlier == queries_.end()) {
+      prepared[i]->begin(nullptr);
+    } else if (std::unique_ptr<LiveQuery> query = std::move(*earlier); !prepared[i]) {
+      prepared[i] = std::move(query);
     } else {
-      query = std::move(feed.query);
+      prepared[i]->begin(query.get());
+      push(*query);
+      if (!prepared[i]->has_form_of(*query))
+        refuse_pulls(query.get(), "the query's events, keys or hist changed");
     }
   }
-  feeds_.clear();
-  for (std::unique_ptr<LiveQuery>& query : started) feeds_.push_back({std::move(query)});
-}
-
-void Service::retire(Feed& feed) {
-  feed.query->sampler().stop();
-  push(feed);
-  answer_pulls(feed.query.get(), UINT64_MAX);
-}
-
-void Service::take(Feed& feed) {
-  const profile::Profile window = feed.query->take();
-  for (Pull& pull : pulls_) {
-    if (pull.query == feed.query.get()) pull.sum.merge(pull.selection.apply(window));
-  }
-  if (push_queue_) {
-    if (!feed.unpushed) feed.unpushed.emplace(feed.query->settings().options.max_keys);
-    feed.unpushed->merge(window);
+  for (const auto& removed : std::exchange(queries_, std::move(prepared))) {
+    if (removed) retire(*removed);
   }
 }
 
-// However often clients ask, the cost of taking windows stays bounded.
-void Service::refresh(Feed& feed) {
-  if (monotonic_ns() - feed.query->last_take_ns() > kShortestScrapeWindowNs) take(feed);
+void Service::retire(LiveQuery& query) {
+  query.finish();
+  push(query);
+  std::erase_if(pulls_, [&](Pull& pull) {
+    if (pull.is_of(query)) http_->answer(pull.request(), pull.finish());
+    return pull.is_of(query);
+  });
 }
 
-void Service::push(Feed& feed) {
-  take(feed);
-  if (!feed.unpushed) return;
+void Service::on_window(LiveQuery& query, const LiveQuery::Window& window) {
+  std::erase_if(pulls_, [&](Pull& pull) {
+    const bool is_whole = pull.is_of(query) && pull.add(window);
+    if (is_whole) http_->answer(pull.request(), pull.finish());
+    return is_whole;
+  });
+  if (!push_queue_) return;
+  Unpushed& unpushed = unpushed_of(query);
+  unpushed.sum.merge(window.profile);
+  if (window.number >= unpushed.last_window) push(query);
+}
+
+Service::Unpushed& Service::unpushed_of(const LiveQuery& query) {
+  const QuerySettings& settings = query.settings();
+  return unpushed_.try_emplace(settings.name, Unpushed{profile::Builder(settings.options.max_keys)})
+      .first->second;
+}
+
+void Service::push(const LiveQuery& query) {
+  auto unpushed = unpushed_.extract(query.settings().name);
+  if (!unpushed) return;
   std::map<std::string, std::string> labels = settings_.push.labels;
   labels.emplace("instance", this_host_name());
-  labels.emplace("query", feed.query->settings().name);
-  const profile::Profile sum = (*std::exchange(feed.unpushed, std::nullopt)).finish();
+  labels.emplace("query", query.settings().name);
+  const profile::Profile sum = std::move(unpushed.mapped().sum).finish();
   for (exporting::PushRequest& request : exporting::encode_push(sum, labels))
     push_queue_->add(std::move(request));
 }
 
-// Those of `query`, or of all if it is null.
-void Service::answer_pulls(const LiveQuery* query, uint64_t due_ns) {
-  std::erase_if(pulls_, [&](Pull& pull) {
-    if ((query != nullptr && pull.query != query) || pull.end_ns > due_ns) return false;
-    http_->answer(pull.request,
-                  {.body = formats::to_pprof(std::move(pull.sum).finish()),
-                   .type = "application/octet-stream",
-                   .headers = {{"Content-Disposition", "attachment; filename=\"profile.pb.gz\""}}});
+// Those of `query`, or of all if it is null. A shorter profile would pass for the one asked for.
+void Service::refuse_pulls(const LiveQuery* query, const std::string& why) {
+  std::erase_if(pulls_, [&](const Pull& pull) {
+    if (query != nullptr && !pull.is_of(*query)) return false;
+    http_->answer(pull.request(),
+                  refusal(503, why + " while this profile was being taken; ask again"));
     return true;
   });
 }
 
+void Service::answer_waiters(uint64_t now) {
+  std::erase_if(waiters_, [&](const Waiter& waiter) {
+    const bool is_ready =
+        now >= waiter.deadline_ns || std::ranges::all_of(waiter.windows, [](const auto& window) {
+          return window.first->has_delivered(window.second);
+        });
+    if (is_ready) http_->answer(waiter.request, waiter.respond());
+    return is_ready;
+  });
+}
+
+// Waits for the windows that end now.
+void Service::catch_up() {
+  const uint64_t until_ns = monotonic_ns() + kNamingPatienceNs;
+  for (const auto& query : queries_) {
+    const uint64_t number = query->windows().end_window();
+    while (!query->has_delivered(number) && monotonic_ns() < until_ns) {
+      wait_for({query->windows().poll_fd()}, until_ns);
+      query->windows().deliver();
+    }
+  }
+}
+
 void Service::step(int wake) {
+  for (const auto& query : queries_) query->windows().deliver();
   http_->run();
   const uint64_t now = monotonic_ns();
   const bool push_is_due = push_queue_ && now >= next_push_ns_;
   if (push_is_due) next_push_ns_ = now + settings_.push.interval.count();
-  for (Feed& feed : feeds_) {
-    LiveQuery& query = *feed.query;
-    if (query.cgroup_is_new()) {
-      take(feed);
-      query.follow_cgroup();
-    }
-    const bool pull_is_due = std::ranges::any_of(
-        pulls_, [&](const Pull& pull) { return pull.query == &query && pull.end_ns <= now; });
+  std::vector<int> fds = {http_->poll_fd(), wake};
+  for (const auto& query : queries_) {
+    query->follow_cgroup();
     if (push_is_due) {
-      push(feed);
-    } else if (pull_is_due || now - query.last_take_ns() > kLongestWindowNs ||
-               query.sampler().progress().wants_take) {
-      take(feed);
+      uint64_t& last = unpushed_of(*query).last_window;
+      last = std::min(last, query->windows().end_window());
     }
+    for (Pull& pull : pulls_) {
+      if (pull.is_of(*query)) pull.end_if_due(*query);
+    }
+    fds.push_back(query->windows().poll_fd());
   }
-  answer_pulls(nullptr, now);
+  answer_waiters(now);
   if (now >= next_trim_ns_) {
     malloc_trim(0);
     next_trim_ns_ = now + kTrimEveryNs;
   }
-  uint64_t until_ns = std::min(now + kLongestSleepNs, push_queue_ ? next_push_ns_ : UINT64_MAX);
-  for (const Pull& pull : pulls_) until_ns = std::min(until_ns, pull.end_ns);
-  wait_for(*http_, wake, until_ns);
+  uint64_t until_ns = now + std::min(kLongestSleepNs, http_->patience_ns());
+  if (push_queue_) until_ns = std::min(until_ns, next_push_ns_);
+  for (const Pull& pull : pulls_) until_ns = std::min(until_ns, pull.due_ns());
+  for (const Waiter& waiter : waiters_) until_ns = std::min(until_ns, waiter.deadline_ns);
+  wait_for(fds, until_ns);
 }
 
 void Service::flush() {
-  for (Feed& feed : feeds_) retire(feed);
+  for (const auto& query : queries_) retire(*query);
+  answer_waiters(UINT64_MAX);
   finish_sending();
 }
 
 void Service::finish_sending() {
   const uint64_t until_ns = monotonic_ns() + kFarewellNs;
   while (http_->is_sending() && monotonic_ns() < until_ns) {
-    wait_for(*http_, -1, until_ns);
+    wait_for({http_->poll_fd()}, std::min(until_ns, monotonic_ns() + http_->patience_ns()));
     http_->run();
   }
   // These came in meanwhile. The server turns them away as it ends.
   pulls_.clear();
+  waiters_.clear();
 }
 
 bool Service::names_containers() const {
-  return std::ranges::any_of(feeds_,
-                             [](const Feed& feed) { return feed.query->names_containers(); });
+  return std::ranges::any_of(queries_, [](const auto& query) { return query->names_containers(); });
 }
 
 }  // namespace bpfsamp::serve

@@ -1,5 +1,7 @@
 #pragma once
 
+#include <functional>
+#include <map>
 #include <memory>
 #include <optional>
 #include <vector>
@@ -9,13 +11,14 @@
 #include "profile/builder.h"
 #include "serve/http_server.h"
 #include "serve/live_query.h"
+#include "serve/pull.h"
 #include "serve/selection.h"
 #include "serve/settings.h"
 
 namespace bpfsamp::serve {
 
 // Hands each window of samples to all that want it: series, history, waiting requests and the push.
-// Windows end only when someone needs one to, so an unwatched service does almost nothing.
+// Windows are named on other threads, so this one never waits for a file.
 class Service {
  public:
   // What can be checked without privileges and without taking the port.
@@ -32,38 +35,49 @@ class Service {
   [[nodiscard]] bool names_containers() const;
 
  private:
-  struct Feed {
-    std::unique_ptr<LiveQuery> query;
-    std::optional<profile::Builder> unpushed;
-  };
-  // A request for a profile, while its window lasts.
-  struct Pull {
-    uint64_t request;
-    const LiveQuery* query;
-    Selection selection;
-    uint64_t end_ns;
+  static constexpr uint64_t kNamingPatienceNs = 5'000'000'000;  // Half of Prometheus's own.
+
+  // What a query has sampled since its last push.
+  struct Unpushed {
     profile::Builder sum;
+    uint64_t last_window = UINT64_MAX;
+  };
+  // A request that is answered when some windows that have ended are named, or else without them.
+  struct Waiter {
+    uint64_t request;
+    std::vector<std::pair<const LiveQuery*, uint64_t>> windows;
+    uint64_t deadline_ns;
+    std::function<Response()> respond;
   };
 
+  Result<std::vector<std::unique_ptr<LiveQuery>>> prepare_queries(const Settings& settings);
   void replace_queries(const std::vector<QuerySettings>& wanted,
-                       std::vector<std::unique_ptr<LiveQuery>> started);
-  void retire(Feed& feed);
-  void take(Feed& feed);
-  void refresh(Feed& feed);
-  void push(Feed& feed);
-  void answer_pulls(const LiveQuery* query, uint64_t due_ns);
+                       std::vector<std::unique_ptr<LiveQuery>> prepared);
+  void retire(LiveQuery& query);
+  void on_window(LiveQuery& query, const LiveQuery::Window& window);
+  Unpushed& unpushed_of(const LiveQuery& query);
+  void push(const LiveQuery& query);
+  void refuse_pulls(const LiveQuery* query, const std::string& why);
+  void answer_waiters(uint64_t now);
+  void catch_up();
   void finish_sending();
 
   // In endpoints.cpp.
   std::optional<Response> handle(const Request& request);
-  Result<Feed*> feed_for(const Selection& selection);
+  Result<LiveQuery*> query_for(const Selection& selection);
   Result<std::optional<Response>> begin_pull(const Request& request);
   Result<std::optional<Response>> flame_graph(const Request& request);
+  std::optional<Response> when_fresh(const Request& request, const LiveQuery* only,
+                                     std::function<Response()> respond);
   Response metrics();
 
+  // Made before any setting is read, since it forks. Its failure is told after mistakes in those.
+  const Result<sampler::Shared> shared_ = sampler::Shared::start();
   Settings settings_;
-  std::vector<Feed> feeds_;
+  std::vector<std::unique_ptr<LiveQuery>> queries_;
+  std::map<std::string, Unpushed> unpushed_;  // By query.
   std::vector<Pull> pulls_;
+  std::vector<Waiter> waiters_;
   std::optional<exporting::PushQueue> push_queue_;
   Fd listener_;
   std::unique_ptr<HttpServer> http_;

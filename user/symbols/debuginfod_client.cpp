@@ -1,72 +1,19 @@
 #include "symbols/debuginfod_client.h"
 
-#include <elfutils/debuginfod.h>
-
-#include <cstdlib>
-#include <memory>
-
-#include "base/shared_library.h"
-#include "base/text.h"
 #include "base/time.h"
+#include "binary/debuginfod.h"
 
 namespace bpfsamp::symbols {
-namespace {
-
-constexpr uint64_t kNsPerSecond = 1'000'000'000;
-constexpr uint64_t kMaxSilenceNs = 10 * kNsPerSecond;
-constexpr uint64_t kMaxDownloadNs = 300 * kNsPerSecond;
-constexpr uint64_t kServerRestNs = 600 * kNsPerSecond;
-constexpr long kMaxDownloadBytes = 2L << 30;
-
-struct Download {
-  uint64_t start_ns = monotonic_ns();
-  uint64_t progress_ns = start_ns;
-  long bytes = 0;
-  bool given_up = false;
-};
-thread_local Download current_download;
-
-// libdebuginfod's own patience is 90 seconds a try.
-int watch_download(debuginfod_client* /*client*/, long bytes, long /*total*/) {
-  Download& download = current_download;
-  const uint64_t now = monotonic_ns();
-  if (std::exchange(download.bytes, bytes) != bytes) download.progress_ns = now;
-  download.given_up |= now - download.progress_ns > kMaxSilenceNs ||
-                       now - download.start_ns > kMaxDownloadNs || bytes > kMaxDownloadBytes;
-  return download.given_up ? 1 : 0;
-}
-
-// An invalid descriptor if no server has the file.
-Result<Fd> download_debug_file(const std::string& build_id) {
-  const SharedLibrary library = TRY(SharedLibrary::open(DEBUGINFOD_SONAME, "libdebuginfod1"));
-  const std::unique_ptr<debuginfod_client, void (*)(debuginfod_client*)> client(
-      LIBRARY_FUNCTION(library, debuginfod_begin)(), LIBRARY_FUNCTION(library, debuginfod_end));
-  if (!client) return failure("libdebuginfod does not start");
-  LIBRARY_FUNCTION(library, debuginfod_set_progressfn)(client.get(), watch_download);
-  current_download = {};
-  const int fd = LIBRARY_FUNCTION(library, debuginfod_find_debuginfo)(
-      client.get(), reinterpret_cast<const unsigned char*>(build_id.c_str()), 0, nullptr);
-  if (fd >= 0) return Fd(fd);
-  if (current_download.given_up) return failure("a download was too slow or too large");
-  if (fd == -ENOENT) return Fd();
-  return system_failure("cannot ask the servers", -fd);
-}
-
-bool has_debuginfod_servers() {
-  const char* urls = getenv(DEBUGINFOD_URLS_ENV_VAR);
-  return urls != nullptr && !trim(urls).empty();
-}
-
-}  // namespace
 
 DebuginfodClient::DebuginfodClient(Warnings& warnings)
-    : warnings_(warnings), enabled_(has_debuginfod_servers()) {}
+    : warnings_(warnings), enabled_(binary::has_debuginfod_servers()) {}
 
-std::optional<binary::DebugFile> DebuginfodClient::fetch(const std::string& build_id) {
+std::optional<binary::DebugFile> DebuginfodClient::fetch(const binary::CodeFile& file,
+                                                         const std::string& build_id) {
+  constexpr uint64_t kServerRestNs = 600'000'000'000;
   if (!enabled_ || build_id.empty()) return std::nullopt;
-  const std::lock_guard lock(mutex_);
   if (monotonic_ns() < rest_until_ns_) return std::nullopt;
-  Result<Fd> fd = download_debug_file(build_id);
+  Result<Fd> fd = file.open(binary::Companion::kDownload, build_id);
   if (!fd) {
     rest_until_ns_ = monotonic_ns() + kServerRestNs;
     warnings_.add("no debug files from debuginfod: " + fd.error().cause + "; " +

@@ -3,7 +3,6 @@
 #include <fmt/core.h>
 
 #include "base/files.h"
-#include "binary/demangle.h"
 
 namespace bpfsamp::symbols {
 namespace {
@@ -19,10 +18,6 @@ constexpr DwarfLimits kFullDwarf{1024 * kMiB, 1024 * kMiB, 1024 * kMiB, {8 * kMi
 
 bool is_vdso(const binary::CodeFile& file) { return file.path == "[vdso]"; }
 
-std::string nameless(const binary::CodeFile& file, uint64_t offset) {
-  return fmt::format("{}+{:#x}", file.path.substr(file.path.rfind('/') + 1), offset);
-}
-
 bool has_dwarf(const binary::ElfFile& elf) {
   return elf.section(".debug_info") != nullptr || elf.section(".zdebug_info") != nullptr;
 }
@@ -33,7 +28,7 @@ Status ElfFileNames::read_names(const binary::CodeFile& file) {
   const binary::ElfFile elf = TRY(binary::ElfFile::open(file.fd.get()));
   const std::string id = elf.build_id();
   // The same build ID shows that the file was only touched, stripped or copied over again.
-  if (stamp_ != file.stamp && (id.empty() || id != file.early.build_id)) {
+  if (stamp_ != file.stamp && (id.empty() || id != file.summary.build_id)) {
     return failure("it was overwritten after it had been loaded");
   }
   layout_ = elf.layout();
@@ -48,76 +43,59 @@ Status ElfFileNames::read_names(const binary::CodeFile& file) {
 }
 
 // Names are read from the files on demand, so these must still be what the tables were made from.
-bool ElfFileNames::refresh_names(const binary::CodeFile& file) {
+void ElfFileNames::refresh(const binary::CodeFile& file) {
   const binary::FileStamp now = binary::FileStamp::of(file.fd.get());
-  if (stamp_ != now || (debug_fd_ && binary::FileStamp::of(debug_fd_->get()) != debug_stamp_)) {
-    stamp_ = now;
-    names_.reset();
-    variables_.reset();
-    debug_fd_.reset();
-    if (const Status status = read_names(file); !status) {
-      warnings_.add(fmt::format("names are missing for {}: {}", file.path, status.error().cause));
-    }
-    count_names_memory();
+  if (stamp_ == now && (!debug_fd_ || binary::FileStamp::of(debug_fd_->get()) == debug_stamp_))
+    return;
+  stamp_ = now;
+  names_.reset();
+  variables_.reset();
+  debug_fd_.reset();
+  if (const Status status = read_names(file); !status) {
+    warnings_.add(fmt::format("names are missing for {}: {}", file.path, status.error().cause));
   }
-  return names_.has_value();
 }
 
-void ElfFileNames::count_names_memory() {
-  names_memory_ = (names_ ? names_->memory() : 0) + (variables_ ? variables_->memory : 0);
+size_t ElfFileNames::memory() const {
+  return (names_ ? names_->memory() : 0) + (variables_ ? variables_->memory() : 0) +
+         (dwarf_ ? dwarf_->memory() : 0) + (fetched_names_ ? fetched_names_->memory() : 0);
 }
 
-std::string ElfFileNames::name_at(const binary::CodeFile& file, uint64_t offset) {
-  const std::optional<uint64_t> address =
-      refresh_names(file) ? layout_.address_of(offset) : std::nullopt;
+std::string ElfFileNames::function(const binary::CodeFile& file, uint64_t offset) {
+  const std::optional<uint64_t> address = names_ ? layout_.address_of(offset) : std::nullopt;
   if (!address) return nameless(file, offset);
   ElfNames::Function function = names_->function(*address);
-  count_names_memory();
   if (!function.name.empty()) return std::move(function.name);
   return nameless(file, layout_.offset_of(function.start).value_or(offset));
 }
 
-std::string ElfFileNames::function(const binary::CodeFile& file, uint64_t offset) {
-  const std::lock_guard lock(names_mutex_);
-  return name_at(file, offset);
-}
-
 std::string ElfFileNames::variable(const binary::CodeFile& file, uint64_t image_offset) {
-  const std::lock_guard lock(names_mutex_);
-  if (!refresh_names(file)) return {};
+  if (!names_) return {};
   if (!variables_) {
     const Result<binary::ElfFile> elf = binary::ElfFile::open(file.fd.get());
     if (!elf) return {};
     const Result<binary::ElfFile> debug = binary::ElfFile::open(debug_fd_ ? debug_fd_->get() : -1);
     variables_.emplace(*elf, debug ? &*debug : nullptr, binary::SymbolTable::Content::kVariables);
-    count_names_memory();
   }
-  const std::optional<binary::Symbol> symbol =
-      variables_->find(layout_.lowest_address() + image_offset);
-  return symbol ? binary::demangle(symbol->name) : "";
+  return variables_->find(layout_.lowest_address() + image_offset).value_or(binary::Symbol{}).name;
 }
 
-Location ElfFileNames::locate(const binary::CodeFile& file, uint64_t offset, size_t room) {
-  std::unique_lock names_lock(names_mutex_);
-  std::string name = name_at(file, offset);
-  Location location{file.path, file.early.build_id, offset};
+std::vector<binary::SourceFrame> ElfFileNames::frames(const binary::CodeFile& file, uint64_t offset,
+                                                      size_t limit) {
+  std::string name = function(file, offset);
+  std::vector<binary::SourceFrame> frames;
   const std::optional<uint64_t> address = names_ ? layout_.address_of(offset) : std::nullopt;
-  if (address && names_->go()) location.frames = names_->go()->frames(*address);
-  names_lock.unlock();
-
-  if (address && location.frames.empty()) {
-    const std::lock_guard lines_lock(lines_mutex_);
-    location.frames = dwarf_frames(file, *address, room);
+  if (address && names_->go()) frames = names_->go()->frames(*address);
+  if (address && frames.empty()) {
+    frames = dwarf_frames(file, *address, limit - std::min(limit, memory()));
     if (fetched_names_) {
       ElfNames::Function fetched = fetched_names_->function(*address);
       if (!fetched.name.empty()) name = std::move(fetched.name);
     }
-    lines_memory_ =
-        (dwarf_ ? dwarf_->memory() : 0) + (fetched_names_ ? fetched_names_->memory() : 0);
   }
-  if (location.frames.empty()) location.frames.emplace_back();
-  location.frames.front().function = std::move(name);
-  return location;
+  if (frames.empty()) frames.emplace_back();
+  frames.front().function = std::move(name);
+  return frames;
 }
 
 std::vector<binary::SourceFrame> ElfFileNames::dwarf_frames(const binary::CodeFile& file,
@@ -128,7 +106,7 @@ std::vector<binary::SourceFrame> ElfFileNames::dwarf_frames(const binary::CodeFi
   std::vector<binary::SourceFrame> frames;
   if (dwarf_) frames = dwarf_->frames(address, memory_limit);
   // Who asks for no lines needs no word about missing ones.
-  if (detail_ == Symbolizer::Detail::kFull) {
+  if (detail_ == Detail::kFull) {
     if (room_needed_ || (dwarf_ && dwarf_->hit_limit())) {
       status = failure("its DWARF takes too much memory or time");
     }
@@ -145,7 +123,7 @@ std::optional<binary::DebugFile> ElfFileNames::find_dwarf(const binary::CodeFile
   if (has_dwarf(*elf)) return binary::DebugFile{std::move(*elf), file.path};
   std::optional<binary::DebugFile> debug = binary::find_debug_file(file, *elf);
   if (debug && has_dwarf(debug->elf)) return debug;
-  debug = debuginfod_.fetch(elf->build_id());
+  debug = debuginfod_.fetch(file, elf->build_id());
   if (debug) fetched_names_.emplace(*elf, &debug->elf, is_vdso(file));
   return debug;
 }
@@ -154,7 +132,7 @@ Status ElfFileNames::read_lines(const binary::CodeFile& file, size_t room) {
   room_needed_.reset();
   std::optional<binary::DebugFile> found = find_dwarf(file);
   if (!found) return {};
-  const DwarfLimits& limits = detail_ == Symbolizer::Detail::kFull ? kFullDwarf : kCheapDwarf;
+  const DwarfLimits& limits = detail_ == Detail::kFull ? kFullDwarf : kCheapDwarf;
   const auto within_limits = [&](const DwarfSize& size) {
     const bool packaged = found->path.starts_with(binary::kDebugFolder);
     return size.bytes <= (!size.compressed ? limits.plain
@@ -167,7 +145,7 @@ Status ElfFileNames::read_lines(const binary::CodeFile& file, size_t room) {
       !id.empty() && within_limits(size)) {
     std::optional<binary::DebugFile> shared =
         binary::find_supplement(file, found->elf, found->path);
-    if (!shared) shared = debuginfod_.fetch(id);
+    if (!shared) shared = debuginfod_.fetch(file, id);
     if (shared) {
       size.bytes += DwarfSize::of(shared->elf).bytes;
       supplement = std::move(shared->elf);

@@ -1,6 +1,5 @@
 #include "symbols/elf_names.h"
 
-#include "base/files.h"
 #include "binary/demangle.h"
 #include "binary/mini_debug_info.h"
 
@@ -12,7 +11,6 @@ SymbolTables::SymbolTables(const binary::ElfFile& elf, const binary::ElfFile* de
     Result<binary::SymbolTable> table = binary::SymbolTable::read(source, type, content);
     if (!table) problem = table.error().cause;
     if (!table || table->empty()) return false;
-    memory += table->memory();
     tables.push_back(std::move(*table));
     return true;
   };
@@ -24,19 +22,25 @@ SymbolTables::SymbolTables(const binary::ElfFile& elf, const binary::ElfFile* de
     if (!mini) {
       problem = mini.error().cause;
     } else if (add(*mini, SHT_SYMTAB)) {
-      memory += mini->size();
+      inflated_bytes = mini->size();
     }
   }
   if (elf.sections().empty() && elf.header().e_shoff != 0) problem = "it is cut short or corrupt";
 }
 
-std::optional<binary::Symbol> SymbolTables::find(uint64_t address) const {
+std::optional<binary::Symbol> SymbolTables::find(uint64_t address) {
   std::optional<binary::Symbol> best;
-  for (const binary::SymbolTable& table : tables) {
+  for (binary::SymbolTable& table : tables) {
     std::optional<binary::Symbol> symbol = table.find(address);
     if (symbol && (!best || !best->sized)) best = std::move(symbol);
   }
   return best;
+}
+
+size_t SymbolTables::memory() const {
+  size_t sum = inflated_bytes;
+  for (const binary::SymbolTable& table : tables) sum += table.memory();
+  return sum;
 }
 
 // In the vDSO, "__vdso_time" tells itself from the C library's "time"; its weak alias would not.
@@ -72,15 +76,15 @@ ElfNames::Function ElfNames::function(uint64_t address) {
     return {std::move(symbol->name), symbol->start};
   }
   if (std::optional<Function> found = stub(address)) return std::move(*found);
-  const std::optional<binary::Symbol> symbol = symbols_.find(address);
-  if (symbol && symbol->sized) return {demangled(symbol->name), symbol->start};
+  std::optional<binary::Symbol> symbol = symbols_.find(address);
+  if (symbol && symbol->sized) return {std::move(symbol->name), symbol->start};
 
   const std::optional<binary::FrameEntry> entry =
       frames_ ? frames_->find(address).entry : std::nullopt;
   const auto start = entry ? std::optional(entry->start) : std::nullopt;
   // A symbol without a size may be followed by functions whose symbols were stripped.
   if (symbol && (start ? *start <= symbol->start : symbols_.complete)) {
-    return {demangled(symbol->name), symbol->start};
+    return {std::move(symbol->name), symbol->start};
   }
   if (!start) return {"", address};
   const auto target = jump_targets_.find(*start);
@@ -93,26 +97,12 @@ std::optional<ElfNames::Function> ElfNames::stub(uint64_t address) {
   if (const auto resolver = stub->resolver != 0 ? symbols_.find(stub->resolver) : std::nullopt) {
     if (resolver->start == stub->resolver) stub->symbol = resolver->name;
   }
-  return Function{stub->symbol.empty() ? "" : demangled(stub->symbol) + "@plt", stub->start};
-}
-
-const std::string& ElfNames::demangled(const std::string& symbol) {
-  constexpr size_t kEntryOverhead = 128;
-  if (demangled_bytes_ > kMiB / 2) {
-    demangled_.clear();
-    demangled_bytes_ = 0;
-  }
-  const auto [entry, is_new] = demangled_.try_emplace(symbol);
-  if (is_new) {
-    entry->second = binary::demangle(symbol);
-    demangled_bytes_ += symbol.size() + entry->second.size() + kEntryOverhead;
-  }
-  return entry->second;
+  return Function{stub->symbol.empty() ? "" : binary::demangle(stub->symbol) + "@plt", stub->start};
 }
 
 size_t ElfNames::memory() const {
-  return symbols_.memory + (frames_ ? frames_->memory() : 0) + stubs_.memory() +
-         (go_ ? go_->memory() : 0) + demangled_bytes_;
+  return symbols_.memory() + (frames_ ? frames_->memory() : 0) + stubs_.memory() +
+         (go_ ? go_->memory() : 0);
 }
 
 }  // namespace bpfsamp::symbols

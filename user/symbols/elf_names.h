@@ -4,7 +4,6 @@
 #include <map>
 #include <optional>
 #include <string>
-#include <unordered_map>
 #include <vector>
 
 #include "binary/elf_file.h"
@@ -21,10 +20,11 @@ struct SymbolTables {
   SymbolTables(const binary::ElfFile& elf, const binary::ElfFile* debug,
                binary::SymbolTable::Content content);
 
-  [[nodiscard]] std::optional<binary::Symbol> find(uint64_t address) const;
+  [[nodiscard]] std::optional<binary::Symbol> find(uint64_t address);
+  [[nodiscard]] size_t memory() const;
 
   std::vector<binary::SymbolTable> tables;
-  size_t memory = 0;
+  size_t inflated_bytes = 0;
   bool complete = false;  // Even local symbols are there.
   std::string problem;    // Why a table is missing.
 };
@@ -48,15 +48,12 @@ class ElfNames {
  private:
   void name_jump_targets(const binary::ElfFile& elf);
   [[nodiscard]] std::optional<Function> stub(uint64_t address);
-  [[nodiscard]] const std::string& demangled(const std::string& symbol);
 
   SymbolTables symbols_;
   std::optional<binary::FrameTable> frames_;  // Tells where nameless functions start.
   binary::PltStubs stubs_;
   std::optional<binary::GoTable> go_;
   std::map<uint64_t, std::string> jump_targets_;
-  std::unordered_map<std::string, std::string> demangled_;
-  size_t demangled_bytes_ = 0;
 };
 
 }  // namespace bpfsamp::symbols

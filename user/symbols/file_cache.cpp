@@ -24,8 +24,7 @@ bool FileCache::must_stay(const Entry& entry, uint64_t now) const {
 }
 
 FileCache::Use FileCache::begin_use(uint32_t id,
-                                    const std::function<std::shared_ptr<FileNames>()>& make) {
-  const std::lock_guard lock(mutex_);
+                                    const std::function<std::unique_ptr<FileNames>()>& make) {
   const uint64_t now = clock_();
   const auto [found, is_new] = by_id_.try_emplace(id);
   if (is_new) {
@@ -41,51 +40,36 @@ FileCache::Use FileCache::begin_use(uint32_t id,
   for (const Entry& other : entries_)
     fixed += other.id == id || must_stay(other, now) ? other.memory : 0;
   const size_t ceiling = budget_ + (budget_ / 2);
-  return {entry.names, ceiling - std::min(ceiling, fixed)};
+  return {*entry.names, ceiling - std::min(ceiling, fixed)};
 }
 
 void FileCache::end_use(uint32_t id) {
-  Entries removed;  // Freed without the lock.
-  {
-    const std::lock_guard lock(mutex_);
-    const auto found = by_id_.find(id);
-    if (found == by_id_.end()) return;
-    Entry& used = *found->second;
-    memory_ -= used.memory;
-    used.memory = kBytesPerFile + used.names->memory();
-    memory_ += used.memory;
-    if (memory_ <= budget_) return;
+  Entry& used = *by_id_.at(id);
+  memory_ -= used.memory;
+  used.memory = kBytesPerFile + used.names->memory();
+  memory_ += used.memory;
+  if (memory_ <= budget_) return;
 
-    const uint64_t now = used.used_ns = clock_();
-    for (auto next = entries_.begin(); memory_ > budget_ && next != entries_.end();) {
-      const auto entry = next++;
-      if (entry->id == id || must_stay(*entry, now)) continue;
-      evicted_ns_[entry->id] = now;
-      remove(entry, removed);
-    }
+  const size_t before = memory_;
+  const uint64_t now = used.used_ns = clock_();
+  for (auto next = entries_.begin(); memory_ > budget_ && next != entries_.end();) {
+    const auto entry = next++;
+    if (entry->id == id || must_stay(*entry, now)) continue;
+    evicted_ns_[entry->id] = now;
+    remove(entry);
   }
-  const bool freed_much =
-      std::ranges::any_of(removed, [](const Entry& entry) { return entry.memory > kMiB; });
-  removed.clear();
-  if (freed_much) malloc_trim(0);
+  if (before - memory_ > kMiB) malloc_trim(0);
 }
 
-void FileCache::remove(Entries::iterator entry, Entries& removed) {
+void FileCache::remove(Entries::iterator entry) {
   memory_ -= entry->memory;
   by_id_.erase(entry->id);
-  removed.splice(removed.end(), entries_, entry);
+  entries_.erase(entry);
 }
 
 void FileCache::forget(uint32_t id) {
-  Entries removed;
-  const std::lock_guard lock(mutex_);
   evicted_ns_.erase(id);
-  if (const auto found = by_id_.find(id); found != by_id_.end()) remove(found->second, removed);
-}
-
-size_t FileCache::memory() const {
-  const std::lock_guard lock(mutex_);
-  return memory_;
+  if (const auto found = by_id_.find(id); found != by_id_.end()) remove(found->second);
 }
 
 }  // namespace bpfsamp::symbols

@@ -4,38 +4,37 @@
 #include <functional>
 #include <list>
 #include <memory>
-#include <mutex>
 #include <unordered_map>
 
 #include "symbols/file_names.h"
 
 namespace bpfsamp::symbols {
 
-// Keeps what was read of recently used files within a memory budget. Thread-safe.
+// Keeps what was read of recently used files within a memory budget.
 //
-// Stacks go back and forth between files, and reading one again for each frame would take for
-// ever. So a file that is needed soon after its eviction stays while it is in use, even beyond
+// Every window names the same files again, and reading them again each time would be the main
+// cost. So a file that is needed soon after its eviction stays while it is in use, even beyond
 // the budget. Lines, which are optional, get no memory beyond 1.5 times the budget.
 class FileCache {
  public:
   using Clock = std::function<uint64_t()>;  // Nanoseconds.
   struct Use {
-    std::shared_ptr<FileNames> names;
+    FileNames& names;
     size_t room;  // How much more memory its lines may take.
   };
 
   FileCache(size_t budget, Clock clock) : budget_(budget), clock_(std::move(clock)) {}
 
-  [[nodiscard]] Use begin_use(uint32_t id, const std::function<std::shared_ptr<FileNames>()>& make);
+  [[nodiscard]] Use begin_use(uint32_t id, const std::function<std::unique_ptr<FileNames>()>& make);
   // Counts what the file has grown to, and evicts others.
   void end_use(uint32_t id);
   void forget(uint32_t id);
-  [[nodiscard]] size_t memory() const;
+  [[nodiscard]] size_t memory() const { return memory_; }
 
  private:
   struct Entry {
     uint32_t id;
-    std::shared_ptr<FileNames> names;
+    std::unique_ptr<FileNames> names;
     bool came_back;
     size_t memory = 0;
     uint64_t used_ns = 0;
@@ -43,11 +42,10 @@ class FileCache {
   using Entries = std::list<Entry>;
 
   [[nodiscard]] bool must_stay(const Entry& entry, uint64_t now) const;
-  void remove(Entries::iterator entry, Entries& removed);
+  void remove(Entries::iterator entry);
 
   const size_t budget_;
   const Clock clock_;
-  mutable std::mutex mutex_;
   size_t memory_ = 0;
   Entries entries_;  // The most recently used last.
   std::unordered_map<uint32_t, Entries::iterator> by_id_;

@@ -79,17 +79,16 @@ const KernelNames::Module& KernelNames::module_named(const std::string& name) {
   return module;
 }
 
-Location KernelNames::locate(uint64_t address) {
+KernelLocation KernelNames::locate(uint64_t address) {
   const std::lock_guard lock(mutex_);
   std::optional<KernelSymbol> symbol = find(address);
   if (const auto after = announced_.upper_bound(address); !symbol && after != announced_.begin()) {
     const auto& [start, program] = *std::prev(after);
     if (address - start < program.size) symbol = {program.name, "", address - start};
   }
-  if (!symbol) return {.module = "[kernel]", .frames = {{"[kernel]"}}};
+  if (!symbol) return {"[kernel]", "[kernel]"};
 
-  Location location{
-      .module = "[bpf]", .offset = symbol->offset, .frames = {{binary::demangle(symbol->name)}}};
+  KernelLocation location{binary::demangle(symbol->name), "[bpf]", "", symbol->offset};
   // The kernel's own functions start with bpf_prog_ too, but go on without a 16-digit tag.
   constexpr std::string_view kProgram = "bpf_prog_";
   if (symbol->name.starts_with(kProgram) && symbol->name.size() >= kProgram.size() + 16 &&

@@ -6,11 +6,17 @@
 #include <optional>
 #include <string>
 
+#include "base/warnings.h"
 #include "symbols/kernel_lookup.h"
-#include "symbols/symbolizer.h"
-#include "symbols/warnings.h"
 
 namespace bpfsamp::symbols {
+
+struct KernelLocation {
+  std::string function;
+  std::string module;  // "[kernel]", "[MODULE]" or "[bpf]".
+  std::string build_id;
+  uint64_t offset = 0;  // Into the module: never a run-time address.
+};
 
 // Names in the kernel, its modules and BPF programs. Thread-safe.
 class KernelNames {
@@ -19,7 +25,7 @@ class KernelNames {
   explicit KernelNames(Warnings& warnings, std::string root = "")
       : warnings_(warnings), root_(std::move(root)) {}
 
-  [[nodiscard]] Location locate(uint64_t address);
+  [[nodiscard]] KernelLocation locate(uint64_t address);
   [[nodiscard]] std::string variable(uint64_t address);
   // Keeps a BPF program's name for samples that are named after it was unloaded.
   void announce(uint64_t address, uint32_t size, std::string name);

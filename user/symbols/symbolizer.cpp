@@ -1,74 +1,88 @@
 #include "symbols/symbolizer.h"
 
+#include <fmt/core.h>
+
 #include "base/files.h"
 #include "base/time.h"
-#include "symbols/debuginfod_client.h"
+#include "profile/hash_index.h"
 #include "symbols/elf_file_names.h"
-#include "symbols/file_cache.h"
-#include "symbols/jit_file_names.h"
-#include "symbols/kernel_names.h"
-#include "symbols/warnings.h"
+#include "symbols/perf_map_names.h"
 
 namespace bpfsamp::symbols {
+namespace {
 
-struct Symbolizer::State {
-  State(Detail detail, size_t memory_budget) : detail(detail), files(memory_budget, monotonic_ns) {}
-
-  template <typename Ask>
-  auto ask(const binary::CodeFile& file, Ask question) {
-    const FileCache::Use use = files.begin_use(file.id, [&]() -> std::shared_ptr<FileNames> {
-      if (file.kind == binary::CodeFile::Kind::kAnonymous)
-        return std::make_shared<JitFileNames>(warnings);
-      return std::make_shared<ElfFileNames>(detail, debuginfod, warnings);
-    });
-    auto answer = question(use);
-    files.end_use(file.id);
-    return answer;
+class Unreadable : public FileNames {
+ public:
+  void refresh(const binary::CodeFile& /*file*/) override {}
+  std::string function(const binary::CodeFile& file, uint64_t offset) override {
+    return nameless(file, offset);
   }
-
-  const Detail detail;
-  Warnings warnings;
-  DebuginfodClient debuginfod{warnings};
-  KernelNames kernel{warnings};
-  FileCache files;
+  [[nodiscard]] size_t memory() const override { return 0; }
 };
+
+Names answer(FileNames& source, const binary::CodeFile& file, Question question,
+             std::span<const uint64_t> offsets, size_t memory_limit) {
+  Names names{.strings = {""}};
+  profile::HashIndex index;
+  const auto intern = [&names, &index](std::string text) -> uint32_t {
+    std::vector<std::string>& all = names.strings;
+    if (text.empty()) return 0;
+    if (text == all.back()) return all.size() - 1;
+    const uint32_t id = index.find_or_add(std::hash<std::string>()(text), all.size(),
+                                          [&](uint32_t known) { return all[known] == text; });
+    if (id == all.size()) all.push_back(std::move(text));
+    return id;
+  };
+  for (const uint64_t offset : offsets) {
+    if (question == Question::kFrames) {
+      for (binary::SourceFrame& frame : source.frames(file, offset, memory_limit)) {
+        names.frames.push_back(
+            {intern(std::move(frame.function)), intern(std::move(frame.source)), frame.line});
+      }
+    } else {
+      names.frames.push_back(
+          {intern(question == Question::kFunction ? source.function(file, offset)
+                                                  : source.variable(file, offset))});
+    }
+    names.ends.push_back(names.frames.size());
+  }
+  return names;
+}
+
+}  // namespace
+
+std::string nameless(const binary::CodeFile& file, uint64_t offset) {
+  // There is no file to count an offset from, and any other would give the address away.
+  if (file.kind == binary::CodeFile::Kind::kAnonymous) return binary::kGeneratedCode;
+  return fmt::format("{}+{:#x}", std::string_view(file.path).substr(file.path.rfind('/') + 1),
+                     offset);
+}
+
+Names missing_names(const binary::CodeFile& file, Question question,
+                    std::span<const uint64_t> offsets) {
+  Unreadable nothing;
+  return answer(nothing, file, question, offsets, 0);
+}
 
 Symbolizer::Symbolizer(Detail detail)
     : Symbolizer(detail, (detail == Detail::kFull ? 1024 : 12) * kMiB) {}
 
 Symbolizer::Symbolizer(Detail detail, size_t memory_budget)
-    : state_(std::make_unique<State>(detail, memory_budget)) {}
+    : detail_(detail), files_(memory_budget, monotonic_ns) {}
 
-Symbolizer::~Symbolizer() = default;
-
-Location Symbolizer::locate(const binary::CodeFile& file, uint64_t offset) {
-  return state_->ask(file,
-                     [&](const auto& use) { return use.names->locate(file, offset, use.room); });
+Names Symbolizer::names(const binary::CodeFilePtr& file, Question question,
+                        std::span<const uint64_t> offsets) {
+  const FileCache::Use use = files_.begin_use(file->id, [&]() -> std::unique_ptr<FileNames> {
+    if (file->kind == binary::CodeFile::Kind::kAnonymous) {
+      return std::make_unique<PerfMapNames>(warnings_);
+    }
+    return std::make_unique<ElfFileNames>(detail_, debuginfod_, warnings_);
+  });
+  const size_t memory_limit = use.names.memory() + use.room;
+  use.names.refresh(*file);
+  Names names = answer(use.names, *file, question, offsets, memory_limit);
+  files_.end_use(file->id);
+  return names;
 }
-
-std::string Symbolizer::function(const binary::CodeFile& file, uint64_t offset) {
-  return state_->ask(file, [&](const auto& use) { return use.names->function(file, offset); });
-}
-
-std::string Symbolizer::variable(const binary::CodeFile& file, uint64_t image_offset) {
-  return state_->ask(file,
-                     [&](const auto& use) { return use.names->variable(file, image_offset); });
-}
-
-Location Symbolizer::locate_kernel(uint64_t address) { return state_->kernel.locate(address); }
-
-std::string Symbolizer::kernel_variable(uint64_t address) {
-  return state_->kernel.variable(address);
-}
-
-void Symbolizer::add_kernel_symbol(uint64_t address, uint32_t size, std::string name) {
-  state_->kernel.announce(address, size, std::move(name));
-}
-
-void Symbolizer::forget(uint32_t file_id) { state_->files.forget(file_id); }
-
-size_t Symbolizer::memory() const { return state_->files.memory(); }
-
-std::vector<std::string> Symbolizer::take_warnings() { return state_->warnings.take(); }
 
 }  // namespace bpfsamp::symbols

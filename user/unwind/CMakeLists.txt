@@ -1,1 +1,1 @@
-bpfsamp_stage(unwind bpfsamp_host)
+bpfsamp_stage(unwind bpfsamp_binary)

@@ -14,6 +14,7 @@ namespace {
 
 using namespace std::string_view_literals;
 
+constexpr uint64_t kCoveredBytes = 64;
 constexpr uint64_t kLookBehind = 32 << 10;
 constexpr uint64_t kLookAround = 192;
 constexpr uint64_t kLookAhead = kHostArch == Arch::kArm64 ? 4096 : kLookAround;
@@ -113,7 +114,7 @@ bool is_program(const binary::ElfFile& elf) {
 BareCode::BareCode(const binary::ElfFile& elf, bool is_loader, uint64_t gap_start, uint64_t gap_end,
                    uint64_t start)
     : start_(start),
-      end_(std::clamp(gap_end, start + 1, start + RULE_BLOCK_BYTES)),
+      end_(std::clamp(gap_end, start + 1, start + kCoveredBytes)),
       gap_start_(gap_start),
       gap_end_(gap_end) {
   const uint64_t offset = elf.layout().offset_of(start).value_or(0);

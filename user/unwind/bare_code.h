@@ -4,7 +4,7 @@
 #include <string>
 
 #include "binary/elf_file.h"
-#include "unwind/function_frames.h"
+#include "unwind/cfi_row.h"
 
 namespace bpfsamp::unwind {
 
@@ -15,7 +15,7 @@ namespace bpfsamp::unwind {
 // their instructions, and functions that may keep frame pointers.
 class BareCode {
  public:
-  // Covers a block's worth of addresses from `start`, within the gap between two tables' entries.
+  // Covers some addresses from `start`, within the gap between two tables' entries.
   BareCode(const binary::ElfFile& elf, bool is_loader, uint64_t gap_start, uint64_t gap_end,
            uint64_t start);
 

@@ -34,6 +34,12 @@ struct CfiRow {
   }
 };
 
+// A row that holds from the address asked for up to `end`.
+struct CfiSpan {
+  CfiRow row;
+  uint64_t end = 0;
+};
+
 [[nodiscard]] Expression register_plus(unsigned number, int64_t offset);
 [[nodiscard]] Expression stored_at(unsigned number, int64_t offset);
 [[nodiscard]] Expression stored_at_cfa(int64_t offset);

@@ -6,10 +6,30 @@
 #include <array>
 #include <cstring>
 
+#include "base/byte_reader.h"
+
 namespace bpfsamp::unwind {
 namespace {
 
 constexpr int kMaxSteps = 256;
+constexpr size_t kMaxOperations = 64;
+
+uint64_t first_operand(uint8_t atom, ByteReader& code) {
+  switch (atom) {
+      // clang-format off
+    case DW_OP_const1u: case DW_OP_pick: case DW_OP_deref_size: return code.get<uint8_t>();
+    case DW_OP_const1s: return code.get<int8_t>();
+    case DW_OP_const2u: return code.get<uint16_t>();
+    case DW_OP_const2s: case DW_OP_skip: case DW_OP_bra: return code.get<int16_t>();
+    case DW_OP_const4u: return code.get<uint32_t>();
+    case DW_OP_const4s: return code.get<int32_t>();
+    case DW_OP_const8u: case DW_OP_const8s: case DW_OP_addr: return code.get<uint64_t>();
+    case DW_OP_constu: case DW_OP_plus_uconst: case DW_OP_bregx: return code.uleb();
+    case DW_OP_consts: return code.sleb();
+    default: return 0;
+      // clang-format on
+  }
+}
 
 std::optional<uint64_t> combine(uint8_t atom, uint64_t left, uint64_t right) {
   const auto signed_left = static_cast<int64_t>(left);
@@ -124,6 +144,22 @@ class Machine {
 };
 
 }  // namespace
+
+Expression decode_expression(std::string_view bytes) {
+  Expression expression;
+  for (ByteReader code(bytes); !code.done();) {
+    Operation op{.offset = bytes.size() - code.rest().size()};
+    op.atom = code.get<uint8_t>();
+    op.first = first_operand(op.atom, code);
+    if (op.atom >= DW_OP_breg0 && op.atom <= DW_OP_breg31) {
+      op.first = std::exchange(op.atom, DW_OP_bregx) - DW_OP_breg0;
+    }
+    if (op.atom == DW_OP_bregx) op.second = code.sleb();
+    if (code.failed() || expression.size() == kMaxOperations) return {};
+    expression.push_back(op);
+  }
+  return expression;
+}
 
 std::optional<uint64_t> StackCopy::read(uint64_t at, size_t size) {
   const auto holds = [&](const StackPiece& piece) {

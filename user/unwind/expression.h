@@ -4,6 +4,7 @@
 #include <cstdint>
 #include <optional>
 #include <span>
+#include <string_view>
 
 #include <absl/container/inlined_vector.h>
 
@@ -11,7 +12,7 @@
 
 namespace bpfsamp::unwind {
 
-// An operation of a DWARF expression, as libdw decodes it.
+// An operation of a DWARF expression. Every use of a register is a DW_OP_bregx.
 struct Operation {
   uint8_t atom = 0;
   uint64_t first = 0;
@@ -25,6 +26,9 @@ struct Operation {
   }
 };
 using Expression = absl::InlinedVector<Operation, 3>;
+
+// Empty if it is malformed or too long.
+[[nodiscard]] Expression decode_expression(std::string_view bytes);
 
 struct StackPiece {
   uint64_t address = 0;

@@ -2,6 +2,8 @@
 
 #include <algorithm>
 
+#include <absl/container/flat_hash_map.h>
+
 #include "base/arch.h"
 #include "base/files.h"
 #include "binary/debug_file.h"
@@ -27,6 +29,8 @@ std::optional<std::string> debug_frame_of(const binary::ElfFile& elf) {
 }
 
 CfiRow go_row(const binary::GoTable::Frame& frame) {
+  // Where the table is silent, the runtime keeps frame pointers.
+  if (frame.size < 0) return frame_pointer_guess(CfiRow::Kind::kGoGuess);
   if (frame.is_outermost) return {CfiRow::Kind::kRoot};
   if (frame.switches_stack) return frame_pointer_guess(CfiRow::Kind::kGoGuess);
   CfiRow row = frameless(frame.size);
@@ -44,14 +48,57 @@ bool is_loader(std::string_view path) {
 
 }  // namespace
 
-FileCfi::FileCfi(const binary::CodeFile& file) {
-  auto elf = binary::ElfFile::open(file.fd.get());
+// Gathers rules for one stretch of the file after another, and cuts them into chunks.
+class FileCfi::RuleList {
+ public:
+  explicit RuleList(uint64_t offset) : offset_(offset) { number_of(unwind_rule{.kind = RULE_ASK}); }
+
+  [[nodiscard]] uint64_t offset() const { return offset_; }
+
+  uint16_t number_of(const unwind_rule& rule) {
+    const auto known = numbers_.find(identity_of(rule));
+    if (known != numbers_.end()) return known->second;
+    if (result_.rules.size() > UINT16_MAX) return 0;
+    result_.rules.push_back(rule);
+    return numbers_[identity_of(rule)] = result_.rules.size() - 1;
+  }
+
+  uint16_t number_of(const CfiProgram& program, const CfiProgram::RuleKey& key) {
+    if (by_key_.size() > UINT16_MAX) by_key_.clear();
+    const auto [known, is_new] = by_key_.try_emplace(key);
+    if (is_new) known->second = number_of(simplify(program.row(0).row));
+    return known->second;
+  }
+
+  void add(uint16_t rule, uint64_t size) {
+    for (const uint64_t end = offset_ + size; offset_ < end;) {
+      const uint64_t within = offset_ % CHUNK_BYTES;
+      if (within == 0 || result_.rows.back().rule != rule) {
+        result_.rows.push_back({static_cast<uint16_t>(within), rule});
+      }
+      offset_ = std::min(end, offset_ - within + CHUNK_BYTES);
+    }
+  }
+
+  [[nodiscard]] ChunkRules finish() && { return std::move(result_); }
+
+ private:
+  uint64_t offset_;
+  ChunkRules result_;
+  absl::flat_hash_map<RuleIdentity, uint16_t> numbers_;
+  absl::flat_hash_map<CfiProgram::RuleKey, uint16_t> by_key_;
+};
+
+FileCfi::FileCfi(binary::CodeFilePtr file) : file_(std::move(file)) {
+  auto elf = binary::ElfFile::open(file_->fd.get());
   if (!elf || elf->header().e_ident[EI_CLASS] != ELFCLASS64 ||
       elf->header().e_machine != kHostMachine) {
     return;
   }
   is_go_ = elf->section(".go.buildinfo") != nullptr || elf->section(".gopclntab") != nullptr;
   if (is_go_) go_table_ = binary::GoTable::read(*elf);
+  // The table of _start marks it as outermost only after its first instruction.
+  if (is_program(*elf)) entry_point_ = elf->header().e_entry;
   open_eh_frame(elf_.emplace(std::move(*elf)));
 }
 
@@ -65,14 +112,15 @@ void FileCfi::open_eh_frame(const binary::ElfFile& elf) {
   }
 }
 
-void FileCfi::open_debug_frame(const binary::CodeFile& file, const binary::ElfFile& elf) {
+void FileCfi::open_debug_frame(const binary::ElfFile& elf) {
   looked_for_debug_frame_ = true;
   auto section = debug_frame_of(elf);
   if (!section) {
-    if (const auto debug = binary::find_debug_file(file, elf)) section = debug_frame_of(debug->elf);
+    if (const auto debug = binary::find_debug_file(*file_, elf))
+      section = debug_frame_of(debug->elf);
   }
   if (!section) return;
-  const uint64_t size = section->size();
+  const uint64_t size = debug_frame_bytes_ = section->size();
   auto reader = [bytes = std::move(*section)](uint64_t offset, size_t wanted) {
     return bytes.substr(std::min(offset, bytes.size()), wanted);
   };
@@ -81,58 +129,119 @@ void FileCfi::open_debug_frame(const binary::CodeFile& file, const binary::ElfFi
                                   size, elf.layout().lowest_address());
 }
 
-CfiSpan FileCfi::at_address(const binary::CodeFile& file, const binary::ElfFile& elf,
-                            uint64_t address) {
-  // The table of _start marks it as outermost only after its first instruction.
-  if (address == elf.header().e_entry && is_program(elf))
-    return {{CfiRow::Kind::kRoot}, address + 1};
-  if (function_ && function_->covers(address)) return function_->at(address);
-  if (bare_code_ && bare_code_->covers(address)) return bare_code_->at(address);
-
-  binary::FrameTable::Found found =
-      eh_frame_ ? eh_frame_->find(address) : binary::FrameTable::Found{};
-  if (!found.entry && is_go_) {
-    // Its .debug_frame leaves out fp, and runs past the runtime's switches of stack.
-    auto frame = go_table_ ? go_table_->frame_at(address) : std::nullopt;
-    if (frame && frame->switches_stack) {
-      // It leaves its goroutine for good, which may be running elsewhere by now.
-      frame->is_outermost |=
-          go_table_->find(address).value_or(binary::Symbol{}).name == "runtime.mcall";
+FileCfi::Extent FileCfi::extent_from(uint64_t offset) const {
+  constexpr uint64_t kHighestAddress = uint64_t{1} << 62;  // So that no sum wraps.
+  Extent outside{.size = kHighestAddress};
+  if (!elf_) return outside;
+  for (const GElf_Phdr& segment : elf_->segments()) {
+    if (segment.p_type != PT_LOAD || (segment.p_flags & PF_X) == 0 ||
+        (segment.p_vaddr | segment.p_filesz) >= kHighestAddress) {
+      continue;
     }
-    if (frame) return {go_row(*frame), frame->end};
-    return {frame_pointer_guess(CfiRow::Kind::kGoGuess), go_table_ ? address + 1 : found.gap_end};
+    const uint64_t within = offset - segment.p_offset;
+    if (within < segment.p_filesz) return {segment.p_vaddr + within, segment.p_filesz - within};
+    if (segment.p_offset > offset) outside.size = std::min(outside.size, -within);
   }
-  if (!found.entry && !looked_for_debug_frame_) open_debug_frame(file, elf);
-  if (!found.entry && debug_frame_) {
-    binary::FrameTable::Found other = debug_frame_->find(address);
-    found = {std::move(other.entry), std::max(found.gap_start, other.gap_start),
-             std::min(found.gap_end, other.gap_end)};
+  return outside;
+}
+
+// .debug_frame is costly to find, so it is opened only for an address that `is_wanted`.
+binary::FrameTable::Found FileCfi::find_entry(uint64_t address, bool is_wanted) {
+  const auto found = eh_frame_ ? eh_frame_->find(address) : binary::FrameTable::Found{};
+  // Go's .debug_frame leaves out fp, and runs past the runtime's switches of stack.
+  if (found.entry || is_go_) return found;
+  if (is_wanted && !looked_for_debug_frame_) open_debug_frame(*elf_);
+  if (!debug_frame_) return found;
+  const binary::FrameTable::Found other = debug_frame_->find(address);
+  return {other.entry, std::max(found.gap_start, other.gap_start),
+          std::min(found.gap_end, other.gap_end)};
+}
+
+std::vector<binary::GoTable::Frame> FileCfi::go_frames(uint64_t address) const {
+  if (go_table_) return go_table_->frames_from(address);
+  return {{.end = UINT64_MAX}};
+}
+
+CfiSpan FileCfi::bare_row(const binary::FrameTable::Found& gap, uint64_t address) {
+  if (!bare_code_ || !bare_code_->covers(address)) {
+    bare_code_ = std::make_unique<BareCode>(*elf_, is_loader(file_->path), gap.gap_start,
+                                            gap.gap_end, address);
   }
-  if (found.entry) {
-    function_ = std::make_unique<FunctionFrames>(*found.entry);
-    return function_->at(address);
-  }
-  bare_code_ = std::make_unique<BareCode>(elf, is_loader(file.path), found.gap_start, found.gap_end,
-                                          address);
   return bare_code_->at(address);
 }
 
-CfiSpan FileCfi::at(const binary::CodeFile& file, uint64_t offset) {
-  constexpr uint64_t kEverywhere = ~uint64_t{0};
-  if (file.kind == binary::CodeFile::Kind::kAnonymous) return {frame_pointer_guess(), kEverywhere};
-  if (!elf_) return {.end = kEverywhere};
-  for (const GElf_Phdr& segment : elf_->segments()) {
-    const uint64_t within = offset - segment.p_offset;
-    if (segment.p_type != PT_LOAD || (segment.p_flags & PF_X) == 0 || within >= segment.p_filesz) {
-      continue;
+FileCfi::Found FileCfi::at(uint64_t offset) {
+  const std::optional<uint64_t> address = extent_from(offset).address;
+  if (!address) return {};
+  if (address == entry_point_) return {{CfiRow::Kind::kRoot}};
+  const binary::FrameTable::Found found = find_entry(*address, true);
+  if (!found.entry && is_go_) return {go_row(go_frames(*address).front())};
+  if (!found.entry) return {bare_row(found, *address).row, true};
+  program_.start(*found.entry);
+  program_.advance_to(*address);
+  // A chunk may have been taught before .debug_frame was opened.
+  return {program_.row(*address).row, program_.depends_on_address() || debug_frame_};
+}
+
+void FileCfi::add_rules(uint64_t address, uint64_t end, bool with_costly, RuleList& list) {
+  const auto add_until = [&](uint64_t until, uint16_t rule) {
+    until = std::clamp(until, address + 1, end);
+    if (entry_point_ >= address && entry_point_ < until) {
+      list.add(rule, *entry_point_ - address);
+      list.add(list.number_of({.kind = RULE_ROOT}), 1);
+      address = *entry_point_ + 1;
     }
-    const uint64_t address = segment.p_vaddr + within;
-    if (address > kEverywhere - RULE_BLOCK_BYTES) break;
-    CfiSpan span = at_address(file, *elf_, address);
-    span.end = offset + std::min(span.end - address, segment.p_filesz - within);
-    return span;
+    list.add(rule, until - std::exchange(address, until));
+  };
+  const auto add_span = [&](const CfiSpan& span) {
+    add_until(span.end, list.number_of(simplify(span.row)));
+  };
+  while (address < end) {
+    const binary::FrameTable::Found found = find_entry(address, with_costly);
+    const uint64_t until =
+        std::clamp(found.entry ? found.entry->end : found.gap_end, address + 1, end);
+    if (found.entry) {
+      for (program_.start(*found.entry); address < until;) {
+        const uint64_t row_end = program_.advance_to(address);
+        if (const auto key = program_.rule_key()) {
+          add_until(row_end, list.number_of(program_, *key));
+        } else if (!with_costly && program_.depends_on_address()) {
+          add_until(row_end, 0);
+        } else {
+          add_span(program_.row(address));
+        }
+      }
+    } else if (is_go_) {
+      for (const binary::GoTable::Frame& frame : go_frames(address)) {
+        if (address < std::min(frame.end, until))
+          add_span({go_row(frame), std::min(frame.end, until)});
+      }
+    } else if (with_costly) {
+      while (address < until) add_span(bare_row(found, address));
+    } else {
+      add_until(until, 0);
+    }
   }
-  return {.end = offset + 1};
+}
+
+ChunkRules FileCfi::rules(uint64_t offset, uint32_t chunks, bool with_costly) {
+  RuleList list(offset);
+  for (const uint64_t end = offset + (uint64_t{chunks} * CHUNK_BYTES); list.offset() < end;) {
+    const Extent extent = extent_from(list.offset());
+    const uint64_t size = std::min(extent.size, end - list.offset());
+    if (extent.address) {
+      add_rules(*extent.address, *extent.address + size, with_costly, list);
+    } else {
+      list.add(list.number_of({.kind = RULE_STOP}), size);
+    }
+  }
+  return std::move(list).finish();
+}
+
+size_t FileCfi::memory() const {
+  constexpr size_t kHeadersAndCode = 64 << 10;
+  return kHeadersAndCode + (eh_frame_ ? eh_frame_->memory() : 0) + debug_frame_bytes_ +
+         (debug_frame_ ? debug_frame_->memory() : 0) + (go_table_ ? go_table_->memory() : 0);
 }
 
 }  // namespace bpfsamp::unwind

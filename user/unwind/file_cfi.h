@@ -9,36 +9,57 @@
 #include "binary/frame_table.h"
 #include "binary/go_table.h"
 #include "unwind/bare_code.h"
-#include "unwind/function_frames.h"
+#include "unwind/cfi_program.h"
+#include "unwind/chunk_rules.h"
 
 namespace bpfsamp::unwind {
 
-// Chooses among the sources of cfi_rows for one file, and opens each when it is first needed.
+// Chooses among the sources of CFI rows for one file, and opens each when it is first needed.
 class FileCfi {
  public:
-  explicit FileCfi(const binary::CodeFile& file);
+  struct Found {
+    CfiRow row;
+    bool is_costly = false;  // It was worked out for this very address.
+  };
+
+  explicit FileCfi(binary::CodeFilePtr file);
   // The tables read through this object.
   FileCfi(const FileCfi&) = delete;
   FileCfi& operator=(const FileCfi&) = delete;
 
-  // Both `offset` and the span's end are offsets into the file.
-  [[nodiscard]] CfiSpan at(const binary::CodeFile& file, uint64_t offset);
+  [[nodiscard]] Found at(uint64_t offset);
+  // `offset` is that of a chunk. Unless `with_costly`, the rows that are costly get RULE_ASK:
+  // most of them are for the padding between functions.
+  [[nodiscard]] ChunkRules rules(uint64_t offset, uint32_t chunks, bool with_costly);
+  [[nodiscard]] size_t memory() const;
 
  private:
-  void open_eh_frame(const binary::ElfFile& elf);
-  void open_debug_frame(const binary::CodeFile& file, const binary::ElfFile& elf);
-  [[nodiscard]] CfiSpan at_address(const binary::CodeFile& file, const binary::ElfFile& elf,
-                                   uint64_t address);
+  class RuleList;
+  // A stretch of the file that is all within one executable segment, or all outside.
+  struct Extent {
+    std::optional<uint64_t> address;
+    uint64_t size;
+  };
 
+  void open_eh_frame(const binary::ElfFile& elf);
+  void open_debug_frame(const binary::ElfFile& elf);
+  [[nodiscard]] Extent extent_from(uint64_t offset) const;
+  [[nodiscard]] binary::FrameTable::Found find_entry(uint64_t address, bool is_wanted);
+  [[nodiscard]] std::vector<binary::GoTable::Frame> go_frames(uint64_t address) const;
+  [[nodiscard]] CfiSpan bare_row(const binary::FrameTable::Found& gap, uint64_t address);
+  void add_rules(uint64_t address, uint64_t end, bool with_costly, RuleList& list);
+
+  binary::CodeFilePtr file_;
   std::optional<binary::ElfFile> elf_;
   std::optional<binary::FrameTable> eh_frame_;
   std::optional<binary::FrameTable> debug_frame_;
   std::optional<binary::GoTable> go_table_;
+  std::optional<uint64_t> entry_point_;
+  size_t debug_frame_bytes_ = 0;
   bool looked_for_debug_frame_ = false;
   bool is_go_ = false;
-  // Neighbouring addresses are asked for in a row.
-  std::unique_ptr<FunctionFrames> function_;
-  std::unique_ptr<BareCode> bare_code_;
+  CfiProgram program_;
+  std::unique_ptr<BareCode> bare_code_;  // Neighbouring addresses are asked for in a row.
 };
 
 }  // namespace bpfsamp::unwind

@@ -1,8 +1,6 @@
 #include "unwind/unwinder.h"
 
 #include <algorithm>
-#include <cstring>
-#include <map>
 
 #include <absl/container/flat_hash_map.h>
 #include <absl/container/node_hash_map.h>
@@ -14,17 +12,11 @@
 namespace bpfsamp::unwind {
 namespace {
 
-// Each cache starts afresh when it is full.
-constexpr size_t kMaxRows = 1 << 17;
-constexpr size_t kMaxCfiRows = 1 << 13;
-constexpr size_t kMaxFiles = 256;
+// The cache of rows starts afresh when it is full.
+constexpr size_t kMaxAddresses = 1 << 15;
+constexpr size_t kMaxCfiRows = 1 << 11;
 
 using Interned = std::pair<const CfiRow, unwind_rule>;
-
-struct BlockRow {
-  uint32_t offset;
-  const Interned* row;
-};
 
 // The state of a walk at one frame.
 struct Cursor {
@@ -93,122 +85,122 @@ std::optional<walk_end> step_out(const Interned& interned, Cursor& at) {
 }  // namespace
 
 struct Unwinder::State {
-  absl::node_hash_map<CfiRow, unwind_rule> cfi_rows;
-  std::vector<BlockRow> rows;
-  absl::flat_hash_map<uint64_t, std::pair<uint32_t, uint32_t>> blocks;  // To first row and count.
-  std::map<uint32_t, FileCfi> files;
-  std::vector<RuleRow> answer;
-  // The body of a function spans many blocks with one row.
-  struct {
-    uint32_t file;
-    uint64_t start;
-    uint64_t end;
+  struct File {
+    std::unique_ptr<FileCfi> cfi;
+    size_t memory = 0;
+    uint64_t last_use = 0;
+  };
+  struct Known {
     const Interned* row;
-  } last{};
+    bool is_costly;
+  };
 
-  const Interned* intern(CfiRow row) {
-    const auto [found, is_new] = cfi_rows.try_emplace(std::move(row));
-    if (is_new) found->second = simplify(found->first);
-    return &*found;
+  size_t budget;
+  size_t memory = 0;
+  uint64_t uses = 0;
+  absl::flat_hash_map<uint32_t, File> files;
+  absl::node_hash_map<CfiRow, unwind_rule> cfi_rows;
+  absl::flat_hash_map<uint64_t, Known> by_code;
+  const Interned generated{frame_pointer_guess(), simplify(frame_pointer_guess())};
+
+  void drop(uint32_t id) {
+    if (const auto dropped = files.extract(id)) memory -= dropped.mapped().memory;
   }
 
-  void read_block(const binary::CodeFile& file, uint64_t offset) {
-    if (files.size() >= kMaxFiles && !files.contains(file.id)) files.erase(files.begin());
-    FileCfi& source = files.try_emplace(file.id, file).first->second;
-    const size_t first = rows.size();
-    for (uint64_t at = offset; at < offset + RULE_BLOCK_BYTES;) {
-      if (last.file != file.id || at < last.start || at >= last.end) {
-        CfiSpan span = source.at(file, at);
-        last = {file.id, at, std::max(span.end, at + 1), intern(std::move(span.row))};
-      }
-      const Interned* row = last.row;
-      if (rows.size() == first || rows.back().row != row) {
-        rows.push_back({static_cast<uint32_t>(at - offset), row});
-      }
-      at = last.end;
+  template <typename Ask>
+  auto ask(const binary::CodeFilePtr& code_file, Ask question) {
+    File& file = files[code_file->id];
+    if (!file.cfi) file.cfi = std::make_unique<FileCfi>(code_file);
+    auto answer = question(*file.cfi);
+    file.last_use = ++uses;
+    memory -= std::exchange(file.memory, file.cfi->memory());
+    memory += file.memory;
+    // A few always stay, or a stack through two huge files would read them at every frame.
+    while (memory > budget && files.size() > 3) {
+      drop(std::ranges::min_element(files, {}, [](auto& each) {
+             return each.second.last_use;
+           })->first);
     }
-  }
-
-  std::span<const BlockRow> rows_of(const binary::CodeFile& file, uint64_t offset) {
-    // Generated code is the same everywhere.
-    if (file.kind == binary::CodeFile::Kind::kAnonymous) offset = 0;
-    const uint64_t key = code_in_file(file.id, offset);
-    auto found = blocks.find(key);
-    if (found == blocks.end()) {
-      if (rows.size() > kMaxRows || cfi_rows.size() > kMaxCfiRows) {
-        blocks.clear();
-        rows.clear();
-        cfi_rows.clear();
-        last = {};
-      }
-      const auto first = static_cast<uint32_t>(rows.size());
-      read_block(file, offset);
-      found = blocks.try_emplace(key, first, rows.size() - first).first;
-    }
-    return {&rows[found->second.first], found->second.second};
+    return answer;
   }
 
   // Appends the frame and returns how to leave it. Null outside any mapping.
-  const Interned* enter(const host::AddressSpace& space, uint64_t pc,
-                        std::vector<uint64_t>& frames) {
-    const host::CodeMapping* mapping = space.find(pc);
+  const Interned* enter(const FindMapping& find, uint64_t pc, Walk& walk) {
+    const binary::CodeMapping* mapping = find(pc);
     if (mapping == nullptr) return nullptr;
-    const uint64_t code = mapping->code + (pc - mapping->start);
-    frames.push_back(code);
-    const uint64_t within = code % RULE_BLOCK_BYTES;
-    const auto block = rows_of(*mapping->file, code_offset(code) - within);
-    return std::prev(std::ranges::upper_bound(block, within, {}, &BlockRow::offset))->row;
+    const uint64_t code = walk.frames.emplace_back(mapping->code_of(pc));
+    if (mapping->file->kind == binary::CodeFile::Kind::kAnonymous) return &generated;
+    auto known = by_code.find(code);
+    if (known == by_code.end()) {
+      if (by_code.size() > kMaxAddresses || cfi_rows.size() > kMaxCfiRows) {
+        by_code.clear();
+        cfi_rows.clear();
+      }
+      FileCfi::Found found =
+          ask(mapping->file, [&](FileCfi& cfi) { return cfi.at(code_offset(code)); });
+      const auto [row, is_new] = cfi_rows.try_emplace(std::move(found.row));
+      if (is_new) row->second = simplify(row->first);
+      known = by_code.try_emplace(code, Known{&*row, found.is_costly}).first;
+    }
+    if (known->second.is_costly) walk.costly.push_back(code);
+    return known->second.row;
+  }
+
+  walk_end finish(const FindMapping& find, Cursor at, size_t max_frames, Walk& walk) {
+    while (walk.frames.size() < max_frames) {
+      const Interned* row = enter(find, at.pc, walk);
+      if (row == nullptr) return WALK_UNMAPPED_CODE;
+      if (const auto end = step_out(*row, at)) return *end;
+    }
+    return WALK_TOO_DEEP;
+  }
+
+  walk_end confirm(const FindMapping& find, std::span<const uint64_t> guessed, walk_end end,
+                   Walk& walk) {
+    __u32 last_kind = RULE_ASK;
+    for (const uint64_t pc : guessed) {
+      const Interned* row = enter(find, pc, walk);
+      if (row == nullptr) return WALK_UNMAPPED_CODE;
+      last_kind = row->second.kind;
+      if (last_kind == RULE_ROOT) return WALK_COMPLETE;
+      if (last_kind == RULE_STOP) return WALK_NO_RULE;
+      if (!keeps_frame_pointer(row->second)) return WALK_COPY_EXHAUSTED;
+    }
+    if (kHostArch == Arch::kPowerPc) return end;  // Its chain ends only where the stack does.
+    return end == WALK_COMPLETE && last_kind != RULE_GUESS ? WALK_NO_RULE : end;
   }
 };
 
-Unwinder::Unwinder() : state_(std::make_unique<State>()) {}
+Unwinder::Unwinder(size_t memory_budget) : state_(new State{memory_budget}) {}
 Unwinder::~Unwinder() = default;
 
-walk_end Unwinder::finish(const host::AddressSpace& space, const Start& start,
-                          std::vector<uint64_t>& frames) {
+Walk Unwinder::finish(const FindMapping& find, const Start& start, size_t max_frames) {
   Cursor at{
       start.pc, Registers(start.registers), {{start.copy_address, start.copy}, start.far_copies}};
   at.registers.set(kSp, start.sp);
   at.registers.set(kFp, start.fp);
-  while (frames.size() < MAX_USER_FRAMES) {
-    const Interned* row = state_->enter(space, at.pc, frames);
-    if (row == nullptr) return WALK_UNMAPPED_CODE;
-    if (const auto end = step_out(*row, at)) return *end;
-  }
-  return WALK_TOO_DEEP;
+  Walk walk;
+  walk.end = state_->finish(find, at, max_frames, walk);
+  return walk;
 }
 
-walk_end Unwinder::confirm(const host::AddressSpace& space, std::span<const __u64> guessed,
-                           walk_end walk, std::vector<uint64_t>& frames) {
-  __u32 last_kind = RULE_ASK;
-  for (const uint64_t pc : guessed) {
-    if (frames.size() >= MAX_USER_FRAMES) return WALK_TOO_DEEP;
-    const Interned* row = state_->enter(space, pc, frames);
-    if (row == nullptr) return WALK_UNMAPPED_CODE;
-    last_kind = row->second.kind;
-    if (last_kind == RULE_ROOT) return WALK_COMPLETE;
-    if (last_kind == RULE_STOP) return WALK_NO_RULE;
-    if (!keeps_frame_pointer(row->second)) return WALK_COPY_EXHAUSTED;
-  }
-  if (kHostArch == Arch::kPowerPc) return walk;  // Its chain ends only where the stack does.
-  return walk == WALK_COMPLETE && last_kind != RULE_GUESS ? WALK_NO_RULE : walk;
+Walk Unwinder::confirm(const FindMapping& find, std::span<const uint64_t> guessed, walk_end end) {
+  Walk walk;
+  walk.end = state_->confirm(find, guessed, end, walk);
+  return walk;
 }
 
-std::span<const RuleRow> Unwinder::block(const binary::CodeFile& file, uint64_t offset) {
-  std::vector<RuleRow>& answer = state_->answer;
-  answer.clear();
-  for (const BlockRow& row : state_->rows_of(file, offset)) {
-    const unwind_rule& rule = row.row->second;
-    if (answer.empty() || memcmp(&answer.back().rule, &rule, sizeof rule) != 0) {
-      answer.push_back({row.offset, rule});
-    }
-  }
-  return answer;
+ChunkRules Unwinder::rules(const binary::CodeFilePtr& file, uint64_t offset, uint32_t chunks,
+                           bool with_costly) {
+  return state_->ask(file, [&](FileCfi& cfi) { return cfi.rules(offset, chunks, with_costly); });
 }
 
 void Unwinder::forget(uint32_t file_id) {
-  // Its blocks go when their cache is next emptied.
-  state_->files.erase(file_id);
+  state_->drop(file_id);
+  absl::erase_if(state_->by_code,
+                 [file_id](auto& known) { return code_file(known.first) == file_id; });
 }
+
+size_t Unwinder::memory() const { return state_->memory; }
 
 }  // namespace bpfsamp::unwind

@@ -1,13 +1,15 @@
 #pragma once
 
 #include <cstdint>
+#include <functional>
 #include <memory>
 #include <span>
 #include <vector>
 
+#include "binary/code_mapping.h"
 #include "bpfsamp/query_frame.h"
 #include "bpfsamp/unwind_rule.h"
-#include "host/address_space.h"
+#include "unwind/chunk_rules.h"
 #include "unwind/expression.h"
 
 namespace bpfsamp::unwind {
@@ -24,34 +26,38 @@ struct Start {
   std::span<const StackPiece> far_copies;
 };
 
-// The rule from `offset` within a block up to the next row.
-struct RuleRow {
-  uint32_t offset;
-  unwind_rule rule;
+// The mapping of a process that holds an address, or null. Valid until the next call.
+using FindMapping = std::function<const binary::CodeMapping*(uint64_t address)>;
+
+struct Walk {
+  // Code addresses, innermost first. Each points into its instruction.
+  std::vector<uint64_t> frames;
+  std::vector<uint64_t> costly;  // Those of them whose rules come only `with_costly`.
+  walk_end end = WALK_COMPLETE;
 };
 
 // Walks stacks with call-frame information. For one thread at a time.
 class Unwinder {
  public:
-  Unwinder();
+  // Beyond `memory_budget` bytes, the files that were used longest ago are read again when needed.
+  explicit Unwinder(size_t memory_budget = size_t{24} << 20);
   ~Unwinder();
 
-  // Appends the code addresses of `start` and its callers, up to MAX_USER_FRAMES in all.
-  // Each points into its instruction. An address outside any mapping is never appended.
-  walk_end finish(const host::AddressSpace& space, const Start& start,
-                  std::vector<uint64_t>& frames);
+  // `start` and its callers. An address outside any mapping is left out.
+  [[nodiscard]] Walk finish(const FindMapping& find, const Start& start, size_t max_frames);
 
   // Checks run-time addresses that came from following frame pointers blindly, innermost first
-  // and pointing into their instructions. Appends them as code addresses for as long as each
-  // callee really kept a frame pointer. `walk` is how the blind walk ended.
-  walk_end confirm(const host::AddressSpace& space, std::span<const __u64> guessed, walk_end walk,
-                   std::vector<uint64_t>& frames);
+  // and pointing into their instructions. Keeps them for as long as each callee really kept a frame
+  // pointer. `end` is how the blind walk ended.
+  [[nodiscard]] Walk confirm(const FindMapping& find, std::span<const uint64_t> guessed,
+                             walk_end end);
 
-  // The rules of the RULE_BLOCK_BYTES at an aligned offset. The first row is at 0, and
-  // neighbouring rows differ. Valid until the next call.
-  [[nodiscard]] std::span<const RuleRow> block(const binary::CodeFile& file, uint64_t offset);
+  // As FileCfi::rules.
+  [[nodiscard]] ChunkRules rules(const binary::CodeFilePtr& file, uint64_t offset, uint32_t chunks,
+                                 bool with_costly);
 
   void forget(uint32_t file_id);
+  [[nodiscard]] size_t memory() const;
 
  private:
   struct State;

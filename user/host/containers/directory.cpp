@@ -211,6 +211,19 @@ std::vector<uint64_t> Directory::update() {
   return ids;
 }
 
+std::vector<uint64_t> Directory::present() const {
+  std::vector<uint64_t> ids;
+  for (const auto& [id, cgroup] : state_->cgroups) {
+    if (!cgroup.removed) ids.push_back(id);
+  }
+  return ids;
+}
+
+bool Directory::is_present(uint64_t id) const {
+  const Cgroup* cgroup = state_->find(id);
+  return cgroup != nullptr && !cgroup->removed;
+}
+
 const Names& Directory::names(uint64_t id) {
   if (state_->find(id) == nullptr) {
     state_->catch_up();
@@ -248,11 +261,9 @@ void Directory::forget_removed(uint64_t time_ns) {
 Status Directory::require_match(const Selectors& selectors) {
   state_->catch_up();
   state_->set_timer();
-  std::vector<const Names*> present;
-  for (const auto& [id, cgroup] : state_->cgroups) {
-    if (!cgroup.removed) present.push_back(&cgroup.names);
-  }
-  return require_match_among(selectors, present);
+  std::vector<const Names*> running;
+  for (const uint64_t id : present()) running.push_back(&state_->find(id)->names);
+  return require_match_among(selectors, running);
 }
 
 }  // namespace bpfsamp::containers

@@ -8,33 +8,9 @@
 
 #include "base/fd.h"
 #include "base/result.h"
+#include "host/containers/names.h"
 
 namespace bpfsamp::containers {
-
-// Every name of a cgroup that a cgroup namespace hides from us.
-inline constexpr std::string_view kOutside = "[outside]";
-
-// Empty where a name does not apply. A cgroup inherits the names of its ancestors.
-struct Names {
-  struct Enclosing {
-    std::string container;
-    std::string container_id;
-
-    bool operator==(const Enclosing&) const = default;
-  };
-
-  std::string cgroup;  // Relative to the root of the hierarchy, with a leading slash.
-  std::string container;
-  std::string container_id;
-  std::string image;
-  std::string pod;
-  std::string pod_namespace;
-  std::string unit;
-  std::string pod_uid;
-  std::vector<Enclosing> enclosing;  // The containers around a nested one.
-
-  bool operator==(const Names&) const = default;
-};
 
 // --container, --pod and --unit. A cgroup is selected if any one of them matches it or an ancestor.
 struct Selectors {
@@ -68,6 +44,9 @@ class Directory {
   [[nodiscard]] int poll_fd() const;
   // The cgroups that are new or have new names since the last call; at first, all of them.
   std::vector<uint64_t> update();
+  // Those that have not been removed.
+  [[nodiscard]] std::vector<uint64_t> present() const;
+  [[nodiscard]] bool is_present(uint64_t id) const;
   // Also answers for a removed cgroup, until forget_removed(). All empty for an unknown ID.
   [[nodiscard]] const Names& names(uint64_t id);
   // Drops the cgroups that were removed before a monotonic time.

@@ -1,0 +1,36 @@
+#include "base/process_usage.h"
+
+#include <unistd.h>
+
+#include <ctime>
+
+#include <fmt/core.h>
+
+#include "base/files.h"
+#include "base/text.h"
+
+namespace bpfsamp {
+
+uint64_t cpu_time_ns(pid_t pid) {
+  clockid_t clock{};
+  timespec used{};
+  if (clock_getcpuclockid(pid, &clock) != 0 || clock_gettime(clock, &used) != 0) return 0;
+  return (static_cast<uint64_t>(used.tv_sec) * 1'000'000'000) + used.tv_nsec;
+}
+
+ResidentMemory resident_memory(pid_t pid) {
+  const std::string sizes = read_value(fmt::format("/proc/{}/statm", pid)).value_or("");
+  const std::vector<std::string_view> pages = split(sizes, ' ');
+  if (pages.size() < 3) return {};
+  const auto bytes = [&](size_t field) {
+    return parse_number(pages[field]).value_or(0) * getpagesize();
+  };
+  return {bytes(1), bytes(2)};
+}
+
+bool is_runnable(pid_t pid) {
+  const std::string status = read_file(fmt::format("/proc/{}/status", pid)).value_or("");
+  return status.find("\nState:\tR") != std::string::npos;
+}
+
+}  // namespace bpfsamp

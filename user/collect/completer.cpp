@@ -1,0 +1,156 @@
+#include "collect/completer.h"
+
+#include <algorithm>
+#include <cstring>
+
+#include "bpfsamp/code_address.h"
+
+namespace bpfsamp::collect {
+
+Completer::Completer(const plan::Job& job, const RecordFormat& format, query_state& state,
+                     Resolver& resolver, containers::Directory* cgroups)
+    : job_(job),
+      format_(format),
+      operands_(job.operands()),
+      resolver_(resolver),
+      cgroups_(cgroups),
+      verdicts_(job, state, resolver.host()) {}
+
+void Completer::judge_cgroups(std::span<const uint64_t> ids) {
+  if (job_.plan.cgroup_tests.empty() && job_.options.scope.selectors.empty()) return;
+  for (const uint64_t id : ids) verdicts_.judge_cgroup(id, *cgroups_);
+}
+
+Decoded Completer::complete(const RecordView& record, std::vector<helper::StackBytes> far_pages) {
+  const ::record& head = record.head;
+  if ((head.flags & RECORD_UNKNOWN_CGROUP) != 0) {
+    resolver_.follow_cgroups(*cgroups_);
+    const bool in_scope =
+        (verdicts_.judge_cgroup(record.key[0], *cgroups_) & VERDICT_IN_SCOPE) != 0;
+    return {in_scope ? Fate::kUnknownCgroup : Fate::kOutOfScope};
+  }
+
+  Decoded decoded;
+  decode(format_, record, decoded);
+  if (const unknown_file& met = head.unknown_file; met.address != 0) {
+    if (const auto mapping = mapping_at(head, met.address, true))
+      resolver_.code().teach_file(mapping->file, met);
+  }
+  if ((head.flags & RECORD_UNDECIDED) != 0 && !decide(record, decoded))
+    decoded.fate = Fate::kFiltered;
+  // Later records may leave out a hashed stack, so it counts even if this sample does not.
+  if (decoded.fate == Fate::kCounted || head.stack_hash != 0)
+    finish_stack(record, std::move(far_pages), decoded);
+  if (decoded.fate == Fate::kCounted) {
+    decoded.precise_leaf = locate(head, decoded.precise_leaf);
+    for (const query::Column& column : job_.plan.columns) {
+      uint64_t& word = decoded.words[column.word];
+      if (column.holds_code_address()) word = locate(head, word);
+      if (column.kind == query::Column::Kind::kCgroup) cgroups_->keep(word);
+      if (column.kind == query::Column::Kind::kDataSym && word != 0) {
+        decoded.data = resolver_.host().tracker().data_place(static_cast<pid_t>(head.pid),
+                                                             head.time, word, head.user_sp);
+      }
+    }
+  }
+  last_mapping_ = {};
+  return decoded;
+}
+
+std::optional<binary::CodeMapping> Completer::mapping_at(const record& head, uint64_t address,
+                                                         bool is_known_code) {
+  if (last_mapping_.holds(address)) return last_mapping_;
+  auto mapping = resolver_.host().tracker().code_at(static_cast<pid_t>(head.pid), head.time,
+                                                    address, is_known_code);
+  if (!mapping) return std::nullopt;
+  resolver_.code().teach_file(mapping->file);
+  return last_mapping_ = std::move(*mapping);
+}
+
+// Of an address that the kernel has found to be code.
+uint64_t Completer::locate(const record& head, uint64_t address) {
+  if (address == 0 || code_is_kernel(address) || code_is_in_file(address)) return address;
+  const auto mapping = mapping_at(head, address, true);
+  return mapping ? mapping->code_of(address) : address;
+}
+
+bool Completer::decide(const RecordView& record, Decoded& decoded) {
+  query_frame frame{};
+  for (size_t i = 0; i < operands_.size(); ++i) {
+    std::memcpy(reinterpret_cast<char*>(&frame) + (size_t{operands_[i]} * 8), &record.key[i], 8);
+  }
+  __u64* inputs = frame.inputs;
+  inputs[INPUT_CODE] = locate(record.head, inputs[INPUT_CODE]);
+  if (!job_.plan.comm_tests.empty()) {
+    inputs[INPUT_COMM_VERDICT] =
+        verdicts_.judge_comm(inputs[INPUT_COMM_LOW], inputs[INPUT_COMM_HIGH]);
+  }
+  if (!job_.plan.cgroup_tests.empty()) {
+    resolver_.follow_cgroups(*cgroups_);
+    inputs[INPUT_CGROUP_VERDICT] = verdicts_.judge_cgroup(inputs[INPUT_CGROUP], *cgroups_);
+  }
+  if (!job_.plan.code_tests.empty())
+    inputs[INPUT_CODE_VERDICT] = verdicts_.judge_code(inputs[INPUT_CODE]);
+  if (!job_.plan.evaluate(frame)) return false;
+  decoded.words.assign(frame.key, frame.key + job_.plan.key_words);
+  decoded.hist_value = frame.hist_value;
+  return true;
+}
+
+unwind::Walk Completer::walk_on(const RecordView& record,
+                                std::vector<helper::StackBytes> far_pages) {
+  const ::record& head = record.head;
+  helper::Request request =
+      helper::ConfirmWalk{head.epoch,
+                          {record.guessed_frames.begin(), record.guessed_frames.end()},
+                          static_cast<walk_end>(head.walk_end)};
+  uint64_t innermost = record.guessed_frames.empty() ? 0 : record.guessed_frames.front();
+  if ((head.flags & RECORD_UNFINISHED) != 0) {
+    // It repeats a stack whose record found no room here.
+    if (record.rest.size() < sizeof(walk_start)) return {.end = WALK_COPY_EXHAUSTED};
+    const auto& start = *reinterpret_cast<const walk_start*>(record.rest.data());
+    far_pages.insert(far_pages.begin(),
+                     {start.copy_address, std::string(reinterpret_cast<const char*>(&start + 1),
+                                                      record.rest.size() - sizeof start)});
+    innermost = start.pc;
+    request = helper::FinishWalk{
+        head.epoch,
+        start.pc,
+        start.sp,
+        start.fp,
+        uint64_t{MAX_USER_FRAMES} - head.user_frames,
+        {start.registers, start.registers + (head.user_frames == 0 ? MAX_REGISTERS : 0)},
+        std::move(far_pages)};
+  }
+  if (!record.known_frames.empty()) innermost = 0;  // Only that one is certain to be code.
+  unwind::Walk walk = resolver_.host().tables().walk(
+      request, [&](uint64_t address) { return mapping_at(head, address, address == innermost); });
+  if (const Status taught = resolver_.teacher().teach(walk); !taught) {
+    problems_.add("more stacks are walked in userspace: " + taught.error().cause);
+  }
+  return walk;
+}
+
+void Completer::finish_stack(const RecordView& record, std::vector<helper::StackBytes> far_pages,
+                             Decoded& decoded) {
+  const ::record& head = record.head;
+  std::vector<uint64_t>& frames = decoded.user_frames;
+  bool is_cut = false;
+  for (size_t i = 0; i < frames.size(); ++i) {
+    frames[i] = locate(head, frames[i]);
+    is_cut = !code_is_in_file(frames[i]) && decoded.end != WALK_UNREADABLE_STACK;
+    if (is_cut) frames.resize(i);
+  }
+  if ((head.flags & RECORD_UNFINISHED) != 0 || head.guessed_frames != 0) {
+    Repeatable unhashed;
+    Repeatable& last = head.stack_hash != 0 ? repeatables_[{head.event, head.scratch}] : unhashed;
+    if (head.stack_hash == 0 || last.stack_hash != head.stack_hash) {
+      last = {head.stack_hash, walk_on(record, std::move(far_pages))};
+    }
+    if (!is_cut) frames.insert(frames.end(), last.walk.frames.begin(), last.walk.frames.end());
+    decoded.end = last.walk.end;
+  }
+  if (is_cut) decoded.end = WALK_UNMAPPED_CODE;
+}
+
+}  // namespace bpfsamp::collect

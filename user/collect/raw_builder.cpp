@@ -1,0 +1,165 @@
+#include "collect/raw_builder.h"
+
+#include <algorithm>
+
+#include <absl/hash/hash.h>
+
+#include "bpfsamp/code_address.h"
+#include "bpfsamp/hash.h"
+
+namespace bpfsamp::collect {
+
+using profile::RawEvent;
+using profile::RawFrame;
+using profile::RawFrameId;
+using profile::RawKey;
+
+void Counts::add(const Counts& more) {
+  samples += more.samples;
+  weight += more.weight;
+  hist = {hist.sum + more.hist.sum, std::min(hist.min, more.hist.min),
+          std::max(hist.max, more.hist.max)};
+}
+
+RawBuilder::RawBuilder(const query::Plan& plan, size_t events, uint64_t seed, FindFile find_file)
+    : plan_(plan), seed_(seed), find_file_(std::move(find_file)), row_indexes_(events) {
+  std::ignore = restart();
+}
+
+profile::RawProfile RawBuilder::restart() {
+  profile::RawProfile built = std::exchange(raw_, {});
+  raw_.events.resize(row_indexes_.size(), {.key_words = static_cast<size_t>(plan_.key_words)});
+  std::ranges::fill(row_indexes_, profile::HashIndex());
+  place_index_ = {};
+  frames_ = {};
+  frames_.reserve(built.frames.size());
+  files_.clear();
+  copied_frames_.assign(built.frames.size(), 0);
+  rows_ = bytes_ = 0;
+  return built;
+}
+
+template <typename FindItsFile>
+RawFrameId RawBuilder::frame_of(uint64_t code, const FindItsFile& find_file) {
+  constexpr size_t kBytesPerFrame = 48;
+  if (const auto known = frames_.find(code); known != frames_.end()) return known->second;
+  RawFrame frame{RawFrame::Kind::kKernel, 0, code};
+  if (!code_is_kernel(code)) {
+    if (!code_is_in_file(code)) return 0;
+    auto file = files_.find(code_file(code));
+    if (file == files_.end()) {
+      binary::CodeFilePtr found = find_file(code_file(code));
+      if (!found) return 0;
+      file = files_.emplace(found->id, raw_.files.size()).first;
+      raw_.files.push_back(std::move(found));
+    }
+    const bool is_native = raw_.files[file->second]->kind == binary::CodeFile::Kind::kElf;
+    frame = {is_native ? RawFrame::Kind::kNative : RawFrame::Kind::kGenerated, file->second,
+             code_offset(code)};
+  }
+  bytes_ += kBytesPerFrame;
+  raw_.frames.push_back(frame);
+  return frames_[code] = raw_.frames.size() - 1;
+}
+
+uint32_t RawBuilder::place_of(const profile::DataPlace& place) {
+  const uint32_t index = place_index_.find_or_add(
+      absl::HashOf(seed_, place.region, place.image.get(), place.offset), raw_.places.size(),
+      [&](uint32_t known) { return raw_.places[known] == place; });
+  if (index == raw_.places.size()) {
+    raw_.places.push_back(place);
+    bytes_ += sizeof place + place.region.size();
+  }
+  return index;
+}
+
+uint32_t RawBuilder::insert(size_t index, const RawKey& key) {
+  constexpr size_t kBytesPerRow = 48;
+  uint64_t hash = hash_add(seed_, uint64_t{key.precise_leaf} << 8 | key.end);
+  for (const uint64_t word : key.words) hash = hash_add(hash, word);
+  for (const RawFrameId frame : key.stack) hash = hash_add(hash, frame);
+  RawEvent& event = raw_.events[index];
+  const uint32_t row = row_indexes_[index].find_or_add(
+      hash_add(hash, seed_) >> 32, event.rows.size(), [&](uint32_t known) {
+        const RawKey other = event.key(known);
+        return std::ranges::equal(key.words, other.words) &&
+               std::ranges::equal(key.stack, other.stack) &&
+               key.precise_leaf == other.precise_leaf && key.end == other.end &&
+               key.is_other == other.is_other;
+      });
+  if (row < event.rows.size()) return row;
+  event.words.insert(event.words.end(), key.words.begin(), key.words.end());
+  event.stacks.insert(event.stacks.end(), key.stack.begin(), key.stack.end());
+  event.rows.push_back({static_cast<uint32_t>(event.stacks.size()), key.precise_leaf,
+                        static_cast<uint8_t>(key.end), key.is_other});
+  for (std::vector<uint64_t>& column : event.values) column.push_back(0);
+  if (plan_.hist) event.hists.emplace_back();
+  ++rows_;
+  bytes_ += kBytesPerRow + key.words.size_bytes() + key.stack.size_bytes() +
+            (plan_.hist ? sizeof(profile::HistSums) : 0);
+  return row;
+}
+
+uint32_t RawBuilder::row_of(size_t event, const Decoded& decoded) {
+  words_ = decoded.words;
+  for (const query::Column& column : plan_.columns) {
+    if (column.holds_code_address())
+      words_[column.word] = frame_of(words_[column.word], find_file_);
+    if (column.kind == query::Column::Kind::kDataSym) words_[column.word] = place_of(decoded.data);
+  }
+  stack_.clear();
+  for (const uint64_t code : decoded.kernel_frames) stack_.push_back(frame_of(code, find_file_));
+  // The user frames must not look like the callers of a kernel stack that was cut.
+  if (!decoded.is_kernel_stack_cut) {
+    for (const uint64_t code : decoded.user_frames) stack_.push_back(frame_of(code, find_file_));
+  }
+  return insert(event, {words_, stack_, frame_of(decoded.precise_leaf, find_file_),
+                        decoded.is_kernel_stack_cut ? WALK_TOO_DEEP : decoded.end});
+}
+
+uint32_t RawBuilder::copy_row(const profile::RawProfile& earlier, size_t event, uint32_t row) {
+  const auto copy_frame = [&](RawFrameId id) {
+    RawFrameId& copied = copied_frames_[id];
+    if (id == 0 || copied != 0) return copied;
+    const RawFrame& frame = earlier.frames[id];
+    const auto its_file = [&](uint32_t /*id*/) { return earlier.files[frame.file]; };
+    const bool is_kernel = frame.kind == RawFrame::Kind::kKernel;
+    return copied = frame_of(is_kernel ? frame.address
+                                       : code_in_file(earlier.files[frame.file]->id, frame.address),
+                             its_file);
+  };
+  const RawKey key = earlier.events[event].key(row);
+  if (key.is_other) return insert(event, key);
+  words_.assign(key.words.begin(), key.words.end());
+  for (const query::Column& column : plan_.columns) {
+    if (column.holds_code_address()) words_[column.word] = copy_frame(words_[column.word]);
+    if (column.kind == query::Column::Kind::kDataSym)
+      words_[column.word] = place_of(earlier.places[words_[column.word]]);
+  }
+  stack_.resize(key.stack.size());
+  std::ranges::transform(key.stack, stack_.begin(), copy_frame);
+  return insert(event, {words_, stack_, copy_frame(key.precise_leaf), key.end});
+}
+
+uint32_t RawBuilder::other_row(const profile::RawProfile& earlier, size_t event, uint32_t row) {
+  const RawKey key = earlier.events[event].key(row);
+  words_.assign(key.words.size(), 0);
+  if (plan_.hist) words_.back() = key.words.back();
+  return insert(event, {.words = words_, .end = key.end, .is_other = true});
+}
+
+Counts RawBuilder::counts_of(const RawEvent& event, uint32_t row) {
+  return {event.samples(row), event.values[RawEvent::kWeight][row],
+          event.hists.empty() ? profile::HistSums{} : event.hists[row]};
+}
+
+void RawBuilder::add(size_t index, uint32_t row, const Counts& counts) {
+  RawEvent& event = raw_.events[index];
+  Counts sum = counts_of(event, row);
+  sum.add(counts);
+  event.values[RawEvent::kSamples][row] = sum.samples;
+  event.values[RawEvent::kWeight][row] = sum.weight;
+  if (plan_.hist) event.hists[row] = sum.hist;
+}
+
+}  // namespace bpfsamp::collect

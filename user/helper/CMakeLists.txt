@@ -1,0 +1,1 @@
+bpfsamp_stage(helper bpfsamp_symbols bpfsamp_unwind)

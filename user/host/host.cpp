@@ -1,0 +1,42 @@
+#include "host/host.h"
+
+#include "base/process_usage.h"
+
+namespace bpfsamp::host {
+
+Host::Host(std::unique_ptr<helper::Spawner> spawner, std::function<void(pid_t)> on_replaced_code)
+    : spawner_(std::move(spawner)),
+      files_(calls_, warnings_,
+             {std::bind_front(&helper::Client::summarize, &tables_),
+              [this](uint32_t id) {
+                tables_.forget(id);
+                names_.forget(id);
+              }}),
+      tracker_(files_, calls_,
+               {std::bind_front(&symbols::KernelNames::announce, &kernel_names_),
+                std::move(on_replaced_code)}) {}
+
+Result<std::shared_ptr<containers::Directory>> Host::cgroups(const std::string& root) {
+  std::shared_ptr<containers::Directory> directory = directories_[root].lock();
+  if (!directory) directories_[root] = directory = TRY(containers::Directory::create(root));
+  return directory;
+}
+
+void Host::forget_before(uint64_t time_ns) {
+  tracker_.forget_before(time_ns);
+  files_.drop_idle(time_ns);
+  tables_.flush();
+}
+
+helper::Client::Usage Host::usage() const {
+  const ResidentMemory memory = resident_memory(spawner_->pid());
+  helper::Client::Usage sum{cpu_time_ns(spawner_->pid()), memory.bytes - memory.shared_bytes};
+  for (const helper::Client* client : {&tables_, &names_}) {
+    const helper::Client::Usage usage = client->usage();
+    sum.cpu_ns += usage.cpu_ns;
+    sum.private_bytes += usage.private_bytes;
+  }
+  return sum;
+}
+
+}  // namespace bpfsamp::host

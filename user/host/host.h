@@ -1,0 +1,47 @@
+#pragma once
+
+#include <map>
+#include <memory>
+#include <string>
+
+#include "helper/client.h"
+#include "host/containers/directory.h"
+#include "host/tracker.h"
+#include "symbols/kernel_names.h"
+
+namespace bpfsamp::host {
+
+// The processes, files and containers of this machine. A daemon has one for all of its queries.
+class Host {
+ public:
+  Host(std::unique_ptr<helper::Spawner> spawner, std::function<void(pid_t)> on_replaced_code);
+
+  // These are for one thread at a time, which may have to wait for a file.
+  [[nodiscard]] Tracker& tracker() { return tracker_; }
+  [[nodiscard]] helper::Client& tables() { return tables_; }
+  // `root` is where the container runtimes' files are. It ends with its last holder.
+  [[nodiscard]] Result<std::shared_ptr<containers::Directory>> cgroups(const std::string& root);
+  // Nobody will ask about earlier times.
+  void forget_before(uint64_t time_ns);
+
+  // These are thread-safe.
+  [[nodiscard]] binary::CodeFilePtr file(uint32_t id) const { return files_.find(id); }
+  [[nodiscard]] helper::Client& names() { return names_; }
+  [[nodiscard]] symbols::KernelNames& kernel_names() { return kernel_names_; }
+  [[nodiscard]] std::vector<std::string> take_warnings() { return warnings_.take(); }
+  // Of the helper processes.
+  [[nodiscard]] helper::Client::Usage usage() const;
+
+ private:
+  std::unique_ptr<helper::Spawner> spawner_;
+  Warnings warnings_;
+  TimedCalls calls_;
+  helper::Client tables_{helper::Role::kTables, *spawner_, calls_, warnings_};
+  helper::Client names_{helper::Role::kNames, *spawner_, calls_, warnings_};
+  symbols::KernelNames kernel_names_{warnings_};
+  FileTable files_;
+  Tracker tracker_;
+  std::map<std::string, std::weak_ptr<containers::Directory>> directories_;
+};
+
+}  // namespace bpfsamp::host

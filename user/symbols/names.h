@@ -1,0 +1,58 @@
+#pragma once
+
+#include <cstdint>
+#include <span>
+#include <string>
+#include <vector>
+
+#include "binary/code_file.h"
+
+namespace bpfsamp::symbols {
+
+enum class Detail : uint8_t {
+  kCheap,  // Lines and inlined frames only where they cost little.
+  kFull,   // Lines and inlined frames wherever there is debug information.
+};
+
+enum class Question : uint8_t {
+  kFunction,  // Reads no DWARF and uses no network.
+  kFrames,    // The function, then what was inlined into it.
+  kVariable,  // At an offset from the file's lowest load address, .bss included. May be empty.
+};
+
+// The answers for some offsets of one file.
+struct Names {
+  struct Frame {
+    uint32_t name = 0;  // These two are indexes of `strings`.
+    uint32_t source = 0;
+    uint32_t line = 0;
+  };
+
+  std::vector<std::string> strings;
+  std::vector<Frame> frames;
+  std::vector<uint32_t> ends;  // Of each offset's frames, of which it has at least one.
+
+  [[nodiscard]] std::span<const Frame> of(size_t index) const {
+    const size_t start = index == 0 ? 0 : ends[index - 1];
+    return std::span(frames).subspan(start, ends[index] - start);
+  }
+  [[nodiscard]] const std::string& first_name(size_t index) const {
+    return strings[of(index).front().name];
+  }
+};
+
+// Names the code in profiled programs' files.
+class NameSource {
+ public:
+  virtual ~NameSource() = default;
+
+  // Offsets point into the instruction: callers take 1 off a return address. Ascending is fastest.
+  [[nodiscard]] virtual Names names(const binary::CodeFilePtr& file, Question question,
+                                    std::span<const uint64_t> offsets) = 0;
+};
+
+// The answers for a file that cannot be read.
+[[nodiscard]] Names missing_names(const binary::CodeFile& file, Question question,
+                                  std::span<const uint64_t> offsets);
+
+}  // namespace bpfsamp::symbols
