@@ -22,9 +22,15 @@ namespace {
 
 int run_parts(Arguments wanted) {
   const std::vector<std::pair<std::string, void (*)(Run&)>> parts{
-      {"samples", measure_samples}, {"cost", measure_cost},       {"start", measure_start},
-      {"names", measure_names},     {"vectors", measure_vectors}, {"workloads", measure_workloads},
-      {"sizes", measure_sizes},     {"serve", [](Run&) {}}};  // tools/bench-serve has that one.
+      {"samples", measure_samples},
+      {"cost", measure_cost},
+      {"start", measure_start},
+      {"names", measure_names},
+      {"vectors", measure_vectors},
+      {"workloads", measure_workloads},
+      {"warm", measure_served_workloads},
+      {"sizes", measure_sizes},
+      {"serve", [](Run&) {}}};  // tools/bench-serve has that one.
   Run run;
   if (wanted.size() >= 2 && wanted[0] == "--rounds") {
     run.rounds = std::max(1, std::stoi(wanted[1]));

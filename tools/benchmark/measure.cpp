@@ -3,8 +3,6 @@
 #include <sys/wait.h>
 
 #include <algorithm>
-#include <ctime>
-#include <map>
 #include <thread>
 
 #include <fmt/format.h>
@@ -12,6 +10,8 @@
 #include "base/files.h"
 #include "base/text.h"
 #include "base/time.h"
+#include "bpf_usage.h"
+#include "support/cgroup.h"
 #include "support/paths.h"
 
 namespace bpfsamp::benchmark {
@@ -19,28 +19,41 @@ namespace {
 
 using namespace std::chrono_literals;
 
-double number_after(const std::string& text, const std::string& label) {
-  const size_t at = text.find(label);
-  return at == std::string::npos ? 0 : std::atof(text.c_str() + at + label.size());
-}
+// The resident memory of the processes in a cgroup, apart from BPF maps. The first of them counts
+// with its own peak; the others with what they do not share.
+class ResidentPeak {
+ public:
+  ResidentPeak(std::string cgroup, pid_t first) : cgroup_(std::move(cgroup)), first_(first) {}
 
-// A ring is mapped twice, and other maps not at all; this is what to add to the resident size.
-double map_correction_kib(pid_t pid) {
-  std::map<double, double> sizes;
-  const std::string folder = fmt::format("/proc/{}/fdinfo/", pid);
-  for (const std::string& fd : list_directory(folder)) {
-    const std::string info = read_file(folder + fd).value_or("");
-    if (info.find("map_type:") == std::string::npos) continue;
-    sizes[number_after(info, "map_id:")] = number_after(info, "memlock:") / 1024;
+  void look(bool at_maps) {
+    double others_kib = 0;
+    const std::string processes = read_file(cgroup_ + "/cgroup.procs").value_or("");
+    for (const std::string_view pid : split(processes, '\n')) {
+      const std::string status = read_file(fmt::format("/proc/{}/status", pid)).value_or("");
+      if (parse_number(pid) != first_) {
+        others_kib += number_after(status, "RssAnon:");
+      } else if (const double kib = number_after(status, "VmHWM:"); kib != 0) {
+        first_kib_ = kib;
+      }
+    }
+    others_kib_ = std::max(others_kib_, others_kib);
+    if (!at_maps) return;
+    double maps_kib = 0;
+    const std::string smaps = read_file(fmt::format("/proc/{}/smaps", first_)).value_or("");
+    for (size_t at = 0; (at = smaps.find(":bpf-map", at + 1)) != std::string::npos;) {
+      maps_kib += number_after(smaps.substr(at, 400), "Rss:");
+    }
+    maps_kib_ = std::max(maps_kib_, maps_kib);
   }
-  double correction = 0;
-  for (const auto& [id, kib] : sizes) correction += kib;
-  const std::string smaps = read_file(fmt::format("/proc/{}/smaps", pid)).value_or("");
-  for (size_t at = 0; (at = smaps.find(":bpf-map", at + 1)) != std::string::npos;) {
-    correction -= number_after(smaps.substr(at, 400), "Rss:");
-  }
-  return correction;
-}
+  [[nodiscard]] double kib() const { return first_kib_ + others_kib_ - maps_kib_; }
+
+ private:
+  std::string cgroup_;
+  pid_t first_;
+  double first_kib_ = 0;
+  double others_kib_ = 0;
+  double maps_kib_ = 0;
+};
 
 bool has_ended(pid_t pid) {
   siginfo_t info{};
@@ -54,33 +67,34 @@ test::Outcome checked(test::Outcome outcome, const Tool& tool) {
 
 }  // namespace
 
-double own_cpu_seconds(pid_t pid) {
-  clockid_t clock{};
-  timespec used{};
-  if (clock_getcpuclockid(pid, &clock) != 0 || clock_gettime(clock, &used) != 0) {
-    throw std::runtime_error("cannot read a tool's CPU time");
-  }
-  return static_cast<double>(used.tv_sec) + static_cast<double>(used.tv_nsec) / 1e9;
+double number_after(const std::string& text, const std::string& label) {
+  const size_t at = text.find(label);
+  return at == std::string::npos ? 0 : std::atof(text.c_str() + at + label.size());
 }
 
+// The command leaves the tool's cgroup, whose CPU time is then the tool's alone.
 Cost measure(const Tool& tool, const Arguments& command) {
+  const test::TestCgroup own;
+  const test::TestCgroup work;
+  const test::TempDir folder;
+  // In a file, since bpftrace splits its command at every space.
+  Arguments leaving{
+      "/bin/sh", folder.write("leave", "echo $$ >" + work.path() + "/cgroup.procs && exec \"$@\"")};
+  leaving.insert(leaving.end(), command.begin(), command.end());
+  BpfUsage bpf(tool.times_bpf);
   const uint64_t start_ns = monotonic_ns();
-  test::Child child(tool.run(command));
-  // Follows the tool's own peak, since wait4's would include the command's.
-  double peak_kib = 0;
-  double correction_kib = 0;
+  test::Child child(own.inside(tool.run(command.empty() ? command : leaving)));
+  ResidentPeak resident(own.path(), child.pid());
   for (uint64_t looks = 0; !has_ended(child.pid()); ++looks) {
     const bool young = monotonic_ns() - start_ns < 600'000'000;
     std::this_thread::sleep_for(young ? 1ms : 10ms);
-    if (looks % 100 == 99) {
-      if (const double kib = map_correction_kib(child.pid()); kib != 0) correction_kib = kib;
-    }
-    const std::string status = read_file(fmt::format("/proc/{}/status", child.pid())).value_or("");
-    if (const double kib = number_after(status, "VmHWM:"); kib != 0) peak_kib = kib;
+    resident.look(looks % 100 == 99);
+    if (looks % 100 == 99) bpf.look();
   }
-  Cost cost{.cpu_seconds = own_cpu_seconds(child.pid()),
-            .peak_mib = (peak_kib + correction_kib) / 1024,
-            .wall_seconds = static_cast<double>(monotonic_ns() - start_ns) / 1e9};
+  Cost cost{.cpu_seconds = test::cgroup_cpu_seconds(own.path()),
+            .peak_mib = (resident.kib() + bpf.peak_map_kib()) / 1024,
+            .wall_seconds = static_cast<double>(monotonic_ns() - start_ns) / 1e9,
+            .bpf_seconds = bpf.run_seconds()};
   cost.interruption_ns = number_after(checked(child.wait(), tool).out, "spinner:");
   if (!tool.report.empty()) {
     const test::Outcome report = checked(test::run(tool.report), tool);

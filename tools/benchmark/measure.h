@@ -15,17 +15,19 @@ struct Tool {
   bool frame_pointers = true;                      // Of the spinner that it profiles.
   std::function<Arguments(const Arguments&)> run;  // The call that profiles a command.
   Arguments report;                                // A second step, if it needs one.
+  bool times_bpf = false;
 };
 
 struct Cost {
   double interruption_ns = 0;  // The median.
-  double cpu_seconds = 0;      // The tool's own, from start to finished report.
+  double cpu_seconds = 0;      // The tool's own and its helpers', from start to finished report.
   double peak_mib = 0;         // Resident memory and BPF maps, each page counted once.
   double wall_seconds = 0;
+  double bpf_seconds = 0;  // Inside BPF programs, if the tool `times_bpf`.
 };
 
-// Without its children. It may have ended, if it is not yet reaped.
-[[nodiscard]] double own_cpu_seconds(pid_t pid);
+// 0 if the label is missing.
+[[nodiscard]] double number_after(const std::string& text, const std::string& label);
 [[nodiscard]] Cost measure(const Tool& tool, const Arguments& command);
 [[nodiscard]] Cost measure_spinning(const Tool& tool, int milliseconds);
 [[nodiscard]] double median_wall_seconds(const Tool& tool, const Arguments& command, int rounds);

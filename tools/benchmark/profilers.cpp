@@ -30,7 +30,7 @@ Tool perf(const std::string& mode, const std::string& data_file, const std::stri
                     {"perf", "record", "-q", "-N", "--no-bpf-event", "-e", "cpu-clock", "-F", hertz,
                      "--call-graph", mode, "-o", data_file});
   tool.frame_pointers = mode == "fp";
-  tool.report = {"perf", "report", "--stdio", "-i", data_file};
+  tool.report = {"perf", "report", "--stdio", "--no-inline", "-i", data_file};
   return tool;
 }
 

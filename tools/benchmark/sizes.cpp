@@ -3,16 +3,21 @@
 
 #include "parts.h"
 #include "profilers.h"
-#include "support/cgroup.h"
+#include "server.h"
 
 namespace bpfsamp::benchmark {
 namespace {
 
+// `command_for` may be null.
 void compare_sizes(const std::string& what, int usual,
-                   const std::function<Arguments(int)>& call_for) {
-  const Tool tool = plain(what, {test::build_path("bpfsamp")});
-  const Cost small = measure(tool, call_for(usual));
-  const Cost large = measure(tool, call_for(10 * usual));
+                   const std::function<Arguments(int)>& call_for,
+                   const std::function<Arguments(int)>& command_for = nullptr) {
+  const auto cost_at = [&](int size) {
+    return measure(plain(what, plain("", {test::build_path("bpfsamp")}).run(call_for(size))),
+                   command_for ? command_for(size) : Arguments{});
+  };
+  const Cost small = cost_at(usual);
+  const Cost large = cost_at(10 * usual);
   fmt::print("| {} | {} | {:.0f} ms, {:.0f} MiB | {:.0f} ms, {:.0f} MiB |\n", what, usual,
              small.cpu_seconds * 1000, small.peak_mib, large.cpu_seconds * 1000, large.peak_mib);
 }
@@ -26,29 +31,19 @@ void compare_seconds(const std::string& what, int usual,
 // The server's CPU time for one request, while or after the work runs.
 double serve_seconds(const Arguments& query, const Arguments& work, const std::string& path,
                      bool during) {
-  const test::TestCgroup group;
-  const test::Child server(plain("", {test::build_path("bpfsamp"), "serve", "--listen",
-                                      "127.0.0.1:0", "--cgroup", group.path()})
-                               .run(query));
-  if (!test::eventually([&] { return server.err().find("http://") != std::string::npos; })) {
-    throw std::runtime_error("serve failed: " + server.err());
-  }
-  const std::string log = server.err();
-  const size_t url = log.find("http://");
-  const Arguments request{"curl", "-fsS", "--noproxy", "*",
-                          log.substr(url, log.find('\n', url) - url) + path};
+  const Server server(query);
   if (!during) {
-    test::run(group.inside(work));
+    test::run(server.sampled(work));
     test::run({"sleep", "0.3"});  // A scrape so soon after the start would not take a profile.
   }
-  const double before = own_cpu_seconds(server.pid());
-  test::Child client(request);
+  const double before = server.cpu_seconds();
+  test::Child client(server.request(path));
   if (during) {
     test::run({"sleep", "0.3"});
-    test::run(group.inside(work));
+    test::run(server.sampled(work));
   }
   if (client.wait().status != 0) throw std::runtime_error("no answer to " + path);
-  return own_cpu_seconds(server.pid()) - before;
+  return server.cpu_seconds() - before;
 }
 
 // From two runs that differ in how long top keeps showing the same rows.
@@ -73,31 +68,30 @@ void measure_sizes(Run& run) {
     return run.folder / fmt::format("{}.{}", size, extension);
   };
   fmt::print("\n| Own CPU and memory | N | At N | At 10 N |\n|---|---|---|---|\n");
-  compare_sizes("run, distinct stacks", kStacks, [&](int size) {
-    return Arguments{"run",
-                     "-e",
-                     probe,
-                     "-o",
-                     saved(size, "json"),
-                     "-o",
-                     saved(size, "pb.gz"),
-                     workload,
-                     "stacks",
-                     std::to_string(size)};
-  });
-  compare_sizes("run, distinct keys", 20'000, [&](int size) {
-    return Arguments{"run", "-e", probe, "--by", "arg0", workload, "ramp", std::to_string(size)};
-  });
-  compare_sizes("run, processes", 500, [&](int size) {
-    return Arguments{"run", "-e", "page-faults", workload, "children", std::to_string(size)};
-  });
-  compare_sizes("run, events", 1, [&](int size) {
-    Arguments call{"run"};
-    for (int i = 0; i < size; ++i)
-      call.insert(call.end(), {"-e", fmt::format("cpu-clock/name=e{}/", i)});
-    call.insert(call.end(), {workload, "spin", "300"});
-    return call;
-  });
+  const auto working = [&workload](const std::string& mode) {
+    return [&workload, mode](int size) { return Arguments{workload, mode, std::to_string(size)}; };
+  };
+  compare_sizes(
+      "run, distinct stacks", kStacks,
+      [&](int size) {
+        return Arguments{"run", "-e", probe, "-o", saved(size, "json"), "-o", saved(size, "pb.gz")};
+      },
+      working("stacks"));
+  compare_sizes(
+      "run, distinct keys", 20'000,
+      [&](int) { return Arguments{"run", "-e", probe, "--by", "arg0"}; }, working("ramp"));
+  compare_sizes(
+      "run, processes", 500, [](int) { return Arguments{"run", "-e", "page-faults"}; },
+      working("children"));
+  compare_sizes(
+      "run, events", 1,
+      [](int size) {
+        Arguments call{"run"};
+        for (int i = 0; i < size; ++i)
+          call.insert(call.end(), {"-e", fmt::format("cpu-clock/name=e{}/", i)});
+        return call;
+      },
+      [&](int) { return working("spin")(300); });
   for (const char* format : {"table", "json", "folded", "pprof", "html", "prom"}) {
     compare_sizes(fmt::format("report, JSON to {}", format), kStacks, [&](int size) {
       return Arguments{"report", saved(size, "json"), "--format", format};

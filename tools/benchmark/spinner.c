@@ -11,14 +11,19 @@
 #include <unistd.h>
 #include <x86intrin.h>
 
-enum { CHAINS = 300, SHORTEST = 12, LONGEST = 44, FUNCTIONS = 64 };  // main and libc add 4 frames.
+enum {
+  CHAINS = 300,
+  SHORTEST = 12,
+  LONGEST = 44,
+  FUNCTIONS = 1200
+};  // main and libc add 4 frames.
 enum { GAP_TICKS = 3000, TICKS_PER_CHAIN = 400000, TICKS_PER_BIN = 8, BINS = 1 << 15 };
 
-typedef void Link(const uint8_t* rest);
+typedef void Link(const uint16_t* rest);
 static Link* const kLinks[FUNCTIONS + 1];
 static uint32_t histogram[BINS];
 
-__attribute__((noinline)) static void spin(const uint8_t* rest) {
+__attribute__((noinline)) static void spin(const uint16_t* rest) {
   (void)rest;
   uint64_t last = __rdtsc();
   for (const uint64_t end = last + TICKS_PER_CHAIN; last < end;) {
@@ -32,17 +37,23 @@ __attribute__((noinline)) static void spin(const uint8_t* rest) {
   }
 }
 
-// Frames of 32 to 144 bytes.
-#define LINK(a, b)                                                         \
-  __attribute__((noinline)) static void link_##a##b(const uint8_t* rest) { \
-    volatile uint8_t locals[16 + (b) * 16];                                \
-    locals[0] = (a);                                                       \
-    kLinks[*rest](rest + 1);                                               \
-    locals[1] = locals[0];                                                 \
+// Frames of 32 to 300 bytes.
+#define LINK(a, b, c)                                                          \
+  __attribute__((noinline)) static void link_##a##b##c(const uint16_t* rest) { \
+    volatile uint8_t locals[16 + ((a) * 100 + (b) * 10 + (c)) * 37 % 265];     \
+    locals[0] = (a);                                                           \
+    kLinks[*rest](rest + 1);                                                   \
+    locals[1] = locals[0] + (b) * 10 + (c);                                    \
   }
-#define NAME(a, b) link_##a##b,
-#define ROW(X, a) X(a, 0) X(a, 1) X(a, 2) X(a, 3) X(a, 4) X(a, 5) X(a, 6) X(a, 7)
-#define ALL(X) ROW(X, 0) ROW(X, 1) ROW(X, 2) ROW(X, 3) ROW(X, 4) ROW(X, 5) ROW(X, 6) ROW(X, 7)
+#define NAME(a, b, c) link_##a##b##c,
+// clang-format off
+#define TEN(X, a, b) X(a, b, 0) X(a, b, 1) X(a, b, 2) X(a, b, 3) X(a, b, 4) \
+                     X(a, b, 5) X(a, b, 6) X(a, b, 7) X(a, b, 8) X(a, b, 9)
+#define HUNDRED(X, a) TEN(X, a, 0) TEN(X, a, 1) TEN(X, a, 2) TEN(X, a, 3) TEN(X, a, 4) \
+                      TEN(X, a, 5) TEN(X, a, 6) TEN(X, a, 7) TEN(X, a, 8) TEN(X, a, 9)
+#define ALL(X) HUNDRED(X, 0) HUNDRED(X, 1) HUNDRED(X, 2) HUNDRED(X, 3) HUNDRED(X, 4) HUNDRED(X, 5) \
+               HUNDRED(X, 6) HUNDRED(X, 7) HUNDRED(X, 8) HUNDRED(X, 9) HUNDRED(X, 10) HUNDRED(X, 11)
+// clang-format on
 ALL(LINK)
 static Link* const kLinks[FUNCTIONS + 1] = {ALL(NAME) spin};
 
@@ -59,7 +70,7 @@ int main(int argc, char** argv) {
   CPU_SET(atoi(argv[2]), &cpus);
   sched_setaffinity(0, sizeof cpus, &cpus);
 
-  static uint8_t chains[CHAINS][LONGEST + 1];
+  static uint16_t chains[CHAINS][LONGEST + 1];
   srand(1);
   for (int chain = 0; chain < CHAINS; ++chain) {
     const int length = SHORTEST + rand() % (LONGEST - SHORTEST + 1);
@@ -72,7 +83,7 @@ int main(int argc, char** argv) {
   double elapsed = 0;
   while (elapsed < atof(argv[1]) / 1000) {
     for (int i = 0; i < 100; ++i) {
-      const uint8_t* chain = chains[rand() % CHAINS];
+      const uint16_t* chain = chains[rand() % CHAINS];
       kLinks[*chain](chain + 1);
     }
     elapsed = seconds() - start;

@@ -75,7 +75,7 @@ void measure_samples(Run& run) {
   };
   judge(ours_with_pointers(), 3, 6);
   judge(ours_with_tables(), 3, 6);
-  judge(rejecting, 15, 40);
+  judge(rejecting, 20, 40);
 }
 
 void measure_cost(Run& run) {
@@ -95,7 +95,7 @@ void measure_cost(Run& run) {
   const double own_all_in = all_in(ours_with_pointers());
   for (const Tool& peer : bpf_peers()) {
     run.judge("Added time plus own CPU for 100,000 samples, against " + peer.name, own_all_in,
-              all_in(peer), 2, 4);
+              all_in(peer), 3, 4);
   }
 }
 
@@ -103,7 +103,7 @@ void measure_start(Run& run) {
   fmt::print("\n| Tool | Wall time to profile `true` |\n|---|---|\n");
   const double own =
       print_wall(run, plain("bpfsamp", {test::build_path("bpfsamp"), "run", "--"}), {"/bin/true"});
-  run.judge("Start, against bpftrace", own, print_wall(run, bpftrace(), {"/bin/true"}), 3, 6);
+  run.judge("Start, against bpftrace", own, print_wall(run, bpftrace(), {"/bin/true"}), 6, 12);
 }
 
 void measure_names(Run& run) {
