@@ -1,6 +1,7 @@
 // SPDX-License-Identifier: MIT OR GPL-2.0-only
 // The way of one sample: scope > filter > stack > key > count. Each step costs more than the one
-// before, and runs only if that one let the sample pass.
+// before, and runs only if that one let the sample pass. It is all inlined, since a return is slow
+// where the kernel guards against speculation.
 #pragma once
 
 #include "repeats.h"
@@ -123,9 +124,7 @@ static long copy_operand(__u32 index, struct scratch** call) {
 }
 
 // Counts the record that the scratch holds, or sends it as a single sample.
-__noinline int submit(__u32 scratch_index) {
-  struct scratch* scratch = scratch_at(scratch_index);
-  if (!scratch) return 0;
+static __always_inline void submit(struct scratch* scratch) {
   struct record* record = &scratch->record;
   bool kept;
   if (!(record->flags & RECORD_UNFINISHED)) {
@@ -141,31 +140,30 @@ __noinline int submit(__u32 scratch_index) {
     }
     kept = count_sample(scratch);
   }
-  if (kept) return 0;
+  if (kept) return;
   if (record->flags & RECORD_UNKNOWN_CGROUP) {
     --scratch->counts.of_unknown_cgroups;  // Nothing says that it was in scope.
   } else {
     ++scratch->counts.lost[LOSS_RING_FULL];
   }
-  return 0;
 }
 
-// Needs only the scratch, so it can run later than begin_sample.
-static __always_inline void commit_sample(struct scratch* scratch) {
+// Needs only the scratch, so it can run later than begin_sample. False if a filter rejects it.
+static __always_inline bool make_key(struct scratch* scratch) {
   // Linux 6.12 drops the callback of a loop that it knows to be empty, and then misses it.
   if (settings.operand_count && scratch->record.flags & RECORD_UNDECIDED) {
     bpf_loop(settings.operand_count, copy_operand, &scratch, 0);
   } else {
     if (!RUN_QUERY(SPLICE_VECTOR_FILTER, &scratch->frame)) {
       ++scratch->counts.filtered;
-      return;
+      return false;
     }
     RUN_QUERY(SPLICE_KEY, &scratch->frame);
 #pragma nounroll
     for (__u32 i = 0; i < settings.key_words; ++i) set_key_word(scratch, i, scratch->frame.key[i]);
     if (settings.hist) scratch->record.hist_value = scratch->frame.hist_value;
   }
-  submit(scratch->record.scratch);
+  return true;
 }
 
 static __always_inline void handle_sample(void* context, enum hook hook, struct scratch* scratch,
@@ -189,14 +187,13 @@ static __always_inline void handle_sample(void* context, enum hook hook, struct 
     const struct query_state* query = element(&query_state, 0);
     if (query) scratch->record.hash = hash_add(scratch->record.hash, query->evicted_cgroups);
     ++scratch->counts.of_unknown_cgroups;
-    submit(scratch_index);
-    return;
-  }
-
-  ++scratch->counts.seen;
-  if (begin_sample(context, hook, scratch, scratch_index)) {
-    if (load_vectors(context, hook, scratch)) commit_sample(scratch);
   } else {
-    ++scratch->counts.filtered;
+    ++scratch->counts.seen;
+    if (!begin_sample(context, hook, scratch, scratch_index)) {
+      ++scratch->counts.filtered;
+      return;
+    }
+    if (!load_vectors(context, hook, scratch) || !make_key(scratch)) return;
   }
+  submit(scratch);
 }

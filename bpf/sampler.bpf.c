@@ -71,7 +71,7 @@ static __always_inline void finish_capture(__u32 scratch_index, const struct fpu
   if (__sync_val_compare_and_swap(&scratch->capture.hold, HOLD_WAITING, HOLD_READING) !=
       HOLD_WAITING)
     return;
-  if (load_saved_vectors(scratch, fpu)) commit_sample(scratch);
+  if (load_saved_vectors(scratch, fpu) && make_key(scratch)) submit(scratch);
   FRESH(scratch->capture.hold) = HOLD_NONE;
 }
 

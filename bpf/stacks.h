@@ -62,6 +62,6 @@ static __always_inline void capture_stacks(void* context, enum hook hook, struct
     scratch->record.walk_end = WALK_UNREADABLE_STACK;
   } else {
     scratch->walk.stack_top = task->mm->start_stack + 8;
-    walk_user_stack(scratch->record.scratch);
+    walk_user_stack(scratch);
   }
 }

@@ -135,11 +135,8 @@ static long walk_frames(__u32 round, struct scratch** call) {
   return quick_steps(scratch) ? stop(scratch, WALK_COMPLETE) : STEP_ON;
 }
 
-// Goes on from scratch->walk's registers. Global, so that the verifier checks it only once.
-__noinline int walk_user_stack(__u32 scratch_index) {
-  if (!settings.stacks) return 0;  // Older verifiers check it even if nothing calls it.
-  struct scratch* scratch = scratch_at(scratch_index);
-  if (!scratch) return 0;
+// Goes on from scratch->walk's registers.
+static __always_inline void walk_user_stack(struct scratch* scratch) {
   struct walk_state* walk = &scratch->walk;
   const __u32 first_word = walk->next_word;
   const __u64 first_pc = walk->pc, first_sp = walk->sp, first_fp = walk->fp;
@@ -161,7 +158,7 @@ __noinline int walk_user_stack(__u32 scratch_index) {
         walk->fp = first_fp;
         walk->next_word = first_word;
       }
-      hand_over(scratch_index, (settings.ring_bytes / 2 - backlog) / 2);
+      hand_over(scratch->record.scratch, (settings.ring_bytes / 2 - backlog) / 2);
     } else {
       // No room for stack bytes. A guess is small and can be counted here; userspace checks it.
       first_guess = walk->next_word;
@@ -173,5 +170,4 @@ __noinline int walk_user_stack(__u32 scratch_index) {
   if (!walk->ask && scratch->record.walk_end == WALK_COMPLETE) walk->last_top = walk->sp;
   scratch->record.user_frames = walk->next_word - first_word;
   scratch->record.guessed_frames = walk->blind ? walk->next_word - first_guess : 0;
-  return 0;
 }

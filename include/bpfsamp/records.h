@@ -151,6 +151,8 @@ struct walk_state {
   __u32 ask;
 };
 
+enum call_site_kind { SITE_BY_SP, SITE_BY_FP, SITE_ROOT };
+
 // A plain unwind rule for one return address. The offsets count from sp, or from fp.
 struct call_site {
   __u64 tag;  // Its run-time address, salted with the epoch.
@@ -159,15 +161,15 @@ struct call_site {
   __u16 to_return;
   __u16 to_fp;
   __u16 to_last;  // The higher of those two.
-  __u16 by_fp;
-  __u16 saves_fp;
-  __u32 is_root;
+  __u8 kind;
+  __u8 saves_fp;
 };
 
 enum {
   MAX_SCRATCHES = 4,  // For a CPU.
   SCRATCH_PROCESSES = 32,
-  CALL_SITES = 4096,
+  CALL_SITE_SETS = 2048,
+  RETURN_SLOT_HINTS = 1 << 14,
   MAX_KERNEL_FRAMES = 128,
   NEAR_STACK_COPY = 16 << 10,  // Travels within a record.
   MAX_STACK_COPY = 256 << 10,
@@ -192,7 +194,8 @@ struct scratch {
   __u64 padding[(64 - sizeof(struct record) % 64) / 8] __attribute__((aligned(64)));
   struct record record;
   __u64 words[SCRATCH_WORDS];  // Straight after the record, and at the start of a cache line.
-  struct call_site call_sites[CALL_SITES] __attribute__((aligned(64)));
+  struct call_site call_sites[CALL_SITE_SETS][2] __attribute__((aligned(64)));  // The newer first.
+  __u8 return_slot_hints[RETURN_SLOT_HINTS];  // In words, by return address. They may be wrong.
   struct process_mappings processes[SCRATCH_PROCESSES];
   struct capture capture;
 } __attribute__((aligned(64)));

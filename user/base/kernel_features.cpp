@@ -17,11 +17,6 @@
 #include "base/text.h"
 
 namespace bpfsamp {
-namespace {
-
-constexpr const char* kKernelTypes = "/sys/kernel/btf/vmlinux";
-
-}  // namespace
 
 Status require_kernel_types() {
   if (access(kKernelTypes, R_OK) == 0) return {};

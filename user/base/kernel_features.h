@@ -7,6 +7,7 @@
 namespace bpfsamp {
 
 // BTF, from which the programs learn where the kernel's fields are.
+inline constexpr char kKernelTypes[] = "/sys/kernel/btf/vmlinux";
 [[nodiscard]] Status require_kernel_types();
 
 // Whether the kernel completes a sample before BPF sees it, as it does from 6.3. Reads its BTF.

@@ -13,8 +13,8 @@
 #include <fmt/core.h>
 #include <sampler.skel.h>
 
-#include "base/kernel_features.h"
 #include "base/text.h"
+#include "kernel/kernel_types.h"
 #include "kernel/splice.h"
 
 namespace bpfsamp::kernel {
@@ -103,9 +103,6 @@ Unexpected load_failure(int error_number) {
   if (error_number == EPERM || error_number == ENOMEM || error_number == EMFILE) {
     return bpf_failure("cannot load the BPF program", error_number);
   }
-  if (const Status types = require_kernel_types(); !types) return Unexpected(types.error());
-  // This is all that libbpf says when it has no memory for those types.
-  if (error_number == ESRCH) return system_failure("cannot read the kernel's types", ENOMEM);
   return failure(
       system_failure("the kernel refused the BPF program", error_number).value().cause,
       "bpfsamp needs Linux 6.1 or later, CAP_BPF and CAP_PERFMON, and no confidentiality "
@@ -180,7 +177,9 @@ Status Program::load_object() {
   const int cgroup = TRY(parts_.scope.checked_cgroup(sampling_));
   settings_.check_cgroup = cgroup >= 0;
   libbpf_set_print(print_libbpf_message);
-  object_.reset(sampler_bpf::open());
+  const std::string types = TRY(kernel_types_file());
+  const bpf_object_open_opts options{.sz = sizeof options, .btf_custom_path = types.c_str()};
+  object_.reset(sampler_bpf::open(&options));
   if (!object_) return system_failure("cannot open the BPF object");
   sampler_bpf& object = *object_;
   object.rodata->settings = settings_;
