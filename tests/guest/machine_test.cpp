@@ -119,6 +119,23 @@ TEST_P(InGuest, DoctorNamesEachLimitAndItsFix) {
 }
 
 // In a guest of its own, since nothing lifts a lockdown.
+TEST(PossibleCpus, CostNoMemoryUntilTheyCome) {
+  const auto map_kib = [](const std::string& possible) -> uint64_t {
+    Guest guest(
+        {.kernel = "6.1",
+         .more = {"--cpus", "2,maxcpus=" + possible, "--append", "possible_cpus=" + possible}});
+    if (!guest.unavailable().empty()) return 0;
+    EXPECT_EQ(guest.shell("cat /sys/devices/system/cpu/possible").out,
+              fmt::format("0-{}\n", std::stoi(possible) - 1));
+    const std::string used = "awk '/VmallocUsed/ { print $2 }' /proc/meminfo";
+    const uint64_t before = std::stoull(guest.shell(used).out);
+    return std::stoull(guest.shell("bpfsamp run -a -o result.json -- " + used).out) - before;
+  };
+  const uint64_t with_two = map_kib("2");
+  if (with_two == 0) GTEST_SKIP() << "needs a guest";
+  EXPECT_LT(map_kib("128"), with_two + 3072);
+}
+
 TEST(Lockdown, IsNamedAsTheCause) {
   Guest locked({.kernel = "6.1", .more = {"--append", "lockdown=confidentiality"}});
   if (!locked.unavailable().empty()) GTEST_SKIP() << locked.unavailable();

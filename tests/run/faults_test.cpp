@@ -46,6 +46,13 @@ TEST_F(Faults, StoppedReaderNeverMakesUpStacks) {
             30000U);
 }
 
+TEST_F(Faults, StoppedReaderSaysThatRecordsOfMappingsWereLost) {
+  const ReportEvent event = with_stopped_reader({"-e", probe_event()}, {"reloads", "30000"});
+  EXPECT_EQ(event.seen, 3000U);
+  EXPECT_GT(event.details.at("mapping_records_lost"), 0U);
+  EXPECT_THAT(event.text, HasSubstr("dropped records of memory mappings"));
+}
+
 TEST_F(Faults, EventsThatGaveNoSampleAreReported) {
   const auto table = [](const char* period) {
     return run_bpfsamp({"run", "-e", "page-faults", "-c", period, "sh", "-c",

@@ -45,6 +45,21 @@ TEST(DebianPrograms, Gxx) {
   expect_whole_stacks("/usr/bin/g++", fmt::format("-O2 -c {} -o {}", source, dir / "a.o"));
 }
 
+TEST(DebianPrograms, CompilersStayInTheKernel) {
+  SKIP_UNLESS_SAMPLING();
+  const TempDir dir;
+  const std::string source = dir.write("a.cpp", R"(
+    #include <regex>
+    bool f(const std::string& s) { return std::regex_match(s, std::regex(s)); }
+  )");
+  for (const char* compiler : {"g++", "clang++"}) {
+    const ReportEvent event =
+        sample({"-e", "cpu-clock", "-F", "4999", compiler, "-O2", "-c", source, "-o", dir / "a.o"});
+    EXPECT_LE(event.details.at("unwound_in_userspace") * 20, event.counted)
+        << compiler << event.text;
+  }
+}
+
 TEST(DebianPrograms, Xz) { expect_whole_stacks("/usr/bin/xz", "-T1 -c /usr/bin/bash"); }
 
 TEST(DebianPrograms, Perl) {

@@ -1,6 +1,6 @@
 // Each kind of frame and stack, in programs without frame pointers.
 #include <fmt/core.h>
-#include <gtest/gtest.h>
+#include <gmock/gmock.h>
 
 #include "base/arch.h"
 #include "stacks/stack_checks.h"
@@ -77,6 +77,16 @@ TEST_F(Frames, OfAMegabyteEach) {
 
 TEST_F(Frames, BeyondUntouchedPagesFromTheFirstSample) {
   expect_stacks(sample_scenario("sparse"), "*;spin", "_start;*;main;sparse;spin", 1);
+}
+
+TEST_F(Frames, BeyondHalfAMegabyteFromTheFirstSample) {
+  expect_stacks(sample_scenario("dense"), "*;spin", "_start;*;main;dense;plain;*spin", 1);
+}
+
+TEST_F(Frames, CutStacksAreToldEvenWhenTheResultGoesToAFile) {
+  const Outcome outcome = run_bpfsamp(
+      {"run", "-e", "cpu-clock", "-o", dir_ / "out.json", program_, "deep", "300", "1500"});
+  EXPECT_THAT(outcome.err, testing::ContainsRegex("warning.*with a cut stack.*too deep"));
 }
 
 TEST_F(Frames, Realigned) {

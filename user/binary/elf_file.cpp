@@ -1,6 +1,5 @@
 #include "binary/elf_file.h"
 
-#include <sys/stat.h>
 #include <unistd.h>
 
 #include <algorithm>
@@ -79,11 +78,12 @@ uint64_t LoadLayout::lowest_address() const {
 
 Result<ElfFile> ElfFile::open(int fd) {
   [[maybe_unused]] static const unsigned version = elf_version(EV_CURRENT);
-  struct stat status{};
-  if (fstat(fd, &status) != 0) return failure("the file is out of reach");
+  // FUSE refuses fstat() to all but the user who mounted it.
+  const off_t size = lseek(fd, 0, SEEK_END);
+  if (size < 0) return failure("the file is out of reach");
   ElfFile file;
   file.fd_ = fd;
-  file.size_ = status.st_size;
+  file.size_ = size;
   TRY(file.check_table_sizes());
   file.elf_.reset(elf_begin(fd, ELF_C_READ, nullptr));
   if (!file.elf_ || gelf_getehdr(file.get(), &file.header_) == nullptr) {

@@ -25,6 +25,8 @@ struct Cie {
   bool has_augmentation_data = false;
   bool is_signal_frame = false;
   std::string instructions;
+
+  bool operator==(const Cie&) const = default;
 };
 
 // The call-frame information of one function. Valid until the next call of its table.

@@ -59,6 +59,7 @@ class SymbolTable {
 
   template <typename ElfSymbol>
   void add(const ElfFile& elf, const ElfSymbol& symbol, Content content);
+  void sort();
   void settle_labels();
   [[nodiscard]] const std::string& name_of(std::span<const Entry> aliases);
   [[nodiscard]] std::string best_name(std::span<const Entry> aliases) const;

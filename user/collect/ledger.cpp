@@ -88,6 +88,7 @@ void Ledger::credit(SlotOwner& owner, const Mark& mark) {
   credit(owner.to, {mark.counted.samples - owner.credited.samples,
                     mark.counted.total - owner.credited.total,
                     {sum, mark.values.min, mark.values.max}});
+  owner.samples += mark.counted.samples - owner.credited.samples;
   owner.credited = mark.counted;
   owner.low_sum = mark.values.low_sum;
   owner.high_sum = mark.values.high_sum;
@@ -129,7 +130,9 @@ void Ledger::evict_idle_owners(uint64_t now_ns) {
   const size_t before = owners_.size();
   absl::erase_if(owners_, [&](auto& entry) {
     SlotOwner& owner = entry.second;
-    if (now_ns < owner.last_used_ns + (owner.is_leaving ? kLeavingNs : kIdleNs)) return false;
+    // Most stacks of a large program never come again.
+    const uint64_t idle_ns = owner.samples > 1 ? kIdleNs : kLeavingNs;
+    if (now_ns < owner.last_used_ns + (owner.is_leaving ? kLeavingNs : idle_ns)) return false;
     if (owner.is_leaving) return true;
     vacate(entry.first);
     owner.is_leaving = true;
@@ -143,8 +146,9 @@ profile::Accounting Ledger::close_window(uint64_t now_ns, bool last) {
   for (const auto& [id, mark] : std::exchange(observed_, {})) {
     SlotOwner& owner = owners_.at(id);
     credit(owner, mark);
-    owner.last_used_ns = now_ns;
+    if (owner.samples != 1 || owner.is_leaving) owner.last_used_ns = now_ns;
   }
+  if (last) owners_.clear();
   evict_idle_owners(now_ns);
 
   const auto take = [this](Fate fate) {

@@ -60,6 +60,7 @@ class Ledger {
     uint64_t low_sum = 0;
     uint64_t high_sum = 0;
     uint64_t last_used_ns = 0;
+    uint64_t samples = 0;
     bool is_leaving = false;  // Its slot no longer matches its key.
   };
   struct Unsettled {

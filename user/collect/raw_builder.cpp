@@ -108,6 +108,8 @@ uint32_t RawBuilder::row_of(size_t event, const Decoded& decoded) {
     if (column.kind == query::Column::Kind::kDataSym) words_[column.word] = place_of(decoded.data);
   }
   stack_.clear();
+  // The profiled program has long pushed these out of the CPU's caches.
+  for (const uint64_t code : decoded.user_frames) frames_.prefetch(code);
   for (const uint64_t code : decoded.kernel_frames) stack_.push_back(frame_of(code, find_file_));
   // The user frames must not look like the callers of a kernel stack that was cut.
   if (!decoded.is_kernel_stack_cut) {

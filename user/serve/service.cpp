@@ -17,7 +17,7 @@ namespace {
 
 constexpr uint64_t kMillisecondNs = 1'000'000;
 constexpr uint64_t kLongestSleepNs = 5000 * kMillisecondNs;
-constexpr uint64_t kTrimEveryNs = 10'000 * kMillisecondNs;
+constexpr uint64_t kTrimEveryNs = 59'000 * kMillisecondNs;
 constexpr uint64_t kFarewellNs = 2000 * kMillisecondNs;
 
 void wait_for(const std::vector<int>& fds, uint64_t until_ns) {

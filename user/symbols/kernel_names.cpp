@@ -13,6 +13,7 @@
 namespace bpfsamp::symbols {
 namespace {
 
+constexpr size_t kMaxRemembered = 7000;
 constexpr uint64_t kMaxAnnounced = 8192;
 
 std::string kernel_build_id(const std::string& notes_path) {
@@ -81,6 +82,9 @@ const KernelNames::Module& KernelNames::module_named(const std::string& name) {
 
 KernelLocation KernelNames::locate(uint64_t address) {
   const std::lock_guard lock(mutex_);
+  if (const auto known = in_image_.find(address); known != in_image_.end()) {
+    return {known->second, "[kernel]", kernel_.build_id, address - kernel_.start};
+  }
   std::optional<KernelSymbol> symbol = find(address);
   if (const auto after = announced_.upper_bound(address); !symbol && after != announced_.begin()) {
     const auto& [start, program] = *std::prev(after);
@@ -102,6 +106,8 @@ KernelLocation KernelNames::locate(uint64_t address) {
   constexpr uint64_t kMaxImageBytes = 64 * kMiB;
   if (module.start != 0 && address - module.start < kMaxImageBytes) {
     location.offset = address - module.start;
+    if (in_image_.size() == kMaxRemembered) in_image_.clear();
+    if (&module == &kernel_) in_image_[address] = location.function;
   }
   return location;
 }

@@ -6,6 +6,8 @@
 #include <optional>
 #include <string>
 
+#include <absl/container/flat_hash_map.h>
+
 #include "base/warnings.h"
 #include "symbols/kernel_lookup.h"
 
@@ -54,6 +56,7 @@ class KernelNames {
   // Loaded at once: later it could take the place, and so the samples, of an unloaded program.
   const Result<KernelLookup> lookup_ = KernelLookup::load();
   Module kernel_;
+  absl::flat_hash_map<uint64_t, std::string> in_image_;  // These never change.
   std::map<std::string, Module> modules_;
   std::map<uint64_t, Announced> announced_;  // Disjoint, by start.
   uint64_t announcements_ = 0;

@@ -128,12 +128,16 @@ uint64_t CfiProgram::execute() {
 }
 
 void CfiProgram::start(const binary::FrameEntry& entry) {
-  cie_ = entry.cie;
-  state_ = initial_ = {};
   remembered_.clear();
-  for (code_ = ByteReader(cie_->instructions); !code_.done();) execute();
-  initial_ = state_;
-  if (!code_.failed()) code_ = ByteReader(entry.instructions);
+  if (!is_cie_whole_ || cie_ != *entry.cie) {
+    cie_ = *entry.cie;
+    state_ = initial_ = {};
+    for (code_ = ByteReader(cie_->instructions); !code_.done();) execute();
+    initial_ = state_;
+    is_cie_whole_ = !code_.failed();
+  }
+  state_ = initial_;
+  if (is_cie_whole_) code_ = ByteReader(entry.instructions);
   row_end_ = entry.start;
   function_end_ = entry.end;
 }
@@ -213,12 +217,23 @@ std::optional<CfiProgram::RuleKey> CfiProgram::rule_key() const {
   const RegisterRule& fp = state_.rules[kFp];
   if (code_.failed() || !state_.cfa_expression.empty() || cie_->is_signal_frame ||
       state_.rules[kSp].how != How::kSame || returns.how >= How::kAtExpression ||
-      fp.how >= How::kAtExpression || (state_.cfa_register | cie_->return_column) > UINT8_MAX) {
+      fp.how >= How::kAtExpression) {
     return std::nullopt;
   }
-  const uint64_t forms = state_.cfa_register << 24 | cie_->return_column << 16 |
-                         static_cast<uint64_t>(returns.how) << 8 | static_cast<uint64_t>(fp.how);
-  return RuleKey{static_cast<int64_t>(forms), state_.cfa_offset, returns.number, fp.number};
+  RuleKey key = 0;
+  uint64_t excess = 0;
+  const auto pack = [&](uint64_t value, int bits) {
+    key = key << bits | value;
+    excess |= value >> bits;
+  };
+  pack(state_.cfa_register, 5);
+  pack(cie_->return_column, 7);
+  pack(state_.cfa_offset, 20);
+  for (const RegisterRule* rule : {&returns, &fp}) {
+    pack(static_cast<uint64_t>(rule->how), 3);
+    pack(rule->number + 4096, 13);
+  }
+  return excess == 0 ? std::optional(key) : std::nullopt;
 }
 
 bool CfiProgram::depends_on_address() const {

@@ -17,7 +17,7 @@ namespace bpfsamp::unwind {
 class CfiProgram {
  public:
   // Equal for rows that the kernel treats alike.
-  using RuleKey = std::array<int64_t, 4>;
+  using RuleKey = uint64_t;
 
   // The entry must stay valid for as long as the program runs.
   void start(const binary::FrameEntry& entry);
@@ -27,7 +27,7 @@ class CfiProgram {
   // Of the present row. `address` is needed by the few rows that depend on it, and which hold for
   // that address alone.
   [[nodiscard]] CfiSpan row(uint64_t address) const;
-  // Empty for a row with expressions.
+  // Empty for an unusual row, as with expressions.
   [[nodiscard]] std::optional<RuleKey> rule_key() const;
   [[nodiscard]] bool depends_on_address() const;
 
@@ -66,7 +66,8 @@ class CfiProgram {
   uint64_t execute();
   [[nodiscard]] Expression value_of(uint64_t number) const;
 
-  const binary::Cie* cie_ = nullptr;
+  std::optional<binary::Cie> cie_;  // `initial_` is its state, and may point into it.
+  bool is_cie_whole_ = false;
   ByteReader code_{{}};
   uint64_t row_end_ = 0;
   uint64_t function_end_ = 0;

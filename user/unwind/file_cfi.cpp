@@ -63,7 +63,7 @@ class FileCfi::RuleList {
     return numbers_[identity_of(rule)] = result_.rules.size() - 1;
   }
 
-  uint16_t number_of(const CfiProgram& program, const CfiProgram::RuleKey& key) {
+  uint16_t number_of(const CfiProgram& program, CfiProgram::RuleKey key) {
     if (by_key_.size() > UINT16_MAX) by_key_.clear();
     const auto [known, is_new] = by_key_.try_emplace(key);
     if (is_new) known->second = number_of(simplify(program.row(0).row));

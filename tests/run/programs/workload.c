@@ -1,5 +1,6 @@
 // Work with a known truth. The arguments are a list of steps, each a word and a number.
 #define _GNU_SOURCE
+#include <fcntl.h>
 #include <pthread.h>
 #include <signal.h>
 #include <stdint.h>
@@ -147,6 +148,27 @@ static void children(long count) {
   }
 }
 
+static void* map_own_code(long page) {
+  const int file = open("/proc/self/exe", O_RDONLY);
+  void* code = mmap(NULL, 1, PROT_READ | PROT_EXEC, MAP_PRIVATE, file, page * getpagesize());
+  if (code == MAP_FAILED) abort();
+  close(file);
+  return code;
+}
+
+static void libraries(long count) {
+  for (long i = 0; i < count; ++i) map_own_code(0);
+}
+
+// As a loop of dlopen and dlclose does.
+KEEP void reloads(long count) {
+  for (long i = 0; i < count; ++i) {
+    void* code = map_own_code(i % 2);
+    if (i % 10 == 0) probe(0, 0);
+    munmap(code, 1);
+  }
+}
+
 static const struct {
   const char* name;
   void (*run)(long);
@@ -163,7 +185,9 @@ static const struct {
               {"stop", stop},
               {"threads", threads},
               {"old-and-new-threads", old_and_new_threads},
-              {"children", children}};
+              {"children", children},
+              {"libraries", libraries},
+              {"reloads", reloads}};
 
 int main(int argc, char** argv) {
   for (int i = 1; i + 1 < argc; i += 2) {

@@ -113,6 +113,15 @@ APART void sparse(void) {
   SPIN(budget_ms);
 }
 
+// As rustc has one, with all of its pages in use.
+APART void dense(void) {
+  char frame[540000];
+  memset(frame, 1, sizeof frame);
+  use(frame);
+  plain();
+  use(frame);
+}
+
 APART void realigned(void) {
   _Alignas(256) char aligned[256];
   use(aligned);

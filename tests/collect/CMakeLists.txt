@@ -1,0 +1,1 @@
+bpfsamp_test(collect bpfsamp_collect)
