@@ -201,7 +201,8 @@ void FileCfi::add_rules(uint64_t address, uint64_t end, bool with_costly, RuleLi
     const uint64_t until =
         std::clamp(found.entry ? found.entry->end : found.gap_end, address + 1, end);
     if (found.entry) {
-      for (program_.start(*found.entry); address < until;) {
+      program_.start(*found.entry);
+      while (address < until) {
         const uint64_t row_end = program_.advance_to(address);
         if (const auto key = program_.rule_key()) {
           add_until(row_end, list.number_of(program_, *key));
