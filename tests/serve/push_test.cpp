@@ -9,6 +9,7 @@
 #include <absl/strings/escaping.h>
 #include <fmt/core.h>
 
+#include "base/process_usage.h"
 #include "base/text.h"
 #include "export/push_request.h"
 #include "fixture.h"
@@ -188,14 +189,19 @@ TEST_F(PushTest, AStalledStoreCostsBoundedMemoryAndCountedDrops) {
                   {"sh", "-c", "for i in $(seq 80); do $0 fault 10; sleep 0.01; done", burn()}));
     return scrape();
   };
+  // Without the pages of files, which the kernel may map megabytes at a time.
+  const auto heap_bytes = [this] {
+    const ResidentMemory memory = resident_memory(server_->pid());
+    return memory.bytes - memory.shared_bytes;
+  };
   const Metrics before = work();
+  const uint64_t heap_before = heap_bytes();
   const Metrics after = work();
   EXPECT_EQ(after.sum(kSamples), 1600);
   EXPECT_GT(after.sum(kDropped, {{"reason", "queue_full"}}), before.sum(kDropped));
   EXPECT_LE(after.sum("bpfsamp_push_queue_bytes"), 8192);
   if (!test::kSanitized) {
-    EXPECT_LT(after.sum("process_resident_memory_bytes"),
-              before.sum("process_resident_memory_bytes") + (2 << 20));
+    EXPECT_LT(heap_bytes(), heap_before + (2 << 20));
   }
   server_->signal(SIGTERM);
   const Outcome outcome = server_->wait(std::chrono::seconds(30));

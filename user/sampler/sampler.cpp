@@ -221,6 +221,7 @@ Result<std::unique_ptr<Sampler>> Sampler::prepare(const plan::Options& options,
   std::unique_ptr<State> state(new State{std::move(job), std::move(scope), std::move(resolver)});
   TRY(state->find_cgroups());
   const std::future<Fd> first_counter = open_first_counter();
+  TRY(require_spare_descriptors());  // libbpf does not always say that they are what it lacks.
   TRY(state->load_programs());
   TRY(state->attach());
   state->open_files();
