@@ -1,5 +1,6 @@
 #include "unwind/arm64_return_path.h"
 
+#include <array>
 #include <cstring>
 #include <vector>
 
@@ -126,11 +127,26 @@ std::optional<int64_t> conditional_distance(ArmInstruction op) {
   return std::nullopt;
 }
 
+// A function that calls nothing may keep its frame's size in a register from its prologue on.
+ReturnPath path_from(std::string_view code, size_t offset) {
+  constexpr size_t kLongestLeaf = 1024;
+  ReturnPath path{.at = offset};
+  for (size_t at = offset; at >= 4 && at + 4 <= code.size() && offset - at < kLongestLeaf;
+       at -= 4) {
+    std::array<ArmInstruction, 2> pair{};
+    memcpy(pair.data(), &code[at - 4], sizeof pair);
+    if (!pair[1].is(0xcb2063ff, 0xffe0ffff)) continue;  // sub sp,sp,xN
+    if (pair[0].is(0xd2800000, 0xffe00000)) path.follow(pair[0]);
+    break;
+  }
+  return path;
+}
+
 }  // namespace
 
 std::optional<CfiRow> frame_by_return_path(std::string_view code, size_t offset) {
   std::vector<bool> visited(code.size() / 4);
-  std::vector<ReturnPath> open = {{.at = offset}};
+  std::vector<ReturnPath> open = {path_from(code, offset)};
   for (int steps = 0; !open.empty() && steps < kMaxPathSteps; ++steps) {
     ReturnPath path = open.back();
     open.pop_back();
