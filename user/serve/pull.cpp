@@ -19,6 +19,7 @@ void Pull::end_if_due(LiveQuery& query) {
 }
 
 bool Pull::add(const LiveQuery::Window& window) {
+  is_starting_ = window.number < after_;
   if (window.number == after_) due_ns_ = window.end_ns + selection_.duration.count();
   if (window.number > after_) sum_.merge(selection_.apply(window.profile));
   return window.number >= last_;

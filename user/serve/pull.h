@@ -19,6 +19,8 @@ class Pull {
   [[nodiscard]] uint64_t request() const { return request_; }
   // By name, since a reload may replace the query.
   [[nodiscard]] bool is_of(const LiveQuery& query) const { return query.settings().name == query_; }
+  // Whether the window before its own is still open, or being named.
+  [[nodiscard]] bool is_starting() const { return is_starting_; }
   // When end_if_due() has something to do.
   [[nodiscard]] uint64_t due_ns() const { return due_ns_; }
   void end_if_due(LiveQuery& query);
@@ -34,6 +36,7 @@ class Pull {
   uint64_t after_;
   uint64_t last_ = UINT64_MAX;
   uint64_t due_ns_ = UINT64_MAX;
+  bool is_starting_ = true;
   profile::Builder sum_;
 };
 

@@ -18,6 +18,7 @@ namespace {
 constexpr uint64_t kMillisecondNs = 1'000'000;
 constexpr uint64_t kLongestSleepNs = 5000 * kMillisecondNs;
 constexpr uint64_t kTrimEveryNs = 59'000 * kMillisecondNs;
+constexpr uint64_t kPullStartNs = 1000 * kMillisecondNs;
 constexpr uint64_t kFarewellNs = 2000 * kMillisecondNs;
 
 void wait_for(const std::vector<int>& fds, uint64_t until_ns) {
@@ -192,21 +193,33 @@ void Service::answer_waiters(uint64_t now) {
   });
 }
 
+void Service::deliver_until(const std::function<bool()>& is_done, uint64_t patience_ns) {
+  std::vector<int> fds;
+  for (const auto& query : queries_) fds.push_back(query->windows().poll_fd());
+  for (const uint64_t until_ns = monotonic_ns() + patience_ns;
+       !is_done() && monotonic_ns() < until_ns;) {
+    wait_for(fds, until_ns);
+    for (const auto& query : queries_) query->windows().deliver();
+  }
+}
+
 // Waits for the windows that end now.
 void Service::catch_up() {
-  const uint64_t until_ns = monotonic_ns() + kNamingPatienceNs;
   for (const auto& query : queries_) {
     const uint64_t number = query->windows().end_window();
-    while (!query->has_delivered(number) && monotonic_ns() < until_ns) {
-      wait_for({query->windows().poll_fd()}, until_ns);
-      query->windows().deliver();
-    }
+    deliver_until([&] { return query->has_delivered(number); }, kNamingPatienceNs);
   }
 }
 
 void Service::step(int wake) {
   for (const auto& query : queries_) query->windows().deliver();
+  const size_t earlier_pulls = pulls_.size();
   http_->run();
+  // So that a profile has all that its client does once the server has answered another request.
+  if (pulls_.size() > earlier_pulls) {
+    deliver_until([this] { return std::ranges::none_of(pulls_, &Pull::is_starting); },
+                  kPullStartNs);
+  }
   const uint64_t now = monotonic_ns();
   const bool push_is_due = push_queue_ && now >= next_push_ns_;
   if (push_is_due) next_push_ns_ = now + settings_.push.interval.count();

@@ -18,7 +18,7 @@
 namespace bpfsamp::serve {
 
 // Hands each window of samples to all that want it: series, history, waiting requests and the push.
-// Windows are named on other threads, so this one never waits for a file.
+// Windows are named on other threads, and this one waits for them only briefly.
 class Service {
  public:
   // What can be checked without privileges and without taking the port.
@@ -59,6 +59,7 @@ class Service {
   void push(const LiveQuery& query);
   void refuse_pulls(const LiveQuery* query, const std::string& why);
   void answer_waiters(uint64_t now);
+  void deliver_until(const std::function<bool()>& is_done, uint64_t patience_ns);
   void catch_up();
   void finish_sending();
 
