@@ -58,7 +58,14 @@ static __always_inline void load_inputs(void* context, enum hook hook, struct qu
   if (wanted & INPUT_BIT(INPUT_UID)) inputs[INPUT_UID] = (__u32)bpf_get_current_uid_gid();
   if (wanted & INPUT_BIT(INPUT_CPU)) inputs[INPUT_CPU] = bpf_get_smp_processor_id();
   if (wanted & INPUT_BIT(INPUT_CGROUP)) inputs[INPUT_CGROUP] = bpf_get_current_cgroup_id();
-  if (wanted & INPUT_BIT(INPUT_REGISTERS)) load_registers(context, hook, frame);
+  if (wanted & INPUT_BIT(INPUT_REGISTERS)) {
+    load_registers(context, hook, frame);
+#pragma unroll
+    for (int i = 0; i < MAX_ARGUMENTS; ++i) {
+      if (settings.reads_arguments)
+        frame->registers[MAX_REGISTERS + i] = frame->registers[settings.argument_registers[i]];
+    }
+  }
   if (hook != HOOK_OVERFLOW) return;
   if (wanted & DATA_INPUTS) load_sample_data(context, frame, wanted);
   if (wanted & INPUT_BIT(INPUT_EXACT)) {

@@ -39,6 +39,16 @@ static __always_inline enum admission admit(void* context, enum hook hook,
   return IN_SCOPE;
 }
 
+// One hit of each round, at random: every Nth would fall in step with a loop of the program.
+static __always_inline bool is_chosen(struct scratch* scratch) {
+  const __u64 hit = scratch->hits;
+  if (hit == 0)
+    scratch->chosen_hit =
+        ((__u64)bpf_get_prandom_u32() << 32 | bpf_get_prandom_u32()) % settings.every;
+  scratch->hits = (hit + 1) % settings.every;
+  return hit == scratch->chosen_hit;
+}
+
 static __always_inline void start_record(struct scratch* scratch, __u32 scratch_index) {
   struct record* record = &scratch->record;
   record->event = settings.event;
@@ -175,10 +185,7 @@ static __always_inline void handle_sample(void* context, enum hook hook, struct 
   scratch->frame.inputs[INPUT_PERIOD] = period;
   const enum admission admission = admit(context, hook, scratch);
   if (admission == OUT_OF_SCOPE) return;
-  if (hook != HOOK_OVERFLOW) {
-    if (++scratch->skipped < period) return;
-    scratch->skipped = 0;
-  }
+  if (settings.every > 1 && !is_chosen(scratch)) return;
   if (admission == UNKNOWN_CGROUP) {
     start_record(scratch, scratch_index);
     scratch->record.flags = RECORD_UNKNOWN_CGROUP;

@@ -147,7 +147,7 @@ static __always_inline bool quick_steps(struct scratch* scratch) {
   scratch->record.hash = hash;
 
   const struct call_site* site = find_call_site(scratch, walk->pc);
-  if (!site || site->kind != SITE_ROOT) return walk->pc + 1 == 0;  // A return address of 0.
+  if (!site || site->kind != SITE_ROOT) return false;
   push_frame(scratch, site->code);
   return true;
 }

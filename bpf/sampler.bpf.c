@@ -18,7 +18,8 @@ int on_overflow(struct overflow_context* context) {
   if (settings.watch_throttling && is_throttled(context)) ++scratch->counts.throttled;
   __u64 ip = context->regs.words[REG_IP];
   if (settings.ip_from_data) ip = ip_from_sample_data(context, ip);
-  handle_sample(context, HOOK_OVERFLOW, scratch, index, ip, context->sample_period);
+  handle_sample(context, HOOK_OVERFLOW, scratch, index, ip,
+                settings.every ?: context->sample_period);
   return 0;
 }
 

@@ -28,6 +28,11 @@ static __always_inline enum step stop_at(struct scratch* scratch, __u64 frame, e
   return stop(scratch, why);
 }
 
+// On x86 outermost frames are marked, and a return address of 0 is met amid a switch of stacks.
+static __always_inline enum walk_end end_at_zero(bool is_assumed) {
+  return HAS_LINK_REGISTER && !is_assumed ? WALK_COMPLETE : WALK_NO_RULE;
+}
+
 static __always_inline bool copy_window(struct scratch* scratch, __u64 start, __u64 end) {
   __u64 size = end - start;
   OPAQUE(size);
@@ -118,7 +123,9 @@ static __always_inline enum step general_step(struct scratch* scratch, bool is_c
   push_frame(scratch, frame);
   __u64 caller = in_link ? walk->link : window_word(scratch, return_at - walk->window_start);
   caller &= RETURN_ADDRESS_MASK;
-  if (caller == 0) return stop(scratch, rule.assumed ? WALK_NO_RULE : WALK_COMPLETE);
+  if (caller == 0)
+    return stop(scratch, !rule.assumed && rule.kind == RULE_GUESS ? WALK_COMPLETE
+                                                                  : end_at_zero(rule.assumed));
   if (rule.fp_slot != SLOT_UNSAVED) walk->fp = window_word(scratch, fp_at - walk->window_start);
   walk->pc = caller - (rule.kind != RULE_SIGNAL);
   walk->sp = cfa;
@@ -132,7 +139,8 @@ static long walk_frames(__u32 round, struct scratch** call) {
   if (general_step(scratch, round) == STEP_STOP) return STEP_STOP;
   if (scratch->walk.blind || scratch->walk.next_word + FRAMES_PER_CALL >= scratch->walk.last_word)
     return STEP_ON;
-  return quick_steps(scratch) ? stop(scratch, WALK_COMPLETE) : STEP_ON;
+  if (quick_steps(scratch)) return stop(scratch, WALK_COMPLETE);
+  return scratch->walk.pc + 1 == 0 ? stop(scratch, end_at_zero(false)) : STEP_ON;
 }
 
 // Goes on from scratch->walk's registers.

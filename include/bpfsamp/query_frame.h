@@ -5,7 +5,8 @@
 #include <linux/types.h>
 
 enum {
-  MAX_REGISTERS = 39,      // Words of the architecture's user_pt_regs that a query can name.
+  MAX_REGISTERS = 39,  // Words of the architecture's user_pt_regs that a query can name.
+  MAX_ARGUMENTS = 6,
   MAX_VECTOR_WORDS = 128,  // Distinct 64-bit words of vector and extended registers per query.
   MAX_KEY_WORDS = 40,
   MAX_TEMPORARIES = 96,
@@ -49,8 +50,8 @@ enum input {
 struct query_frame {
   __u64 missing;  // INPUT_BIT of each input that this sample lacks. Their values are stale.
   __u64 inputs[INPUT_REGISTERS];
-  __u64 registers[MAX_REGISTERS];   // Indexed like user_pt_regs.
-  __u64 vectors[MAX_VECTOR_WORDS];  // Indexed like the plan's list of vector words.
+  __u64 registers[MAX_REGISTERS + MAX_ARGUMENTS];  // Indexed like user_pt_regs; then the arguments.
+  __u64 vectors[MAX_VECTOR_WORDS];                 // Indexed like the plan's list of vector words.
   __u64 temporaries[MAX_TEMPORARIES];
   __u64 hist_value;  // Biased so that unsigned order is the value's order.
   // Word 0 has bit N set if column N is missing; a missing column's words are 0. With a histogram

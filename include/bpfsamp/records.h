@@ -185,7 +185,8 @@ struct scratch {
   __u64 unsupplied;       // INPUT_BITs that this CPU's PMU never gives. Set by userspace.
   __u32 ignores_samples;  // Likewise: the CPU is out of scope, or another query has its turn.
   __u32 busy;
-  __u64 skipped;
+  __u64 hits;  // Of the present round of settings.every.
+  __u64 chosen_hit;
   __u64 last_wake;
   __u64 sent_stack_hash;
   __u64 record_bytes;

@@ -21,7 +21,7 @@ struct settings {
   __u64 early_inputs;  // INPUT_BITs that the filters read.
   __u64 late_inputs;   // The others, loaded only for samples that pass.
   __u64 wake_gap_ns;   // The least time between two urgent wake-ups.
-  __u64 every;         // Tracepoints and uprobes: take every Nth.
+  __u64 every;         // If above 1, the program runs at every hit and takes one in so many.
   __u32 event;
   __u32 scratches_per_cpu;
   __u32 bucket_mask;
@@ -35,6 +35,8 @@ struct settings {
   // The words of query_frame that userspace needs to decide a sample by itself.
   __u32 operand_count;
   __u8 operands[MAX_OPERANDS];
+  __u8 reads_arguments;
+  __u8 argument_registers[MAX_ARGUMENTS];
 
   // Scope, where the counters themselves cannot enforce it.
   __u8 skip_idle;

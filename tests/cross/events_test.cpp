@@ -33,17 +33,18 @@ TEST_P(ForeignGuest, SamplesCyclesAtTheDefaultRate) {
 
 TEST_P(ForeignGuest, ReadsRegistersAtAnOverflow) {
   const std::string saved = platform().is_arm ? "reg.x19" : "reg.r19";
-  const ReportEvent event =
-      sample(on_known_work("--filter \"sym == 'heavy' && arg1 == 0x21 && reg.sp % 16 == 0\" "
-                           "--by arg0,arg2,arg3,arg4,arg5," +
-                           saved));
+  const auto name = [](int argument) {
+    return platform().is_arm ? fmt::format("reg.x{}", argument)
+                             : fmt::format("reg.r{}", argument + 3);
+  };
+  const ReportEvent event = sample(on_known_work(
+      fmt::format("--filter \"sym == 'heavy' && {} == 0x21 && reg.sp % 16 == 0\" --by {},{},{},{}",
+                  name(1), name(0), name(2), name(5), saved)));
   ASSERT_EQ(event.rows.size(), 1U) << event.text;
   EXPECT_NEAR(event.counted, 300, 15);
-  EXPECT_EQ(event.rows[0].key, (std::map<std::string, std::string>{{"arg0", "0xfedcba9876543210"},
-                                                                   {"arg2", "0x22"},
-                                                                   {"arg3", "0x23"},
-                                                                   {"arg4", "0x24"},
-                                                                   {"arg5", "0xffffffffffffffff"},
+  EXPECT_EQ(event.rows[0].key, (std::map<std::string, std::string>{{name(0), "0xfedcba9876543210"},
+                                                                   {name(2), "0x22"},
+                                                                   {name(5), "0xffffffffffffffff"},
                                                                    {saved, "0xfedcba9876543210"}}));
 }
 

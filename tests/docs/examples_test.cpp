@@ -79,7 +79,7 @@ TEST(Docs, ExamplesRunOrNameWhatThisMachineLacks) {
     succeeded += outcome.status == 0 ? 1 : 0;
     if (outcome.status == 0) continue;
     EXPECT_THAT(outcome.err, testing::ContainsRegex(
-                                 "no (hardware )?PMU|[Tt]his (machine|CPU)|another CPU|no "
+                                 "no (hardware )?PMU|another CPU|no "
                                  "(container|pod|unit) matches|/etc/bpfsamp/|cannot run 'node'"))
         << example;
   }

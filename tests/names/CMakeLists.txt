@@ -1,2 +1,2 @@
-bpfsamp_test(names bpf)
+bpfsamp_test(names bpfsamp_sampler bpf)
 add_dependencies(names_test bpfsamp symbols_programs)

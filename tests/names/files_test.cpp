@@ -83,8 +83,8 @@ TEST_F(Naming, ADebugFileThatOnlyTheContainerHas) {
   const std::string script =
       fmt::format("mkdir bin; mount -t tmpfs none bin; cp {} {} bin; bin/linked hot 300",
                   program("linked"), program("stripped.debug"));
-  EXPECT_EQ(majority(sample_container("srcline", script).by("srcline")),
-            fmt::format("hot.c:{}", marked_line("hot.c", "innermost")));
+  EXPECT_THAT(majority(sample_container("srcline", script).by("srcline")),
+              testing::EndsWith(fmt::format("/hot.c:{}", marked_line("hot.c", "innermost"))));
 }
 
 TEST_F(Naming, AStrippedProgramHasOneRowPerFunction) {

@@ -33,7 +33,7 @@ Note: cycles cannot be sampled here
  10.0%       10  10.0 ms  reader
 
   Self   Total  Samples  Module    Function
- 50.0%   50.0%       50  app       square
+ 50.0%   50.0%       50  app       square [inlined]
  40.0%   90.0%       40  app       work
  10.0%   10.0%       10  [kernel]  do_read_[k]
 

@@ -76,7 +76,7 @@ TEST(Fields, ColumnsCarryTheirSubjects) {
 
 query_frame numbered_registers() {
   query_frame frame = frame_with({{INPUT_REGISTERS, 0}});
-  for (int i = 0; i < MAX_REGISTERS; ++i) frame.registers[i] = i;
+  for (int i = 0; i < MAX_REGISTERS + MAX_ARGUMENTS; ++i) frame.registers[i] = i;
   return frame;
 }
 
@@ -91,15 +91,14 @@ TEST(Fields, RegistersFollowTheKernelsLayout) {
       {"reg.si", AT(rsi)},  {"reg.RDI", AT(rdi)},      {"reg.bp", AT(rbp)},  {"reg.sp", AT(rsp)},
       {"reg.r8", AT(r8)},   {"reg.r9", AT(r9)},        {"reg.r10", AT(r10)}, {"reg.r11", AT(r11)},
       {"reg.r12", AT(r12)}, {"reg.r13", AT(r13)},      {"reg.r14", AT(r14)}, {"reg.r15", AT(r15)},
-      {"reg.ip", AT(rip)},  {"reg.flags", AT(eflags)}, {"arg0", AT(rdi)},    {"arg1", AT(rsi)},
-      {"arg2", AT(rdx)},    {"arg3", AT(rcx)},         {"arg4", AT(r8)},     {"arg5", AT(r9)}};
+      {"reg.ip", AT(rip)},  {"reg.flags", AT(eflags)},
+  };
 #undef AT
   for (const auto& [name, index] : x86) EXPECT_EQ(index_of(name, Arch::kX86), index) << name;
 #endif
-  EXPECT_EQ(index_of("arg5", Arch::kArm64), 5U);
+  EXPECT_EQ(index_of("arg5", Arch::kArm64), MAX_REGISTERS + 5U);
   EXPECT_EQ(index_of("reg.lr", Arch::kArm64), 30U);
   EXPECT_EQ(index_of("reg.sp", Arch::kArm64), 31U);
-  EXPECT_EQ(index_of("arg0", Arch::kPowerPc), 3U);
   EXPECT_EQ(index_of("reg.r16", Arch::kPowerPc), 16U);
   EXPECT_EQ(index_of("reg.lr", Arch::kPowerPc), 36U);
 

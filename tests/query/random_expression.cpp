@@ -60,7 +60,7 @@ query_frame RandomSample::frame_for(const Plan& plan) const {
   const std::pair<input, __u64*> places[] = {{INPUT_PID, &frame.inputs[INPUT_PID]},
                                              {INPUT_ADDR, &frame.inputs[INPUT_ADDR]},
                                              {INPUT_LATENCY, &frame.inputs[INPUT_LATENCY]},
-                                             {INPUT_REGISTERS, &frame.registers[14]},
+                                             {INPUT_REGISTERS, &frame.registers[MAX_REGISTERS]},
                                              {INPUT_VECTORS, &frame.vectors[0]}};
   for (size_t i = 0; i < numbers.size(); ++i) {
     if (!numbers[i]) continue;

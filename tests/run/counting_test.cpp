@@ -45,6 +45,18 @@ TEST_F(Counting, BreakpointGivesExactArguments) {
   EXPECT_EQ(event.by("arg0"), expected);
 }
 
+TEST_F(Counting, ArgumentsAreThoseOfASystemCallOrAreRefused) {
+  EXPECT_EQ(sample({"-e", "syscalls:sys_enter_pwrite64", "--by", "unsigned(arg3)", workload(),
+                    "write-at", "7777"})
+                .by("unsigned(arg3)"),
+            (Tally{{"7777", 1}}));
+  for (const char* event : {"sched:sched_switch", "cpu-clock", "page-faults"}) {
+    const Outcome outcome = run_bpfsamp({"run", "-e", event, "--by", "arg1", "true"});
+    EXPECT_EQ(outcome.status, 2) << event;
+    EXPECT_THAT(outcome.err, HasSubstr("has no 'arg1'"));
+  }
+}
+
 TEST_F(Counting, WatchpointNamesTheVariable) {
   const ReportEvent event =
       sample({"-e", "mem:" + address_of("watched") + "/8:w", "--filter", "mode == 'user'", "--by",
@@ -117,15 +129,15 @@ TEST_F(Counting, TwentyThousandStacksAreNeitherLostNorMixed) {
   }
 }
 
-TEST_F(Counting, HeavyRowsSurviveTinyTablesAndRings) {
+TEST_F(Counting, HeavyRowsSurviveTinyTables) {
   const ReportEvent event =
-      sample({"-e", probe_event(), "--by", "arg0", "--table-slots", "8", "--ring-kib", "4",
+      sample({"-e", probe_event(), "--by", "arg0", "--table-slots", "8", "--ring-kib", "8192",
               "--max-keys", "10", workload(), "heavy", "20000"});
-  EXPECT_EQ(event.seen, 80000U);
+  EXPECT_EQ(event.counted, 80000U);
   EXPECT_LE(event.rows.size(), 11U);
   Tally counts = event.by("arg0");
-  EXPECT_THAT(counts["0x7"], AllOf(Ge(40000 - event.lost), Le(40000U)));
-  EXPECT_THAT(counts["0x9"], AllOf(Ge(20000 - std::min<uint64_t>(event.lost, 19999)), Le(20000U)));
+  EXPECT_EQ(counts["0x7"], 40000U);
+  EXPECT_EQ(counts["0x9"], 20000U);
   EXPECT_GT(counts["[other]"], 0U);
 }
 

@@ -53,14 +53,14 @@ TEST_F(Faults, StoppedReaderSaysThatRecordsOfMappingsWereLost) {
   EXPECT_THAT(event.text, HasSubstr("dropped records of memory mappings"));
 }
 
-TEST_F(Faults, EventsThatGaveNoSampleAreReported) {
-  const auto table = [](const char* period) {
-    return run_bpfsamp({"run", "-e", "page-faults", "-c", period, "sh", "-c",
-                        "seq 100 | xargs -n1 " + workload() + " ramp"})
-        .out;
-  };
-  EXPECT_THAT(table("500"), HasSubstr("gave no sample"));
-  EXPECT_THAT(table("1"), AllOf(HasSubstr("0 lost"), testing::Not(HasSubstr("gave no sample"))));
+TEST_F(Faults, ShortProcessesLeaveNoGapToTheCounter) {
+  for (const Arguments& event :
+       {Arguments{"page-faults", "-c", "500"}, {"cpu-clock", "-F", "20"}}) {
+    const Outcome outcome =
+        run_bpfsamp(Arguments{"run", "-e"} + event +
+                    Arguments{"sh", "-c", "seq 100 | xargs -n1 " + workload() + " ramp"});
+    EXPECT_THAT(outcome.out, AllOf(HasSubstr("0 lost"), testing::Not(HasSubstr("gave no sample"))));
+  }
 }
 
 TEST_F(Faults, HighestRate) {

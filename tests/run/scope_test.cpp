@@ -34,6 +34,55 @@ TEST_F(Scope, ProcessIncludesPresentAndFutureThreadsAndEndsWithIt) {
   }
 }
 
+TEST_F(Scope, AProcessWhoseMainThreadHasEnded) {
+  Child target(waiting({"leave-to-thread", "1000"}));
+  await_ready(target);
+  ASSERT_TRUE(eventually([&] {
+    return must(read_file(fmt::format("/proc/{}/stat", target.pid()))).find(") Z") !=
+           std::string::npos;
+  }));
+  Child sampler(
+      run_to_file({"-e", "uprobe:" + workload() + ":probe", "-p", std::to_string(target.pid())}));
+  await_sampling(sampler);
+  go();
+  ASSERT_EQ(sampler.wait().status, 0);
+  EXPECT_EQ(saved().with_stack("*;worker;ramp;probe"), 1000U);
+}
+
+TEST_F(Scope, ChildrenThatExistAlreadyAreTakenInOrPointedTo) {
+  for (const Arguments& option : {Arguments{}, Arguments{"--children"}}) {
+    std::remove((folder / "go").c_str());
+    Child target(waiting({"leave-to-child", "1000"}));
+    await_ready(target);
+    Child sampler(
+        run_to_file(option + Arguments{"-e", probe_event(), "-p", std::to_string(target.pid())}));
+    await_sampling(sampler);
+    go();
+    ASSERT_EQ(sampler.wait().status, 0);
+    EXPECT_EQ(saved().with_stack("*;worker;ramp;probe"), option.empty() ? 0 : 1000U);
+    EXPECT_EQ(saved().text.find("add --children") != std::string::npos, option.empty());
+  }
+}
+
+TEST_F(Scope, CommandRunsAsTheChosenUserWithTheChosenEnvironment) {
+  EXPECT_EQ(run(run_to_file({"--user", "nobody", "sh", "-c", "id -un; id -G; echo $USER"})).out,
+            "nobody\n65534\nnobody\n");
+  const Child other({"env", "-i", "ONLY=this", "sh", "-c", "echo ready; sleep 600"});
+  await_ready(other);
+  EXPECT_EQ(
+      run(run_to_file({"--user", "65534", "--env-from", std::to_string(other.pid()), "env"})).out,
+      "ONLY=this\n");
+  EXPECT_THAT(run(run_to_file({"--user", "no-such-user", "true"})).err,
+              HasSubstr("there is no user"));
+}
+
+TEST_F(Scope, CommandPrintsBesideAFormatOnStdout) {
+  const Outcome outcome = run_bpfsamp({"run", "--format", "json", "echo", "hello"});
+  EXPECT_EQ(parse_report(outcome.out).size(), 1U);
+  EXPECT_THAT(outcome.err, testing::StartsWith("hello\n"));
+  EXPECT_THAT(run_bpfsamp({"run", "echo", "hello"}).out, testing::StartsWith("hello\n"));
+}
+
 TEST_F(Scope, CgroupIncludesDescendantsAndNobodyElse) {
   const TestCgroup parent("scope");
   const std::string child = parent.make("child");

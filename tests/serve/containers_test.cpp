@@ -102,9 +102,7 @@ TEST_F(ContainersTest, InAPidNamespaceItReportsItsOwnViewOfPids) {
   const Outcome outcome =
       run(Arguments{"unshare", "-pf", "--mount-proc"} + count({"--by", "container,pid,sym"}) +
           in_cgroup(container("web"), {"sh", "-c", script, burn()}));
-  const std::vector<std::string_view> lines = split(outcome.out, '\n');
-  ASSERT_EQ(lines.size(), 2) << outcome.out << outcome.err;
-  EXPECT_EQ(lines[1], fmt::format("web;{};hot_alpha 10", lines[0]));
+  EXPECT_EQ(outcome.out, fmt::format("web;{};hot_alpha 10\n", trim(outcome.err)));
 }
 
 TEST_F(ContainersTest, InACgroupNamespaceItNamesOthersThroughTheHostsMount) {

@@ -104,6 +104,7 @@ TEST_F(Assembled, TellsWhyAWalkEnds) {
   };
   EXPECT_EQ(finish(16, {0, 0, pc(48)}), WALK_COMPLETE);
   EXPECT_THAT(frames_, testing::ElementsAre(code(16), code(47)));
+  EXPECT_EQ(finish(16, {0, 0, 0}), WALK_NO_RULE);
   EXPECT_EQ(finish(16, {0, 0}), WALK_COPY_EXHAUSTED);
   EXPECT_EQ(finish(16, {0, 0, 42}), WALK_UNMAPPED_CODE);
   EXPECT_THAT(frames_, testing::ElementsAre(code(16)));

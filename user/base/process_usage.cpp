@@ -2,6 +2,7 @@
 
 #include <unistd.h>
 
+#include <csignal>
 #include <ctime>
 
 #include <fmt/core.h>
@@ -26,6 +27,16 @@ ResidentMemory resident_memory(pid_t pid) {
     return parse_number(pages[field]).value_or(0) * getpagesize();
   };
   return {bytes(1), bytes(2)};
+}
+
+pid_t live_thread(pid_t pid) {
+  if (kill(pid, 0) != 0 && errno == ESRCH) return 0;
+  if (has_memory(pid)) return pid;
+  for (const std::string& name : list_directory(fmt::format("/proc/{}/task", pid))) {
+    const auto thread = static_cast<pid_t>(parse_number(name).value_or(0));
+    if (thread != pid && has_memory(thread)) return thread;
+  }
+  return 0;
 }
 
 bool is_runnable(pid_t pid) {

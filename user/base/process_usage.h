@@ -14,6 +14,11 @@ struct ResidentMemory {
 };
 [[nodiscard]] ResidentMemory resident_memory(pid_t pid);
 
+// False once it has ended, even if its process goes on.
+[[nodiscard]] inline bool has_memory(pid_t thread) { return resident_memory(thread).bytes != 0; }
+// A thread that has the process's memory: the main one may be gone. 0 if none.
+[[nodiscard]] pid_t live_thread(pid_t pid);
+
 // Whether it runs or waits for a CPU.
 [[nodiscard]] bool is_runnable(pid_t pid);
 

@@ -45,6 +45,14 @@ ElfSummary ElfSummary::of(int fd) {
   const Result<ElfFile> elf = ElfFile::open(fd);
   if (!elf) return {FileRange(fd, 0, SELFMAG).bytes(0, SELFMAG) == ELFMAG};
   ElfSummary summary{true, elf->build_id(), debug_link_name(*elf)};
+  if (summary.build_id.empty()) {
+    // Those have the headers and the symbols.
+    constexpr uint64_t kEndBytes = 256 << 10;
+    const FileRange all = elf->content();
+    summary.checksum = std::hash<std::string>()(
+        all.bytes(0, kEndBytes) +
+        all.bytes(all.size() - std::min(all.size(), kEndBytes), kEndBytes));
+  }
   const uint64_t lowest = elf->layout().lowest_address();
   for (const GElf_Phdr& segment : elf->segments()) {
     if (segment.p_type != PT_LOAD) continue;

@@ -28,8 +28,12 @@ struct ElfSummary {
   std::string debug_link;
   uint64_t image_size = 0;  // With .bss.
   std::vector<CodeSegment> code;
+  uint64_t checksum = 0;  // Of both ends of a file without a build ID.
 
   [[nodiscard]] static ElfSummary of(int fd);
+  [[nodiscard]] bool has_content_of(const ElfSummary& other) const {
+    return build_id == other.build_id && checksum == other.checksum;
+  }
 };
 
 // The other files that names and tables may come from.
@@ -57,6 +61,8 @@ struct CodeFile {
   uint64_t base = 0;
   pid_t inner_pid = 0;  // kAnonymous: the process's ID in its own namespace.
   uid_t owner = 0;      // kAnonymous: the process's user.
+  std::shared_ptr<const CodeFile>
+      inherited;  // kAnonymous: of the process that this one was forked from.
   // kElf: as it was when opened. A file that is rewritten in place no longer names that code.
   FileStamp stamp = FileStamp::of(fd.get());
   ElfSummary summary;

@@ -5,7 +5,7 @@
 
 namespace bpfsamp::binary {
 
-std::vector<EntryPoint> entry_points(const ElfFile& elf) {
+std::vector<EntryPoint> entry_points(const ElfFile& elf, const LoadLayout& layout) {
   std::vector<EntryPoint> entries;
   for (const uint32_t table : {SHT_SYMTAB, SHT_DYNSYM}) {
     const Section* symbols = elf.section_of_type(table);
@@ -23,7 +23,7 @@ std::vector<EntryPoint> entry_points(const ElfFile& elf) {
       if (elf.header().e_machine == EM_PPC64) address += PPC64_LOCAL_ENTRY_OFFSET(symbol.st_other);
       const std::string_view name = names.c_str() + symbol.st_name;
       entries.push_back({std::string(name.substr(0, name.find('@'))),
-                         elf.layout().offset_of(address, PF_X), type == STT_GNU_IFUNC});
+                         layout.offset_of(address, PF_X), type == STT_GNU_IFUNC});
     });
   }
   return entries;

@@ -16,7 +16,8 @@ struct EntryPoint {
   bool is_indirect = false;        // An IFUNC: the code only picks an implementation.
 };
 
-// One for each function symbol that the file defines, aliases included.
-[[nodiscard]] std::vector<EntryPoint> entry_points(const ElfFile& elf);
+// One for each function symbol that the file defines, aliases included. A debug file needs the
+// layout of its program.
+[[nodiscard]] std::vector<EntryPoint> entry_points(const ElfFile& elf, const LoadLayout& layout);
 
 }  // namespace bpfsamp::binary

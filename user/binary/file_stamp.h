@@ -21,13 +21,13 @@ namespace bpfsamp::binary {
 
 // Changes when a file is written to.
 struct FileStamp {
-  int64_t size = -1;  // -1 if unknown.
-  uint64_t modified_ns = 0;
+  int64_t size = -1;        // -1 if unknown.
+  uint64_t changed_ns = 0;  // Unlike the time of modification, nobody can set it.
 
   [[nodiscard]] static FileStamp of(int fd) {
     const struct statx status = cached_status(fd);
     if (status.stx_mask == 0) return {};
-    return {static_cast<int64_t>(status.stx_size), nanoseconds_of(status.stx_mtime)};
+    return {static_cast<int64_t>(status.stx_size), nanoseconds_of(status.stx_ctime)};
   }
   bool operator==(const FileStamp&) const = default;
 };

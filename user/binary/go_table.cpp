@@ -272,6 +272,15 @@ std::optional<GoTable::InlinedCall> GoTable::inlined_at(const Function& function
   return call;
 }
 
+std::vector<Symbol> GoTable::all() const {
+  std::vector<Symbol> symbols;
+  for (const IndexRow& row : index_) {
+    if (std::optional<Symbol> symbol = find(text_ + row.start))
+      symbols.push_back(std::move(*symbol));
+  }
+  return symbols;
+}
+
 std::vector<SourceFrame> GoTable::frames(uint64_t address) const {
   const std::optional<Function> function = function_at(address);
   if (!function) return {};

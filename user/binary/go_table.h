@@ -28,6 +28,7 @@ class GoTable {
   [[nodiscard]] static std::optional<GoTable> read(const ElfFile& elf);
 
   [[nodiscard]] std::optional<Symbol> find(uint64_t address) const;
+  [[nodiscard]] std::vector<Symbol> all() const;
   // The function, then what was inlined into it. Empty outside Go code.
   [[nodiscard]] std::vector<SourceFrame> frames(uint64_t address) const;
   // From the address to the end of its function, or of the code that the table lacks. Never empty.

@@ -8,11 +8,12 @@
 namespace bpfsamp::cli {
 namespace {
 
-[[noreturn]] void wait_and_exec(int channel, char* const* argv, const sigset_t& signal_mask) {
+[[noreturn]] void wait_and_exec(int channel, char* const* argv, const HeldCommand::Setup& setup) {
   char go = 0;
   if (read(channel, &go, 1) != 1) _exit(1);
-  sigprocmask(SIG_SETMASK, &signal_mask, nullptr);
-  execvp(argv[0], argv);
+  sigprocmask(SIG_SETMASK, &setup.signal_mask, nullptr);
+  if (setup.prints_to_stderr) dup2(STDERR_FILENO, STDOUT_FILENO);
+  if (setup.user.become()) execvp(argv[0], argv);
   const int error_number = errno;
   std::ignore = write(channel, &error_number, sizeof error_number);
   _exit(1);
@@ -21,7 +22,7 @@ namespace {
 }  // namespace
 
 Result<HeldCommand> HeldCommand::fork(const std::vector<std::string>& arguments,
-                                      const sigset_t& signal_mask) {
+                                      const HeldCommand::Setup& setup) {
   int ends[2];
   if (socketpair(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0, ends) != 0) {
     return system_failure("cannot make a socket pair");
@@ -39,7 +40,7 @@ Result<HeldCommand> HeldCommand::fork(const std::vector<std::string>& arguments,
   if (command.pid_ < 0) return system_failure("cannot start a process");
   if (command.pid_ == 0) {
     close(ends[0]);
-    wait_and_exec(ends[1], argv.data(), signal_mask);
+    wait_and_exec(ends[1], argv.data(), setup);
   }
   return command;
 }

@@ -10,6 +10,7 @@
 
 #include "base/fd.h"
 #include "base/result.h"
+#include "cli/command_user.h"
 
 namespace bpfsamp::cli {
 
@@ -17,9 +18,15 @@ namespace bpfsamp::cli {
 // If it is never released, the command never runs.
 class HeldCommand {
  public:
-  // Call this before starting threads. The command gets `signal_mask`.
+  struct Setup {
+    CommandUser user;
+    sigset_t signal_mask;
+    bool prints_to_stderr = false;
+  };
+
+  // Call this before starting threads.
   [[nodiscard]] static Result<HeldCommand> fork(const std::vector<std::string>& arguments,
-                                                const sigset_t& signal_mask);
+                                                const Setup& setup);
 
   [[nodiscard]] pid_t pid() const { return pid_; }
   [[nodiscard]] Status release();

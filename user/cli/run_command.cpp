@@ -64,14 +64,23 @@ profile::Profile sample_until_end(sampler::Sampler& sampler, Target& target, siz
 Result<int> sample_and_report(const RunOptions& typed) {
   plan::Options options = TRY(typed.sampling.parse("comm,stack"));
   output::Destinations destinations = TRY(typed.output.open());
+  options.names_may_wait = true;
   options.all_source_lines |= destinations.wants_source_lines();
-  Target target = TRY(Target::prepare(typed.target, typed.sampling, options));
+  Target target = TRY(
+      Target::prepare(typed.target, typed.sampling, options, destinations.needs_clean_stdout()));
   std::unique_ptr<sampler::Sampler> sampler = TRY(sampler::Sampler::start(options));
   TRY(target.start());
 
   profile::Profile profile = sample_until_end(*sampler, target, options.max_keys);
   sampler.reset();
   profile.scope = valid_utf8(target.describe(profile.scope));
+  if (!options.scope.pids.empty() && !options.scope.with_children) {
+    for (profile::EventProfile& event : profile.events) {
+      if (event.samples.seen == 0)
+        event.notes.emplace_back(
+            "if the work is done by processes that these had started before, add --children");
+    }
+  }
   const int status = target.finish();
   TRY(destinations.write(profile));
   return status;

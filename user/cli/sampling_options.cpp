@@ -23,6 +23,9 @@ Result<plan::Scope> parse_scope(const SamplingOptions& typed) {
   }
   std::sort(scope.pids.begin(), scope.pids.end());
   scope.pids.erase(std::unique(scope.pids.begin(), scope.pids.end()), scope.pids.end());
+  scope.with_children = typed.children;
+  if (typed.children && scope.pids.empty())
+    return mistake("--children needs -p", "a command's descendants are always sampled");
   scope.cpus = TRY(parse_cpu_list(typed.cpus));
   if (typed.all && (!scope.pids.empty() || !scope.cgroup.empty() || !scope.selectors.empty())) {
     return mistake("-a means the whole machine, but another option narrows the scope", "drop one");
@@ -63,6 +66,7 @@ std::vector<Option> SamplingOptions::describe() {
       {"-c,--period", "N", "Take one sample every N events", what, &period},
       {"--event-tables", "DIR", "Read event names from a kernel tree's JSON", what, &event_tables},
       {"-p,--pid", "PID,...", "Processes, with their present and future threads", where, &pids},
+      {"--children", "", "With -p, also the descendants that exist already", where, &children},
       {"--cgroup", "PATH", "A cgroup, with its descendants", where, &cgroup},
       {"--container", "GLOB", "Containers, by name or ID prefix", where, &selectors.containers},
       {"--pod", "NAMESPACE/GLOB", "Kubernetes pods", where, &selectors.pods},

@@ -15,6 +15,7 @@ struct SamplingOptions {
   std::string period;
   std::string event_tables;
   std::vector<std::string> pids;
+  bool children = false;
   std::string cgroup;
   containers::Selectors selectors;
   std::string cpus;

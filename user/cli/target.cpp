@@ -19,12 +19,15 @@ constexpr int kCommandGraceMilliseconds = 2000;
 std::vector<Option> TargetOptions::describe() {
   return {
       {"-d,--duration", "TIME", "Stop after this long, such as 10s or 5m", "Duration", &duration},
+      {"--user", "NAME", "Run the command as this user", "Command", &user},
+      {"--env-from", "PID", "Give the command this process's environment", "Command",
+       &environment_of},
       {"command", "COMMAND", "A command to run and sample, with all its descendants", "",
        &command}};
 }
 
 Result<Target> Target::prepare(const TargetOptions& typed, const SamplingOptions& sampling,
-                               plan::Options& options) {
+                               plan::Options& options, bool needs_clean_stdout) {
   Target target;
   if (!typed.duration.empty()) target.duration_ = TRY(parse_duration(typed.duration));
 
@@ -45,7 +48,8 @@ Result<Target> Target::prepare(const TargetOptions& typed, const SamplingOptions
     for (const pid_t pid : options.scope.pids) TRY(target.watch(pid));
     return target;
   }
-  target.command_ = TRY(HeldCommand::fork(typed.command, original));
+  const CommandUser user = TRY(CommandUser::find(typed.user, typed.environment_of));
+  target.command_ = TRY(HeldCommand::fork(typed.command, {user, original, needs_clean_stdout}));
   TRY(target.watch(target.command_->pid()));
   if (!sampling.names_a_scope()) {
     options.scope.held_command = target.command_->pid();

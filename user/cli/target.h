@@ -10,9 +10,11 @@
 
 namespace bpfsamp::cli {
 
-// The options that say how long to sample, as typed.
+// The options that say how long to sample and what to run, as typed.
 struct TargetOptions {
   std::string duration;
+  std::string user;
+  std::string environment_of;
   std::vector<std::string> command;
 
   [[nodiscard]] std::vector<Option> describe();
@@ -25,7 +27,7 @@ class Target {
   // Unless `sampling` names a scope, the command becomes the scope in `options`.
   [[nodiscard]] static Result<Target> prepare(const TargetOptions& typed,
                                               const SamplingOptions& sampling,
-                                              plan::Options& options);
+                                              plan::Options& options, bool needs_clean_stdout);
 
   // Call it once sampling has begun.
   [[nodiscard]] Status start();

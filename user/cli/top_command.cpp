@@ -72,7 +72,8 @@ Result<int> sample_live(const TopOptions& typed) {
   std::unique_ptr<top::Terminal> terminal = TRY(top::Terminal::open());
 
   top::CommandOutput command_output = TRY(top::CommandOutput::redirect());
-  Result<Target> prepared = Target::prepare(typed.target, typed.sampling, options);
+  Result<Target> prepared =
+      Target::prepare(typed.target, typed.sampling, options, destinations.needs_clean_stdout());
   command_output.end_redirection();
   Target target = TRY(std::move(prepared));
   std::unique_ptr<sampler::Sampler> sampler = TRY(sampler::Sampler::start(options));

@@ -89,8 +89,11 @@ bool Completer::decide(const RecordView& record, Decoded& decoded) {
     resolver_.follow_cgroups(*cgroups_);
     inputs[INPUT_CGROUP_VERDICT] = verdicts_.judge_cgroup(inputs[INPUT_CGROUP], *cgroups_);
   }
-  if (!job_.plan.code_tests.empty())
-    inputs[INPUT_CODE_VERDICT] = verdicts_.judge_code(inputs[INPUT_CODE]);
+  if (!job_.plan.code_tests.empty()) {
+    const VerdictCache::CodeVerdict verdict = verdicts_.judge_code(inputs[INPUT_CODE]);
+    inputs[INPUT_CODE_VERDICT] = verdict.bits;
+    decoded.asks_again = verdict.may_change;
+  }
   if (!job_.plan.evaluate(frame)) return false;
   decoded.words.assign(frame.key, frame.key + job_.plan.key_words);
   decoded.hist_value = frame.hist_value;

@@ -16,6 +16,7 @@ namespace bpfsamp::collect {
 namespace {
 
 constexpr int kIdleMilliseconds = 1000;
+constexpr int kThreadLookMilliseconds = 20;
 
 Collector::Setup setup_for(const plan::Job& job, host::Host& host) {
   RecordFormat format{static_cast<size_t>(job.plan.key_words), job.key_area(),
@@ -135,7 +136,7 @@ void Drain::run() {
   raise_thread_priority();
   enum { kStop, kHotplug, kFirstRing };
   std::vector<pollfd> sources{{stop_signal_.get(), POLLIN}, {hotplug_->poll_fd(), POLLIN}};
-  while (sources[kStop].revents == 0) {
+  for (uint64_t next_look_ns = 0; sources[kStop].revents == 0;) {
     {
       const auto lock = lock_first();
       for (const int cpu :
@@ -148,8 +149,18 @@ void Drain::run() {
           sources.push_back({parts_.maps.rings.at(cpu).get(), POLLIN});
       }
       drain_rings();
+      if (monotonic_ns() >= next_look_ns && parts_.counters.is_bound_to_threads()) {
+        next_look_ns = monotonic_ns() + (kThreadLookMilliseconds * uint64_t{1'000'000});
+        if (parts_.counters.follow_live_threads()) {
+          problems_.add(
+              fmt::format("a uprobe moved to another thread when its own ended, and missed the "
+                          "hits of about {} ms",
+                          kThreadLookMilliseconds));
+        }
+      }
     }
-    poll(sources.data(), sources.size(), kIdleMilliseconds);
+    poll(sources.data(), sources.size(),
+         next_look_ns != 0 ? kThreadLookMilliseconds : kIdleMilliseconds);
   }
 }
 
@@ -262,8 +273,21 @@ profile::RawProfile Drain::collect() {
     count_lost_mappings(closed.events.front().accounting);
     return closed;
   });
-  for (size_t event = 0; event < readings.size(); ++event)
-    raw.events[event].accounting.add(readings[event]);
+  for (size_t event = 0; event < readings.size(); ++event) {
+    profile::Accounting& accounting = raw.events[event].accounting;
+    accounting.add(readings[event]);
+    // Each CPU ends within a period, which is no gap.
+    const sources::Sampling& sampling = parts_.job.samplings[event];
+    if (!stop_ns || sampling.comes_in_bursts || accounting.counter_value <= accounting.periods_seen)
+      continue;
+    const uint64_t period =
+        sampling.period != 0
+            ? sampling.period
+            : accounting.counter_value /
+                  (1 + (accounting.running_ns / 1000 * sampling.frequency / 1'000'000));
+    accounting.counter_value -= std::min(accounting.counter_value - accounting.periods_seen,
+                                         period * parts_.job.cpus.size());
+  }
   return raw;
 }
 

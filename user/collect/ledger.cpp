@@ -67,7 +67,9 @@ void Ledger::settle(Ticket ticket, const Decoded& decoded) {
   const Destination to = destination_of(decoded);
   if (unsettled.counts.samples != 0) credit(to, unsettled.counts);
   const auto owner = owners_.find(unsettled.slot);
-  if (owner != owners_.end() && owner->second.to.ticket == ticket) owner->second.to = to;
+  if (owner == owners_.end() || owner->second.to.ticket != ticket) return;
+  owner->second.to = to;
+  if (decoded.asks_again) vacate(unsettled.slot);
 }
 
 void Ledger::credit(const Destination& to, Counts counts) {

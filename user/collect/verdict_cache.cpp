@@ -1,6 +1,6 @@
 #include "collect/verdict_cache.h"
 
-#include <optional>
+#include <algorithm>
 
 #include "bpfsamp/code_address.h"
 #include "kernel/maps.h"
@@ -51,31 +51,49 @@ uint32_t VerdictCache::judge_cgroup(uint64_t id, containers::Directory& cgroups)
   return verdict;
 }
 
-uint32_t VerdictCache::judge_code(uint64_t code) {
-  const binary::CodeFilePtr file = code_is_in_file(code) ? host_.file(code_file(code)) : nullptr;
-  if (file == nullptr && !code_is_kernel(code)) {
-    return run_tests(job_.plan.code_tests, [](query::Name) { return symbols::kUnknown; });
+// Every way in which a report may show the functions at that place.
+std::vector<std::string> VerdictCache::function_names(const binary::CodeFilePtr& file,
+                                                      uint64_t offset) const {
+  helper::HelperNames source(
+      host_.tables(), job_.wants_source_lines() ? symbols::Detail::kFull : symbols::Detail::kCheap);
+  const symbols::Names found =
+      symbols::own_or_inherited_names(source, file, symbols::Question::kFrames, {&offset, 1});
+  std::vector<std::string> names;
+  for (const symbols::Names::Frame& frame : found.of(0)) {
+    if (!names.empty())
+      names.push_back(found.strings[frame.name] + std::string(profile::kInlinedSuffix));
+    names.push_back(found.strings[frame.name]);
   }
-  const uint64_t offset = code_offset(code);
-  std::optional<std::string> function;
-  const uint32_t verdict = run_tests(job_.plan.code_tests, [&](query::Name which) {
-    const bool sym = which == query::Name::kSym;
-    if (file == nullptr) {
-      const symbols::KernelLocation location = host_.kernel_names().locate(code);
-      return sym ? location.function : location.module;
-    }
-    if (sym && !function) {
-      function =
-          host_.tables()
-              .names(file, symbols::Detail::kCheap, symbols::Question::kFunction, {&offset, 1})
-              .first_name(0);
-    }
-    return sym ? *function : file->path;
-  });
-  // The kernel never has a code address for generated code. A file that is set aside may come back.
-  if (file && (file->kind != binary::CodeFile::Kind::kElf || host_.tables().is_resting(file->id)))
-    return verdict;
-  return remember_name(INPUT_CODE_VERDICT, code, 0, verdict);
+  return names;
+}
+
+VerdictCache::CodeVerdict VerdictCache::judge_code(uint64_t code) {
+  const std::vector<query::NameTest>& tests = job_.plan.code_tests;
+  const binary::CodeFilePtr file = code_is_in_file(code) ? host_.file(code_file(code)) : nullptr;
+  std::string module(symbols::kUnknown);
+  std::vector<std::string> functions{module};
+  if (file) {
+    module = file->path;
+    if (std::ranges::count(tests, query::Name::kSym, &query::NameTest::name) > 0)
+      functions = function_names(file, code_offset(code));
+  } else if (code_is_kernel(code)) {
+    const symbols::KernelLocation location = host_.kernel_names().locate(code);
+    module = location.module;
+    functions = {location.function, location.function + std::string(profile::kKernelSuffix)};
+  }
+  uint32_t bits = 0;
+  for (const std::string& function : functions) {
+    bits |= run_tests(tests, [&](query::Name which) -> const std::string& {
+      return which == query::Name::kSym ? function : module;
+    });
+  }
+  // Generated code may get its name later, and a file that is set aside may come back.
+  if (functions.front() == binary::kGeneratedCode || (file && host_.tables().is_resting(file->id)))
+    return {bits, true};
+  // The kernel never has a code address for generated code.
+  if (code_is_kernel(code) || (file && file->kind == binary::CodeFile::Kind::kElf))
+    remember_name(INPUT_CODE_VERDICT, code, 0, bits);
+  return {bits};
 }
 
 uint32_t VerdictCache::remember_name(input subject, uint64_t low, uint64_t high, uint32_t verdict) {

@@ -12,15 +12,22 @@ namespace bpfsamp::collect {
 // Answers the name tests of a query, and caches each answer in the kernel.
 class VerdictCache {
  public:
+  struct CodeVerdict {
+    uint32_t bits;
+    bool may_change = false;
+  };
+
   // All must outlive it.
   VerdictCache(const plan::Job& job, query_state& kernel, host::Host& host)
       : job_(job), kernel_(kernel), host_(host) {}
 
   uint32_t judge_comm(uint64_t low, uint64_t high);
   uint32_t judge_cgroup(uint64_t id, containers::Directory& cgroups);
-  uint32_t judge_code(uint64_t code);
+  CodeVerdict judge_code(uint64_t code);
 
  private:
+  [[nodiscard]] std::vector<std::string> function_names(const binary::CodeFilePtr& file,
+                                                        uint64_t offset) const;
   uint32_t remember_name(input subject, uint64_t low, uint64_t high, uint32_t verdict);
 
   const plan::Job& job_;

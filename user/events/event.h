@@ -14,6 +14,9 @@ namespace bpfsamp::events {
 // Each has its file in sources/.
 enum class Kind { kCounter, kTracepoint, kUprobe };
 
+// Whose arguments are in the registers where an event fires.
+enum class Convention { kNone, kC, kGo, kSystemCall };
+
 // What an event's samples hold beyond the task, the code and the registers.
 struct Supplies {
   bool address = false;
@@ -51,7 +54,8 @@ struct Event {
   uint64_t frequency = 0;         // Likewise from freq=.
   int group = -1;                 // Events of one {group} share a number and are adjacent.
   std::string uprobe_path;        // Belongs in config1; the file offset is in config2.
-  std::string spec;               // As typed.
+  Convention arguments = Convention::kNone;
+  std::string spec;  // As typed.
 };
 
 }  // namespace bpfsamp::events

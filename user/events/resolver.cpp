@@ -211,6 +211,11 @@ Result<std::vector<Event>> Resolver::resolve_tracepoints(const Spec& spec) {
     candidate.counter.attr.config = TRY(tracefs()->id(tracepoint));
     events.push_back(TRY(complete(spec, {candidate})));
     if (is_glob) events.back().name = tracepoint;
+    // Only x86 keeps a result apart from the first argument.
+    if ((tracepoint.starts_with("syscalls:") || tracepoint.starts_with("raw_syscalls:")) &&
+        (kHostArch == Arch::kX86 || tracepoint.find(":sys_enter") != std::string::npos)) {
+      events.back().arguments = Convention::kSystemCall;
+    }
   }
   return events;
 }
@@ -227,6 +232,7 @@ Result<Event> Resolver::resolve_uprobe(const Spec& spec) {
   Event event = TRY(complete(spec, std::move(candidates)));
   event.kind = Kind::kUprobe;
   event.uprobe_path = target.path;
+  event.arguments = target.arguments;
   return event;
 }
 

@@ -6,6 +6,7 @@
 #include <vector>
 
 #include "base/result.h"
+#include "events/event.h"
 
 namespace bpfsamp::events {
 
@@ -13,9 +14,11 @@ struct UprobeTarget {
   std::string path;
   // In the file, of every function of that name: overloads, versions and static namesakes.
   std::vector<uint64_t> offsets;
+  Convention arguments = Convention::kC;
 };
 
-// Takes PATH:SYMBOL. There is no +OFFSET, since a probe inside an instruction corrupts the program.
+// Takes PATH:NAME, with a function's name as a report shows it. There is no +OFFSET, since a probe
+// inside an instruction corrupts the program.
 [[nodiscard]] Result<UprobeTarget> find_uprobe_target(std::string_view text);
 
 }  // namespace bpfsamp::events

@@ -42,7 +42,7 @@ void add_reasons_line(std::vector<HeadingLine>& lines, const profile::Reasons& r
        sum >= warns_from});
 }
 
-// Every task and CPU ends with part of a period, so a small gap means nothing.
+// Every CPU ends with part of a period, so a small gap means nothing.
 void add_gap_line(std::vector<HeadingLine>& lines, const profile::EventProfile& event) {
   const profile::Accounting& samples = event.samples;
   if (samples.counter_value <= samples.periods_seen) return;
@@ -50,8 +50,7 @@ void add_gap_line(std::vector<HeadingLine>& lines, const profile::EventProfile& 
   const uint64_t period = samples.seen == 0 ? event.period : samples.periods_seen / samples.seen;
   if (period == 0 || gap / 3 < period || gap < samples.counter_value / 50) return;
   lines.push_back(
-      {fmt::format("{} of the counter's {} gave no sample: tasks shorter than a "
-                   "period, or interrupts that the kernel withheld",
+      {fmt::format("{} of the counter's {} gave no sample: the kernel withheld its interrupts",
                    percent(gap, samples.counter_value), amount(samples.counter_value, event.unit)),
        gap > samples.counter_value / 10});
 }

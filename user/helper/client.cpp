@@ -117,6 +117,9 @@ bool Client::supply(const NeedMapping& need, const Context& context) {
 bool Client::supply(const NeedCompanion& need, const Context& /*context*/) {
   const binary::CodeFilePtr file = offered(need.file);
   if (!file) return false;
+  // Samples wait for this helper, so it is told that no server has the file.
+  if (role_ == Role::kTables && need.companion == binary::Companion::kDownload)
+    return answer(Error{});
   const auto open = [file, need] { return file->open(need.companion, need.name); };
   // A download has limits of its own.
   std::optional<Result<Fd>> opened =

@@ -124,7 +124,8 @@ BPFSAMP_FIELDS(FileDescription, it.kind, it.path, it.base, it.inner_pid, it.stam
 BPFSAMP_FIELDS(NeedCompanion, it.file, it.companion, it.name)
 BPFSAMP_FIELDS(Answer, it.bytes)
 BPFSAMP_FIELDS(Error, it.cause, it.fix, it.error_number)
-BPFSAMP_FIELDS(binary::ElfSummary, it.is_elf, it.build_id, it.debug_link, it.image_size, it.code)
+BPFSAMP_FIELDS(binary::ElfSummary, it.is_elf, it.build_id, it.debug_link, it.image_size, it.code,
+               it.checksum)
 BPFSAMP_FIELDS(unwind::Walk, it.frames, it.costly, it.end)
 BPFSAMP_FIELDS(unwind::ChunkRules, it.rules, it.rows)
 #undef BPFSAMP_FIELDS

@@ -81,7 +81,7 @@ FileTable::File FileTable::open(const Mapping& mapping, const Mapper& mapper) {
   return file;
 }
 
-FileTable::File FileTable::add_anonymous(const Mapper& mapper, uint64_t base) {
+FileTable::File FileTable::add_anonymous(const Mapper& mapper, uint64_t base, File inherited) {
   CodeOwner owner =
       calls_.run(TimedCalls::alone(mapper.pid), [mapper] { return find_code_owner(mapper); })
           .value_or(CodeOwner{});
@@ -90,17 +90,27 @@ FileTable::File FileTable::add_anonymous(const Mapper& mapper, uint64_t base) {
               .root = share(std::move(owner.root)),
               .base = base,
               .inner_pid = owner.inner_pid,
-              .owner = owner.user});
+              .owner = owner.user,
+              .inherited = std::move(inherited)});
 }
 
 FileTable::File FileTable::held(const Inode& inode) {
   const auto found = by_inode_.find(inode);
   if (found == by_inode_.end()) return nullptr;
   Entry& entry = entries_.at(found->second);
-  if (binary::FileStamp::of(entry.file->fd.get()) != entry.file->stamp) {
+  const binary::FileStamp now = binary::FileStamp::of(entry.file->fd.get());
+  // A new link or mode changes the stamp too.
+  const auto has_content = [&] {
+    const auto summary = now.size == entry.checked.size
+                             ? reader_.summarize(entry.file->fd, entry.file->path)
+                             : std::nullopt;
+    return summary && summary->has_content_of(entry.file->summary);
+  };
+  if (now != entry.checked && !has_content()) {
     by_inode_.erase(found);
     return nullptr;
   }
+  entry.checked = now;
   entry.held_ns = monotonic_ns();
   return entry.file;
 }
@@ -122,9 +132,10 @@ FileTable::File FileTable::add(binary::CodeFile file, const Inode& inode) {
   }
   open_files_ += descriptors_of(file);
   if (inode != Inode{}) by_inode_[inode] = file.id;
+  const binary::FileStamp stamp = file.stamp;
   const std::lock_guard lock(mutex_);
   return (entries_[last_id_] = {std::make_shared<const binary::CodeFile>(std::move(file)), inode,
-                                monotonic_ns()})
+                                monotonic_ns(), false, stamp})
       .file;
 }
 

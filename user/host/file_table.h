@@ -34,7 +34,7 @@ class FileTable {
 
   // Null if the mapping holds generated code. A file out of reach has no descriptor.
   [[nodiscard]] File open(const Mapping& mapping, const Mapper& mapper);
-  [[nodiscard]] File add_anonymous(const Mapper& mapper, uint64_t base);
+  [[nodiscard]] File add_anonymous(const Mapper& mapper, uint64_t base, File inherited);
   [[nodiscard]] File find(uint32_t id) const;
   // Its ID is known outside, where it may be for a while before anything holds the file.
   void mark_used(uint32_t id);
@@ -49,6 +49,7 @@ class FileTable {
     Inode inode;
     uint64_t held_ns = 0;  // When it was last seen to be held.
     bool used = false;
+    binary::FileStamp checked;  // It still had its content then.
   };
 
   [[nodiscard]] File held(const Inode& inode);

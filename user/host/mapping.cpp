@@ -13,14 +13,11 @@
 #include <fmt/core.h>
 
 #include "base/files.h"
-#include "base/process_usage.h"
 #include "base/text.h"
 #include "base/time.h"
 
 namespace bpfsamp::host {
 namespace {
-
-bool has_memory(pid_t thread) { return resident_memory(thread).bytes != 0; }
 
 // /proc spells paths from our root, and perf records from the process's own.
 std::string changed_root(pid_t thread) {
@@ -36,16 +33,6 @@ std::string plain_mapping_name(std::string_view name) {
   constexpr std::string_view kDeleted = " (deleted)";
   if (name.ends_with(kDeleted)) name.remove_suffix(kDeleted.size());
   return std::string(name == "//anon" || name.starts_with("[anon") ? "" : name);
-}
-
-pid_t live_thread(pid_t pid) {
-  if (kill(pid, 0) != 0 && errno == ESRCH) return 0;
-  if (has_memory(pid)) return pid;
-  for (const std::string& name : list_directory(fmt::format("/proc/{}/task", pid))) {
-    const auto thread = static_cast<pid_t>(parse_number(name).value_or(0));
-    if (thread != pid && has_memory(thread)) return thread;
-  }
-  return 0;
 }
 
 std::vector<Mapping> read_mappings(pid_t thread) {

@@ -6,6 +6,8 @@
 #include <string>
 #include <vector>
 
+#include "base/process_usage.h"
+
 namespace bpfsamp::host {
 
 // A range of a process's memory, as a perf record or /proc tells it.
@@ -23,8 +25,6 @@ struct Mapping {
 // Brings the kernel's ways to spell a name down to one.
 [[nodiscard]] std::string plain_mapping_name(std::string_view name);
 
-// A thread through which /proc shows the process's memory: the main one may be gone. 0 if none.
-[[nodiscard]] pid_t live_thread(pid_t pid);
 // These two wait for locks of the process, which it may hold for ever.
 // Ascending. Empty if the thread is gone.
 [[nodiscard]] std::vector<Mapping> read_mappings(pid_t thread);

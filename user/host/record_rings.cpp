@@ -142,10 +142,15 @@ struct RecordRings::Watching {
   uint64_t lost_records = 0;
 
   [[nodiscard]] bool covers(const Watch& other) const {
-    return watch.threads.empty() && other.threads.empty() && watch.eager == other.eager &&
-           watch.data_mappings >= other.data_mappings &&
+    return watch.threads.empty() && other.threads.empty() && !watch.is_member &&
+           watch.eager == other.eager && watch.data_mappings >= other.data_mappings &&
            (!cgroup.valid() || binary::cached_status(cgroup.get()).stx_ino ==
                                    binary::cached_status(other.cgroup_fd).stx_ino);
+  }
+  // A child becomes a member only after the record of its fork.
+  [[nodiscard]] bool wants(const Record& record) const {
+    return !watch.is_member || record.kind == Record::Kind::kKernelSymbol ||
+           watch.is_member(record.kind == Record::Kind::kFork ? record.parent : record.pid);
   }
 };
 
@@ -252,7 +257,8 @@ void RecordRings::drain(Watching& watching, Ring& ring) {
     Record record{.time_ns = front_as<uint64_t>(body.substr(body.size() - sizeof(uint64_t))),
                   .is_eager = watching.watch.eager};
     ring.last_record_ns = record.time_ns;
-    if (decode(header, body, record)) waiting_.push_back(std::move(record));
+    if (decode(header, body, record) && watching.wants(record))
+      waiting_.push_back(std::move(record));
   }
   if (was_full) {
     waiting_.push_back({.time_ns = ring.last_record_ns});

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <cstdint>
+#include <functional>
 #include <memory>
 #include <vector>
 
@@ -31,6 +32,7 @@ struct Watch {
   // Opens files as they are mapped, so that processes which live for milliseconds keep their
   // names. Otherwise only when a sample meets them.
   bool eager = true;
+  std::function<bool(pid_t)> is_member;  // If set, the records of other processes are dropped.
 };
 
 // The side-band records of dummy perf events: a ring for each watch and CPU, merged by time.

@@ -122,7 +122,8 @@ Tracker::Found Tracker::find(const std::shared_ptr<Image>& image, Layout Image::
   return read_proc(*image) ? recorded_or_later() : Found{};
 }
 
-std::optional<binary::CodeMapping> Tracker::open(const Found& found, uint64_t address) {
+std::optional<binary::CodeMapping> Tracker::open(const Found& found, uint64_t address,
+                                                 Image* heir) {
   const Piece& piece = found.piece;
   Source& source = *piece.source;
   const bool was_out_of_reach = source.file && !source.file->fd.valid();
@@ -137,10 +138,15 @@ std::optional<binary::CodeMapping> Tracker::open(const Found& found, uint64_t ad
       return std::nullopt;
     return {{piece.start, piece.end, code_in_file(source.file->id, offset), source.file}};
   }
-  // Generated code is named per process. What a child inherits keeps the parent's names.
+  // Generated code is named per process.
   const uint64_t base = address & ~(kOffsetSpan - 1);
-  binary::CodeFilePtr& file = found.owner->anonymous[base];
-  if (!file) file = files_.add_anonymous(found.owner->mapper, base);
+  const auto file_of = [&](Image& image, const binary::CodeFilePtr& inherited) {
+    binary::CodeFilePtr& known = image.anonymous[base];
+    if (!known) known = files_.add_anonymous(image.mapper, base, inherited);
+    return known;
+  };
+  binary::CodeFilePtr file = file_of(*found.owner, nullptr);
+  if (heir != nullptr) file = file_of(*heir, file);
   const uint64_t start = std::max(piece.start, base);
   return {
       {start, std::min(piece.end, base + kOffsetSpan), code_in_file(file->id, start - base), file}};
@@ -158,7 +164,8 @@ std::optional<binary::CodeMapping> Tracker::code_at(pid_t pid, uint64_t time_ns,
       !changed_since(source.file->fd, time_ns)) {
     source.opened_ns = 0;
   }
-  std::optional<binary::CodeMapping> mapping = open(found, address);
+  std::optional<binary::CodeMapping> mapping =
+      open(found, address, image != found.owner ? image.get() : nullptr);
   if (mapping) files_.mark_used(mapping->file->id);
   return mapping;
 }

@@ -65,7 +65,9 @@ class Tracker {
                            uint64_t time_ns, uint64_t address, bool must_exist);
   bool read_proc(Image& image);
   void complete(const std::shared_ptr<Image>& image);
-  [[nodiscard]] std::optional<binary::CodeMapping> open(const Found& found, uint64_t address);
+  // `heir` has the mapping from its owner, through a fork.
+  [[nodiscard]] std::optional<binary::CodeMapping> open(const Found& found, uint64_t address,
+                                                        Image* heir = nullptr);
   [[nodiscard]] profile::DataPlace place_in_image(const std::shared_ptr<Image>& image,
                                                   uint64_t time_ns, uint64_t address);
   void read_heap_start(Image& image, pid_t thread);

@@ -6,6 +6,8 @@
 
 #include <fmt/core.h>
 
+#include "base/process_usage.h"
+
 namespace bpfsamp::kernel {
 namespace {
 
@@ -95,13 +97,50 @@ Status Counters::open_everywhere(size_t event) {
   const std::vector<pid_t>& pids = scope_.wanted().pids;
   const events::Event& traced = job_.samplings[event].event;
   for (size_t counter = 0; counter < traced.counters.size(); ++counter) {
-    if (job_.samplings[event].attachment == sources::Attachment::kOnProcesses && !pids.empty()) {
-      for (const pid_t pid : pids) TRY(open_one(event, counter, {.pid = pid}, -1));
+    if (job_.samplings[event].attachment == sources::Attachment::kOnProcesses && !pids.empty() &&
+        !scope_.wanted().with_children) {
+      for (const pid_t pid : pids) TRY(open_on_process(event, counter, pid));
     } else {
       TRY(open_one(event, counter, {.cpu = TRY(online_cpus()).front()}, -1));
     }
   }
   return {};
+}
+
+template <typename Predicate>
+void Counters::retire(Predicate is_retired) {
+  std::erase_if(open_, [&](const Open& counter) {
+    if (!is_retired(counter)) return false;
+    add_reading(retired_[counter.event], read(counter));
+    return true;
+  });
+}
+
+// The kernel knows a probe's process by one thread, and the main one may have ended.
+Status Counters::open_on_process(size_t event, size_t counter, pid_t process) {
+  const pid_t thread = live_thread(process);
+  TRY(open_one(event, counter, {.pid = thread != 0 ? thread : process}, -1));
+  open_.back().process = process;
+  return {};
+}
+
+bool Counters::is_bound_to_threads() const {
+  return std::ranges::any_of(open_, [](const Open& counter) { return counter.process != 0; });
+}
+
+bool Counters::follow_live_threads() {
+  std::vector<std::tuple<size_t, size_t, pid_t>> orphans;
+  retire([&orphans](const Open& counter) {
+    if (counter.process == 0 || has_memory(counter.target.pid)) return false;
+    orphans.emplace_back(counter.event, counter.counter, counter.process);
+    return true;
+  });
+  const size_t first = open_.size();
+  // It fails if the whole process has ended.
+  for (const auto& [event, counter, process] : orphans)
+    std::ignore = open_on_process(event, counter, process);
+  control(std::span(open_).subspan(first), PERF_EVENT_IOC_ENABLE);
+  return open_.size() > first;
 }
 
 Status Counters::open_one(size_t event, size_t counter, PerfTarget target, int group_fd) {
@@ -149,14 +188,6 @@ void Counters::control(std::span<const Open> counters, unsigned long request) co
 }
 
 void Counters::enable() { control(open_, PERF_EVENT_IOC_ENABLE); }
-
-template <typename Predicate>
-void Counters::retire(Predicate is_retired) {
-  for (const Open& counter : open_) {
-    if (is_retired(counter)) add_reading(retired_[counter.event], read(counter));
-  }
-  std::erase_if(open_, is_retired);
-}
 
 Status Counters::reopen_cpu(int cpu) {
   if (scope_.follows_threads()) return {};

@@ -26,6 +26,10 @@ class Counters {
   void enable();
   // A CPU that goes offline drops its events, and nothing restores them.
   [[nodiscard]] Status reopen_cpu(int cpu);
+  // Whether some probes end with one thread of their process.
+  [[nodiscard]] bool is_bound_to_threads() const;
+  // Moves those whose thread has ended to another. True if it did.
+  bool follow_live_threads();
   // When this returns, no program is running any more. The readings stay.
   void close();
 
@@ -39,6 +43,7 @@ class Counters {
     PerfTarget target;
     Fd fd;
     Fd own_leader;
+    pid_t process = 0;  // If it stands for a whole process.
     bool leads = true;  // It or its own leader switches its group on and off.
 
     [[nodiscard]] int group_fd() const { return own_leader.valid() ? own_leader.get() : fd.get(); }
@@ -47,6 +52,7 @@ class Counters {
   [[nodiscard]] Status open_cpu(int cpu);
   [[nodiscard]] Status open_on_scope(PerfTarget target);
   [[nodiscard]] Status open_everywhere(size_t event);
+  [[nodiscard]] Status open_on_process(size_t event, size_t counter, pid_t process);
   [[nodiscard]] Status open_one(size_t event, size_t counter, PerfTarget target, int group_fd);
   [[nodiscard]] Reading read(const Open& counter) const;
   void control(std::span<const Open> counters, unsigned long request) const;

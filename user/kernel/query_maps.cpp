@@ -63,6 +63,10 @@ void QueryMaps::add_member(pid_t pid) const {
   __atomic_fetch_or(members.at<__u64>() + (pid / 64), 1ULL << (pid % 64), __ATOMIC_RELAXED);
 }
 
+bool QueryMaps::is_member(pid_t pid) const {
+  return (shared_load(members.at<__u64>()[pid / 64]) >> (pid % 64) & 1) != 0;
+}
+
 size_t QueryMaps::bytes() const {
   return state_array.bytes() + members.bytes() + (rings.size() * sizes.ring_bytes);
 }

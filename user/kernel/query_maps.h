@@ -32,6 +32,7 @@ struct QueryMaps {
 
   [[nodiscard]] query_state& state() const { return *state_array.at<query_state>(); }
   void add_member(pid_t pid) const;
+  [[nodiscard]] bool is_member(pid_t pid) const;
   [[nodiscard]] size_t bytes() const;
 };
 

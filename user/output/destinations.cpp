@@ -72,6 +72,10 @@ bool Destinations::wants_source_lines() const {
   return std::ranges::any_of(state_->all, [](const auto& to) { return to.format->shows_lines; });
 }
 
+bool Destinations::needs_clean_stdout() const {
+  return !state_->all.back().file && state_->all.back().format->name != "table";
+}
+
 Status Destinations::write(const profile::Profile& profile) {
   if (const auto& last = state_->all.back(); last.file || last.format->name != "table") {
     std::ranges::for_each(profile.events, warn_about);

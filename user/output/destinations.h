@@ -21,6 +21,8 @@ class Destinations {
 
   // Whether one of the formats shows source lines.
   [[nodiscard]] bool wants_source_lines() const;
+  // Whether stdout is for a program to read, so that nothing else may go there.
+  [[nodiscard]] bool needs_clean_stdout() const;
   // Tries every destination, even after one has failed.
   [[nodiscard]] Status write(const profile::Profile& profile);
   // Refuses the formats that cannot show a comparison.

@@ -24,6 +24,9 @@ struct Job {
 
   [[nodiscard]] bool names_cgroups() const;
   [[nodiscard]] bool names_addresses() const;
+  [[nodiscard]] bool wants_source_lines() const {
+    return options.all_source_lines || plan.has(query::Column::Kind::kSrcline);
+  }
   [[nodiscard]] bool forces_switches() const;  // To capture vector registers.
   // The words of query_frame, by index, from which userspace can decide a sample.
   [[nodiscard]] std::vector<uint8_t> operands() const;

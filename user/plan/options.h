@@ -17,6 +17,7 @@ namespace bpfsamp::plan {
 struct Scope {
   pid_t held_command = 0;  // A child that waits before its exec.
   std::vector<pid_t> pids;
+  bool with_children = false;  // Also the descendants that `pids` already have.
   std::string cgroup;
   containers::Selectors selectors;
   CpuList cpus;  // Narrows any of the others.
@@ -33,6 +34,7 @@ struct Options {
   size_t max_keys = 200'000;
   // Always on: a low default rate, small tables, rare wake-ups; selectors may match nothing yet.
   bool continuous = false;
+  bool names_may_wait = false;    // Windows are only added up, so they may come in any order.
   bool all_source_lines = false;  // Read debug information even where it is costly.
   size_t table_slots = 0;         // Per CPU and event. 0 chooses by the size of the machine.
   size_t ring_bytes = 0;          // Per CPU. Likewise.

@@ -1,6 +1,7 @@
 #include "plan/scope.h"
 
 #include <algorithm>
+#include <map>
 
 #include <fmt/format.h>
 
@@ -13,16 +14,21 @@ namespace {
 // Each thread costs a descriptor per event, and one per CPU for its mapping records.
 constexpr size_t kMaxThreadDescriptors = 8192;
 
-Status check_process(pid_t pid) {
+std::optional<uint64_t> status_field(pid_t pid, std::string_view label) {
   const std::string status = read_file(fmt::format("/proc/{}/status", pid)).value_or("");
   for (const std::string_view line : split(status, '\n')) {
-    if (!line.starts_with("Tgid:")) continue;
-    const uint64_t process = parse_number(line.substr(5)).value_or(0);
-    if (process == static_cast<uint64_t>(pid)) return {};
-    return mistake(fmt::format("{} is a thread of process {}", pid, process),
-                   fmt::format("use -p {} --filter 'tid == {}'", process, pid));
+    if (line.starts_with(label)) return parse_number(line.substr(label.size()));
   }
-  return mistake(fmt::format("there is no process {}", pid), "find its ID with ps or pgrep");
+  return std::nullopt;
+}
+
+Status check_process(pid_t pid) {
+  const std::optional<uint64_t> process = status_field(pid, "Tgid:");
+  if (!process)
+    return mistake(fmt::format("there is no process {}", pid), "find its ID with ps or pgrep");
+  if (*process == static_cast<uint64_t>(pid)) return {};
+  return mistake(fmt::format("{} is a thread of process {}", pid, *process),
+                 fmt::format("use -p {} --filter 'tid == {}'", *process, pid));
 }
 
 // Before Linux 6.2, IBS counts only on whole CPUs.
@@ -64,9 +70,13 @@ Result<ScopePlan> ScopePlan::of(const Scope& scope, std::span<const sources::Sam
     return plan;
   }
   plan.follows_cgroup_ = plan.cgroup_ && plan.cgroup_->has_perf_event;
-  plan.follows_threads_ =
-      plan.from_exec() ||
-      (!scope.pids.empty() && plan.list_threads().size() * online.size() <= kMaxThreadDescriptors);
+  const auto needs_cpus = [](const sources::Sampling& each) {
+    return each.follows_scope() && !each.prefers_threads;
+  };
+  plan.follows_threads_ = plan.is_of_processes() && !scope.with_children &&
+                          std::ranges::any_of(samplings, &sources::Sampling::prefers_threads) &&
+                          std::ranges::none_of(samplings, needs_cpus) &&
+                          plan.list_threads().size() * online.size() <= kMaxThreadDescriptors;
   return plan;
 }
 
@@ -83,6 +93,20 @@ std::vector<pid_t> ScopePlan::list_threads() const {
   return threads;
 }
 
+std::vector<pid_t> ScopePlan::list_processes() const {
+  std::vector<pid_t> processes = scope_.pids;
+  if (!scope_.with_children) return processes;
+  std::multimap<pid_t, pid_t> children;
+  for (const std::string& name : list_directory("/proc")) {
+    const std::optional<uint64_t> pid = parse_number(name);
+    if (pid) children.emplace(status_field(static_cast<pid_t>(*pid), "PPid:").value_or(0), *pid);
+  }
+  for (size_t i = 0; i < processes.size(); ++i) {
+    while (const auto child = children.extract(processes[i])) processes.push_back(child.mapped());
+  }
+  return processes;
+}
+
 int ScopePlan::counter_cgroup() const {
   return follows_cgroup_ && !follows_threads_ ? cgroup_->directory.get() : -1;
 }
@@ -93,7 +117,7 @@ bool ScopePlan::includes_cpu(int cpu) const {
 
 // The program of a tracepoint or uprobe runs at every hit, whoever its counter follows.
 bool ScopePlan::checks_members(const sources::Sampling& sampling) const {
-  return (from_exec() || !scope_.pids.empty()) && (!follows_threads_ || !sampling.follows_scope());
+  return is_of_processes() && (!follows_threads_ || !sampling.follows_scope());
 }
 
 Result<int> ScopePlan::checked_cgroup(const sources::Sampling& sampling) const {
@@ -110,6 +134,7 @@ std::string ScopePlan::describe() const {
     if (!values.empty()) parts.push_back(fmt::format("{} {}", label, fmt::join(values, ",")));
   };
   add("pid", scope_.pids);
+  if (scope_.with_children) parts.back() += " with children";
   if (cgroup_) parts.push_back("cgroup " + scope_.cgroup);
   add("container", scope_.selectors.containers);
   add("pod", scope_.selectors.pods);

@@ -11,8 +11,9 @@
 
 namespace bpfsamp::plan {
 
-// How a scope is enforced. Counters follow tasks or a cgroup where they can, so that nobody else
-// is interrupted; BPF checks what they cannot.
+// How a scope is enforced. Counters follow a cgroup where they can, so that nobody else is
+// interrupted. Processes are picked by BPF from counters on every CPU: a task's own counter starts
+// each thread at 0, so that short ones are never sampled, and is dropped at a set-user-ID program.
 class ScopePlan {
  public:
   // Checks that the processes, the cgroup and the CPUs exist.
@@ -23,6 +24,9 @@ class ScopePlan {
   // For processes that have too many threads, or start them too fast, to attach to each.
   void use_cpu_counters() { follows_threads_ = false; }
   [[nodiscard]] std::vector<pid_t> list_threads() const;
+  // Those of -p, with the descendants that they have now if those are wanted.
+  [[nodiscard]] std::vector<pid_t> list_processes() const;
+  [[nodiscard]] bool is_of_processes() const { return from_exec() || !scope_.pids.empty(); }
   [[nodiscard]] bool from_exec() const { return scope_.held_command != 0; }
   // The cgroup that counters can follow, or -1.
   [[nodiscard]] int counter_cgroup() const;

@@ -17,6 +17,7 @@ class Scales {
       const StringId module = modules == Modules::kApart ? profile.frames[id].module : 0;
       const auto [place, is_new] = known.try_emplace({label, module}, weights_.size());
       if (is_new) weights_.push_back({.label = label, .module = module});
+      weights_[place->second].is_inlined &= profile.frames[id].inlined;
       function_of_frame_.push_back(place->second);
     }
     last_row_.resize(weights_.size());

@@ -18,6 +18,7 @@ struct FunctionWeight {
   uint64_t self_samples = 0;
   uint64_t total_samples = 0;
   Histogram self_hist;
+  bool is_inlined = true;  // Wherever it appears.
 };
 
 enum class Modules { kApart, kTogether };  // For functions of one name in several files.

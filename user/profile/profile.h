@@ -17,6 +17,7 @@ inline constexpr std::string_view kOther = "[other]";
 inline constexpr std::string_view kTruncated = "[truncated]";
 inline constexpr std::string_view kStackKey = "stack";
 inline constexpr std::string_view kKernelSuffix = "_[k]";
+inline constexpr std::string_view kInlinedSuffix = " [inlined]";  // In tables.
 inline constexpr std::array<std::string_view, 4> kContainerKeys = {"container", "pod", "namespace",
                                                                    "unit"};
 

@@ -97,6 +97,17 @@ struct RawProfile {
   std::vector<DataPlace> places;
   absl::flat_hash_map<uint64_t, containers::Names> cgroups;  // By ID.
   std::vector<RawEvent> events;
+
+  // An estimate.
+  [[nodiscard]] size_t bytes() const {
+    constexpr size_t kBytesPerRow = 64;
+    size_t sum = frames.size() * sizeof(RawFrame);
+    for (const RawEvent& event : events) {
+      sum += (event.rows.size() * kBytesPerRow) + std::span(event.words).size_bytes() +
+             std::span(event.stacks).size_bytes();
+    }
+    return sum;
+  }
 };
 
 }  // namespace bpfsamp::profile

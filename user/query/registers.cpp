@@ -26,9 +26,6 @@ RegisterList x86_registers() {
     const std::string name = fmt::format("reg.r{}", number++);
     list.insert(list.end(), {{name, index}, {name + 'd', index, 32}});
   }
-  number = 0;
-  for (const int index : {14, 13, 12, 11, 9, 8})
-    list.push_back({fmt::format("arg{}", number++), index});
   return list;
 }
 
@@ -38,7 +35,6 @@ RegisterList arm64_registers() {
   for (int i = 0; i <= 30; ++i) {
     list.insert(list.end(), {{fmt::format("reg.x{}", i), i}, {fmt::format("reg.w{}", i), i, 32}});
   }
-  for (int i = 0; i < 6; ++i) list.push_back({fmt::format("arg{}", i), i});
   return list;
 }
 
@@ -47,7 +43,6 @@ RegisterList powerpc_registers() {
                        {"reg.msr", 33}, {"reg.ctr", 35}, {"reg.link", 36},
                        {"reg.lr", 36},  {"reg.xer", 37}, {"reg.ccr", 38}};
   for (int i = 0; i <= 31; ++i) list.push_back({fmt::format("reg.r{}", i), i});
-  for (int i = 0; i < 6; ++i) list.push_back({fmt::format("arg{}", i), 3 + i});
   return list;
 }
 
@@ -113,8 +108,12 @@ Status select_lanes(const FamilyMember& member, VectorField& field) {
 }  // namespace
 
 std::vector<GeneralRegister> general_registers(Arch arch) {
-  if (arch == Arch::kX86) return x86_registers();
-  return arch == Arch::kArm64 ? arm64_registers() : powerpc_registers();
+  RegisterList list = arch == Arch::kX86     ? x86_registers()
+                      : arch == Arch::kArm64 ? arm64_registers()
+                                             : powerpc_registers();
+  for (int i = 0; i < MAX_ARGUMENTS; ++i)
+    list.push_back({fmt::format("arg{}", i), MAX_REGISTERS + i});
+  return list;
 }
 
 bool is_vector_field(std::string_view name, Arch arch) {

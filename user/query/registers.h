@@ -13,7 +13,7 @@ namespace bpfsamp::query {
 
 struct GeneralRegister {
   std::string name;
-  int index;  // In user_pt_regs.
+  int index;  // In query_frame::registers.
   int width = 64;
 };
 

@@ -97,7 +97,8 @@ Grid function_grid(const profile::Profile& profile, const profile::EventProfile&
                                    formats::grouped(function.self_samples)};
     add_statistic_cells(cells, event, function.self_hist);
     cells.push_back(printable(module_name(profile, function.module)));
-    cells.push_back(printable(labels.texts[function.label]));
+    cells.push_back(printable(labels.texts[function.label])
+                        .append(function.is_inlined ? profile::kInlinedSuffix : ""));
     grid.rows.push_back(std::move(cells));
   }
   return grid;

@@ -11,12 +11,14 @@
 #include "base/files.h"
 #include "base/time.h"
 #include "collect/drain.h"
+#include "profile/sum.h"
 #include "symbols/symbolize.h"
 
 namespace bpfsamp::sampler {
 namespace {
 
 constexpr int kAttachAttempts = 5;
+constexpr size_t kMaxUnnamedBytes = 128 * kMiB;
 
 // Without this, sampling would start and then fail to open the files that have the names.
 Status require_spare_descriptors() {
@@ -30,8 +32,8 @@ Status require_spare_descriptors() {
   return {};
 }
 
-// The machine's first counter on a task waits for an RCU grace period, some 20 ms. This one does
-// that waiting while the programs load.
+// The machine's first counter on a task or a cgroup waits for an RCU grace period, some 20 ms. This
+// one does that waiting while the programs load.
 std::future<Fd> open_first_counter() {
   return std::async(std::launch::async | std::launch::deferred, [pid = getpid()] {
     perf_event_attr attr{.type = PERF_TYPE_SOFTWARE, .config = PERF_COUNT_SW_DUMMY};
@@ -86,8 +88,11 @@ struct Sampler::State {
   std::vector<std::unique_ptr<kernel::Program>> programs;
   std::optional<kernel::Counters> counters;
   std::unique_ptr<collect::Drain> drain;
+  std::vector<profile::RawProfile> unnamed;  // Windows that wait for the end.
+  std::atomic<bool> is_stopped = false;
 
   ~State() {
+    unnamed.clear();
     drain.reset();
     resolver->call([this] {
       cgroups.reset();
@@ -135,15 +140,29 @@ struct Sampler::State {
   }
 
   Status watch_mappings(const std::vector<pid_t>& threads) {
-    host::Tracker& tracker = resolver->host().tracker();
-    watching = TRY(tracker.rings().watch(
-        {.threads = threads,
-         .from_exec = scope.from_exec(),
-         .cgroup_fd = scope.counter_cgroup(),
-         .data_mappings = job.plan.has(query::Column::Kind::kDataSym),
-         .eager = !job.options.continuous && scope.wanted().selectors.empty() &&
-                  (scope.follows_threads() || scope.wanted().pids.empty())}));
+    host::Watch watch{.threads = threads,
+                      .from_exec = scope.from_exec(),
+                      .cgroup_fd = scope.counter_cgroup(),
+                      .data_mappings = job.plan.has(query::Column::Kind::kDataSym),
+                      .eager = !job.options.continuous && scope.wanted().selectors.empty()};
+    if (scope.is_of_processes() && !scope.follows_threads()) {
+      // The command becomes a member only after the records of its exec.
+      watch.is_member = [this](pid_t pid) {
+        return pid == scope.wanted().held_command || maps->is_member(pid);
+      };
+    }
+    watching = TRY(resolver->host().tracker().rings().watch(watch));
     return {};
+  }
+
+  // One may start another before it is a member, so this goes on until none is new.
+  void add_descendants() const {
+    for (bool is_any_new = scope.wanted().with_children; std::exchange(is_any_new, false);) {
+      for (const pid_t pid : scope.list_processes()) {
+        is_any_new |= !maps->is_member(pid);
+        maps->add_member(pid);
+      }
+    }
   }
 
   Status open_events(const std::vector<pid_t>& threads) {
@@ -155,7 +174,7 @@ struct Sampler::State {
   void open_files() const {
     if (!watching || scope.wanted().pids.empty()) return;
     resolver->call([this] {
-      for (const pid_t pid : scope.wanted().pids) resolver->host().tracker().open_files_of(pid);
+      for (const pid_t pid : scope.list_processes()) resolver->host().tracker().open_files_of(pid);
     });
   }
 
@@ -173,7 +192,40 @@ struct Sampler::State {
       scope.use_cpu_counters();
       TRY(load_programs());
     }
-    return open_events(scope.from_exec() ? scope.list_threads() : std::vector<pid_t>{});
+    add_descendants();
+    return open_events({});
+  }
+
+  [[nodiscard]] profile::Profile symbolize(const profile::RawProfile& raw,
+                                           std::vector<profile::EventProfile> events) const {
+    host::Host& host = resolver->host();
+    host.names().flush();
+    helper::HelperNames files(
+        host.names(), job.wants_source_lines() ? symbols::Detail::kFull : symbols::Detail::kCheap);
+    profile::Profile profile = symbols::symbolize(
+        raw, job.plan, std::move(events), {files, host.kernel_names()}, job.options.max_keys);
+    profile.start_unix_ns = unix_ns() - (monotonic_ns() - raw.slice.start_ns);
+    profile.duration_ns = raw.slice.end_ns - raw.slice.start_ns;
+    profile.scope = scope.describe();
+    return profile;
+  }
+
+  // Some runtimes write their perf map only as they exit.
+  [[nodiscard]] bool should_wait(const profile::RawProfile& raw,
+                                 const profile::Profile& named) const {
+    const auto is_nameless = [&named](profile::StringId id) {
+      return named.strings[id] == binary::kGeneratedCode;
+    };
+    const auto has_nameless_key = [&](const profile::EventProfile& event) {
+      return std::ranges::any_of(event.rows, [&](const profile::Row& row) {
+        return std::ranges::any_of(row.key, is_nameless);
+      });
+    };
+    size_t bytes = raw.bytes();
+    for (const profile::RawProfile& waiting : unnamed) bytes += waiting.bytes();
+    return job.options.names_may_wait && bytes <= kMaxUnnamedBytes &&
+           (std::ranges::any_of(named.frames, is_nameless, &profile::Frame::function) ||
+            std::ranges::any_of(named.events, has_nameless_key));
   }
 
   std::vector<std::string> notes_since_start() {
@@ -220,7 +272,8 @@ Result<std::unique_ptr<Sampler>> Sampler::prepare(const plan::Options& options,
   auto resolver = shared != nullptr ? shared->resolver_ : TRY(collect::Resolver::start());
   std::unique_ptr<State> state(new State{std::move(job), std::move(scope), std::move(resolver)});
   TRY(state->find_cgroups());
-  const std::future<Fd> first_counter = open_first_counter();
+  const bool is_on_cpus = !state->scope.follows_threads() && state->scope.counter_cgroup() < 0;
+  const std::future<Fd> first_counter = is_on_cpus ? std::future<Fd>() : open_first_counter();
   TRY(require_spare_descriptors());  // libbpf does not always say that they are what it lacks.
   TRY(state->load_programs());
   TRY(state->attach());
@@ -240,7 +293,10 @@ void Sampler::on_pile(std::function<void()> callback) {
   state_->drain->on_pile(std::move(callback));
 }
 
-void Sampler::stop() { state_->drain->stop(); }
+void Sampler::stop() {
+  state_->drain->stop();
+  state_->is_stopped = true;
+}
 
 std::vector<profile::EventProfile> Sampler::events() const {
   std::vector<profile::EventProfile> events;
@@ -251,23 +307,23 @@ std::vector<profile::EventProfile> Sampler::events() const {
 
 profile::Profile Sampler::take() {
   State& state = *state_;
-  const plan::Job& job = state.job;
-  host::Host& host = state.resolver->host();
-  const profile::RawProfile raw = state.drain->collect();
-  host.names().flush();
-  const bool wants_lines =
-      job.options.all_source_lines || job.plan.has(query::Column::Kind::kSrcline);
-  helper::HelperNames files(host.names(),
-                            wants_lines ? symbols::Detail::kFull : symbols::Detail::kCheap);
-  profile::Profile profile = symbols::symbolize(raw, job.plan, events(),
-                                                {files, host.kernel_names()}, job.options.max_keys);
-  for (std::string& note : state.notes_since_start()) {
-    profile.events.front().notes.push_back(std::move(note));
+  const bool is_last = state.is_stopped;
+  profile::RawProfile raw = state.drain->collect();
+  profile::Sum sum(state.job.options.max_keys);
+  profile::Profile window = state.symbolize(raw, events());
+  if (!is_last && state.should_wait(raw, window)) {
+    state.unnamed.push_back(std::move(raw));
+    window = state.symbolize({.slice = state.unnamed.back().slice,
+                              .events = std::vector<profile::RawEvent>(window.events.size())},
+                             events());
   }
-  profile.start_unix_ns = unix_ns() - (monotonic_ns() - raw.slice.start_ns);
-  profile.duration_ns = raw.slice.end_ns - raw.slice.start_ns;
-  profile.scope = state.scope.describe();
-  return profile;
+  for (std::string& note : state.notes_since_start()) {
+    window.events.front().notes.push_back(std::move(note));
+  }
+  sum.add(std::move(window));
+  for (; is_last && !state.unnamed.empty(); state.unnamed.pop_back())
+    sum.add(state.symbolize(state.unnamed.back(), events()));
+  return std::move(sum).finish();
 }
 
 Sampler::Progress Sampler::progress() const {

@@ -1,4 +1,6 @@
 // Events that interrupt when a count overflows: hardware counters, clocks, faults and breakpoints.
+#include <linux/hw_breakpoint.h>
+
 #include <algorithm>
 
 #include <fmt/core.h>
@@ -109,7 +111,9 @@ void complete_attributes(const Sampling& sampling, Counter& counter, const query
   constexpr uint64_t kPebsGeneralRegisters = 0xff03ff;
   perf_event_attr& attr = counter.attr;
   attr.freq = sampling.frequency != 0 ? 1 : 0;
-  attr.sample_period = sampling.frequency != 0 ? sampling.frequency : sampling.period;
+  attr.sample_period = sampling.frequency != 0     ? sampling.frequency
+                       : sampling.fixed.every != 0 ? 1
+                                                   : sampling.period;
   attr.sample_type = sample_type(sampling, counter, plan);
   if ((attr.sample_type & PERF_SAMPLE_REGS_INTR) != 0)
     attr.sample_regs_intr = kPebsGeneralRegisters;
@@ -132,12 +136,19 @@ Status plan_counter(Sampling& sampling, const Request& request) {
   settings& fixed = sampling.fixed;
   sampling.program = "on_overflow";
   sampling.comes_in_bursts = !hardware && !is_clock;
+  const bool is_breakpoint = first.attr.type == PERF_TYPE_BREAKPOINT;
+  sampling.prefers_threads = is_breakpoint;
   if (is_clock) sampling.unit = "nanoseconds";
   // A clock runs in both modes even if it samples only one, so its value would prove nothing.
   sampling.has_counter_value = !is_clock || !(fixed.skip_user || fixed.skip_kernel);
   fixed.skip_idle = is_clock;  // An idle CPU's time is nobody's CPU time.
   fixed.precise = hardware && (first.attr.precise_ip > 0 || first.supplies.precise ||
                                first.driver == Driver::kPower);
+  // The user chooses the very instruction with these.
+  if ((is_breakpoint && first.attr.bp_type == HW_BREAKPOINT_X) ||
+      (fixed.precise && first.driver == Driver::kIntel)) {
+    sampling.event.arguments = events::Convention::kC;
+  }
   fixed.ip_from_data = first.driver == Driver::kPower;
   fixed.only_mem_op = only_mem_op(first);
   if (!plan.vector_words.empty()) {
@@ -154,6 +165,7 @@ Status plan_counter(Sampling& sampling, const Request& request) {
   }
   choose_rate(sampling, request);
   limit_rate(sampling, is_clock, request.max_rate);
+  if (sampling.comes_in_bursts && sampling.period != 0) thin_in_program(sampling);
   // A timer's rate is known, so it is worth a look at every sample only near the limit.
   const uint64_t clock_rate =
       sampling.period != 0 ? kNanosecondsPerSecond / sampling.period : sampling.frequency;

@@ -10,7 +10,9 @@ namespace bpfsamp::sources {
 [[nodiscard]] Status plan_uprobe(Sampling& sampling, const Request& request);
 
 // For a program that runs at every hit, and thins them out itself.
-void take_every_nth(Sampling& sampling);
+void thin_in_program(Sampling& sampling);
+// After the source has planned it.
+[[nodiscard]] Status plan_arguments(Sampling& sampling, const query::Plan& plan);
 
 inline constexpr uint64_t kAddressInputs =
     INPUT_BIT(INPUT_ADDR) | INPUT_BIT(INPUT_PHYS_ADDR) | INPUT_BIT(INPUT_PAGE_SIZE);

@@ -85,9 +85,9 @@ uint64_t unsupplied_inputs(const Counter& counter) {
          (has.transaction ? 0 : INPUT_BIT(INPUT_TXN)) | (has.precise ? 0 : INPUT_BIT(INPUT_EXACT));
 }
 
-void take_every_nth(Sampling& sampling) {
+void thin_in_program(Sampling& sampling) {
   if (std::exchange(sampling.frequency, 0) != 0) {
-    sampling.notes.emplace_back("a frequency does not apply to this event; -c N takes every Nth");
+    sampling.notes.emplace_back("a frequency does not apply to this event; -c N takes one in N");
   }
   sampling.fixed.every = sampling.period = std::max<uint64_t>(sampling.period, 1);
 }
@@ -105,6 +105,7 @@ Result<Sampling> plan_sampling(events::Event event, const Request& request) {
   const Source& source = *std::ranges::find(kSources, event.kind, &Source::kind);
   sampling.event = std::move(event);
   TRY(source.plan(sampling, request));
+  TRY(plan_arguments(sampling, request.plan));
   return sampling;
 }
 

@@ -26,7 +26,7 @@ struct Request {
 };
 
 enum class Attachment {
-  kOnScope,      // Counters follow the scope's threads, its cgroup or its CPUs.
+  kOnScope,      // Counters are on the scope's cgroup or its CPUs, or else on its threads.
   kEverywhere,   // One counter runs the program for every task, and BPF checks the scope.
   kOnProcesses,  // As kEverywhere, but with -p there is a counter for each of those processes.
 };
@@ -37,6 +37,7 @@ struct Sampling {
 
   const char* program = "";  // The entry point in bpf/sampler.bpf.c.
   Attachment attachment = Attachment::kOnScope;
+  bool prefers_threads = false;  // On a CPU, it would trap other programs at the same address.
   // The source's part of them. Programs that can be preempted need several scratches for a CPU.
   settings fixed{.scratches_per_cpu = 1};
   std::shared_ptr<const std::string> probe_path;  // The attributes point to it.

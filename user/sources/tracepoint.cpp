@@ -6,7 +6,7 @@ namespace bpfsamp::sources {
 Status plan_tracepoint(Sampling& sampling, const Request& request) {
   sampling.program = "on_tracepoint";
   sampling.attachment = Attachment::kEverywhere;
-  take_every_nth(sampling);
+  thin_in_program(sampling);
   if (request.plan.vector_words.empty()) return {};
   TRY(VectorCpu::detect().check(request.plan));
   return fires_only_in_kernel(sampling.event, request.plan);

@@ -13,7 +13,7 @@ Status plan_uprobe(Sampling& sampling, const Request& request) {
   for (events::Counter& counter : sampling.event.counters) {
     counter.attr.config1 = reinterpret_cast<uintptr_t>(sampling.probe_path->c_str());
   }
-  take_every_nth(sampling);
+  thin_in_program(sampling);
   if (request.plan.vector_words.empty()) return {};
   sampling.vectors = TRY(vectors_at_switch(sampling.event, request.plan, VectorCpu::detect()));
   sampling.vectors.settings.after_uprobe = true;

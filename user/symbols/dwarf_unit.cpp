@@ -131,8 +131,10 @@ std::vector<binary::SourceFrame> DwarfUnit::frames(Dwarf* dwarf, uint64_t addres
     } else {
       frames.back().function = name->second;
     }
-    frames.push_back(lines_.place(number_attribute(entry, DW_AT_call_file),
-                                  number_attribute(entry, DW_AT_call_line)));
+    frames.push_back(dwarf_hasattr(&entry, DW_AT_call_file) == 0
+                         ? binary::SourceFrame()
+                         : lines_.place(number_attribute(entry, DW_AT_call_file),
+                                        number_attribute(entry, DW_AT_call_line)));
   }
   std::ranges::reverse(frames);
   return frames;

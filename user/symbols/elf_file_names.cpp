@@ -26,10 +26,8 @@ bool has_dwarf(const binary::ElfFile& elf) {
 
 Status ElfFileNames::read_names(const binary::CodeFile& file) {
   const binary::ElfFile elf = TRY(binary::ElfFile::open(file.fd.get()));
-  const std::string id = elf.build_id();
-  // The same build ID shows that the file was only touched, stripped or copied over again.
-  if (stamp_ != file.stamp &&
-      (id.empty() ? stamp_ != binary::FileStamp{} : id != file.summary.build_id)) {
+  // It may only have been touched, deleted, stripped or copied over again.
+  if (stamp_ != file.stamp && !binary::ElfSummary::of(file.fd.get()).has_content_of(file.summary)) {
     return failure("it was overwritten after it had been loaded");
   }
   layout_ = elf.layout();

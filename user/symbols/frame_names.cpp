@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <map>
+#include <set>
 
 namespace bpfsamp::symbols {
 
@@ -22,8 +23,14 @@ FrameNames::FrameNames(const profile::RawProfile& raw, std::span<const Need> nee
       by_file[{frame.file, needs[id]}].push_back(id);
     }
   }
+  std::map<std::string_view, std::set<std::string_view>> paths;
+  for (const binary::CodeFilePtr& file : raw.files) paths[file_name(file->path)].insert(file->path);
   for (auto& [which, ids] : by_file) {
-    name_in_file(raw.files[which.first], ids, which.second, sources.files);
+    const binary::CodeFilePtr& file = raw.files[which.first];
+    const std::string_view name = file_name(file->path);
+    const profile::StringId module = builder_.intern(paths[name].size() > 1 ? file->path : name);
+    for (const RawFrameId id : ids) named_[id].module = module;
+    if (which.second != Need::kModule) name_in_file(file, ids, which.second, sources.files);
   }
 }
 
@@ -39,15 +46,11 @@ void FrameNames::name_alone(RawFrameId id, const KernelLocation& location, bool 
 
 void FrameNames::name_in_file(const binary::CodeFilePtr& file, std::vector<RawFrameId>& ids,
                               Need need, NameSource& source) {
-  const profile::StringId short_module = builder_.intern(file_name(file->path));
-  for (const RawFrameId id : ids) named_[id].module = short_module;
-  if (need == Need::kModule) return;
-
   std::ranges::sort(ids, {}, [this](RawFrameId id) { return raw_.frames[id].address; });
   std::vector<uint64_t> offsets;
   for (const RawFrameId id : ids) offsets.push_back(raw_.frames[id].address);
-  const Names names =
-      source.names(file, need == Need::kLines ? Question::kFrames : Question::kFunction, offsets);
+  const Names names = own_or_inherited_names(
+      source, file, need == Need::kLines ? Question::kFrames : Question::kFunction, offsets);
   std::vector<profile::StringId> strings;
   for (const std::string& text : names.strings) strings.push_back(builder_.intern(text));
 

@@ -19,7 +19,7 @@ class FrameNames {
              const NameSources& sources, profile::Builder& builder);
 
   struct Named {
-    profile::StringId module = 0;  // Without its directory.
+    profile::StringId module = 0;  // With its directory only if another file has the same name.
     profile::StringId function = 0;
     profile::StringId source = 0;  // Of the innermost frame.
     uint32_t line = 0;

@@ -41,7 +41,7 @@ void LineTable::read_rows(Dwarf_Die& unit) {
     Dwarf_Line* line = dwarf_onesrcline(lines, i);
     Dwarf_Addr address = 0;
     Dwarf_Files* files = nullptr;
-    size_t file = 0;
+    size_t file = UINT32_MAX;
     int number = 0;
     bool is_end = false;
     dwarf_lineaddr(line, &address);
@@ -63,7 +63,7 @@ binary::SourceFrame LineTable::find(uint64_t address) const {
 }
 
 binary::SourceFrame LineTable::place(uint64_t file, uint64_t line) const {
-  if (file >= files_.size() || line == 0) return {};
+  if (file >= files_.size()) return {};
   // A relative folder is one that the build has replaced, and is part of the name already.
   const bool relative = !files_[file].starts_with('/') && folder_.starts_with('/');
   return {"", relative ? folder_ + '/' + files_[file] : files_[file], static_cast<uint32_t>(line)};

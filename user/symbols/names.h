@@ -51,6 +51,10 @@ class NameSource {
                                     std::span<const uint64_t> offsets) = 0;
 };
 
+// A forked child's generated code has its parent's names, until its own perf map gives others.
+[[nodiscard]] Names own_or_inherited_names(NameSource& source, const binary::CodeFilePtr& file,
+                                           Question question, std::span<const uint64_t> offsets);
+
 // The answers for a file that cannot be read.
 [[nodiscard]] Names missing_names(const binary::CodeFile& file, Question question,
                                   std::span<const uint64_t> offsets);

@@ -98,8 +98,8 @@ class RowNamer {
   }
 
   StringId source_line(const FrameNames::Named& named) {
-    if (named.line == 0) return or_none({});
-    return or_none(fmt::format("{}:{}", file_name(builder_.text(named.source)), named.line));
+    if (named.source == 0) return or_none({});
+    return or_none(fmt::format("{}:{}", builder_.text(named.source), named.line));
   }
 
   StringId column_value(size_t index, const RawKey& key) {

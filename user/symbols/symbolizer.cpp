@@ -64,6 +64,19 @@ Names missing_names(const binary::CodeFile& file, Question question,
   return answer(nothing, file, question, offsets, 0);
 }
 
+Names own_or_inherited_names(NameSource& source, const binary::CodeFilePtr& file, Question question,
+                             std::span<const uint64_t> offsets) {
+  Names names = source.names(file, question, offsets);
+  if (!file->inherited) return names;
+  const Names inherited = own_or_inherited_names(source, file->inherited, question, offsets);
+  for (size_t i = 0; i < offsets.size(); ++i) {
+    if (names.first_name(i) != binary::kGeneratedCode) continue;
+    names.frames[names.ends[i] - 1].name = names.strings.size();
+    names.strings.push_back(inherited.first_name(i));
+  }
+  return names;
+}
+
 Symbolizer::Symbolizer(Detail detail)
     : Symbolizer(detail, (detail == Detail::kFull ? 1024 : 12) * kMiB) {}
 

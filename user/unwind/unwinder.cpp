@@ -73,7 +73,9 @@ std::optional<walk_end> step_out(const Interned& interned, Cursor& at) {
   const auto returns = evaluate(row.return_address, at.registers, *cfa, at.stack);
   if (!returns) return why_missing(at.stack);
   const uint64_t caller = *returns & kReturnAddressMask;
-  if (caller == 0) return row.kind == CfiRow::Kind::kGuess ? WALK_NO_RULE : WALK_COMPLETE;
+  // On x86 outermost frames are marked, and a return address of 0 is met amid a switch of stacks.
+  const bool may_end = is_go || (kHostArch != Arch::kX86 && row.kind != CfiRow::Kind::kGuess);
+  if (caller == 0) return may_end ? WALK_COMPLETE : WALK_NO_RULE;
 
   const uint64_t pc = is_signal ? caller : caller - 1;
   if (pc == at.pc && cfa == at.registers.get(kSp)) return WALK_NO_RULE;

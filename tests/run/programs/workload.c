@@ -169,6 +169,76 @@ KEEP void reloads(long count) {
   }
 }
 
+static long cpu_ns(void) {
+  struct timespec used;
+  clock_gettime(CLOCK_THREAD_CPUTIME_ID, &used);
+  return used.tv_sec * 1000000000 + used.tv_nsec;
+}
+
+static long* short_ns;  // Shared with the children.
+
+KEEP void* short_task(void* microseconds) {
+  const long start = cpu_ns();
+  while (cpu_ns() < start + (long)microseconds * 1000) {
+    for (int i = 0; i < 5000; ++i) sink = i;
+  }
+  *short_ns += cpu_ns() - start;
+  return NULL;
+}
+
+// A second's worth of them, one after another. Prints the time that they measured.
+static void run_tasks(long microseconds, int as_processes) {
+  short_ns = mmap(NULL, 8, PROT_READ | PROT_WRITE, MAP_SHARED | MAP_ANONYMOUS, -1, 0);
+  for (long i = 0; i < 1000000 / microseconds; ++i) {
+    pthread_t thread;
+    if (!as_processes) {
+      pthread_create(&thread, NULL, short_task, (void*)microseconds);
+      pthread_join(thread, NULL);
+    } else if (fork() == 0) {
+      _exit(short_task((void*)microseconds) != NULL);
+    } else {
+      wait(NULL);
+    }
+  }
+  printf("short %ld\n", *short_ns);
+}
+
+static void short_threads(long microseconds) { run_tasks(microseconds, 0); }
+static void short_processes(long microseconds) { run_tasks(microseconds, 1); }
+
+#define TURN(name, mark)       \
+  KEEP void name(char* page) { \
+    probe(mark, 0);            \
+    syscall(SYS_getppid);      \
+    *(volatile char*)page = 1; \
+  }
+TURN(first_in_turn, 1)
+TURN(second_in_turn, 2)
+
+// Each has one call, one system call and one page fault a round.
+static void turns(long rounds) {
+  const long page = getpagesize();
+  char* region = mmap(NULL, 2 * page, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+  for (long i = 0; i < rounds; ++i) {
+    first_in_turn(region);
+    second_in_turn(region + page);
+    madvise(region, 2 * page, MADV_DONTNEED);
+  }
+}
+
+static void write_at(long offset) { sink = pwrite(-1, "", 0, offset); }
+
+static void leave_to_thread(long calls) {
+  pthread_t thread;
+  pthread_create(&thread, NULL, early_worker, (void*)calls);
+  pthread_exit(NULL);
+}
+
+static void leave_to_child(long calls) {
+  if (fork() == 0) _exit(early_worker((void*)calls) != NULL);
+  wait(NULL);
+}
+
 static const struct {
   const char* name;
   void (*run)(long);
@@ -187,7 +257,13 @@ static const struct {
               {"old-and-new-threads", old_and_new_threads},
               {"children", children},
               {"libraries", libraries},
-              {"reloads", reloads}};
+              {"reloads", reloads},
+              {"short-threads", short_threads},
+              {"short-processes", short_processes},
+              {"turns", turns},
+              {"write-at", write_at},
+              {"leave-to-thread", leave_to_thread},
+              {"leave-to-child", leave_to_child}};
 
 int main(int argc, char** argv) {
   for (int i = 1; i + 1 < argc; i += 2) {
