@@ -65,6 +65,12 @@ test::Outcome checked(test::Outcome outcome, const Tool& tool) {
   return outcome;
 }
 
+Arguments spinning(const Tool& tool, int milliseconds) {
+  const std::string spinner = tool.frame_pointers ? "spinner-no-omit" : "spinner-omit";
+  return {test::build_path("tools/benchmark/" + spinner), std::to_string(milliseconds),
+          std::to_string(sysconf(_SC_NPROCESSORS_ONLN) - 1)};
+}
+
 }  // namespace
 
 double number_after(const std::string& text, const std::string& label) {
@@ -95,7 +101,7 @@ Cost measure(const Tool& tool, const Arguments& command) {
             .peak_mib = (resident.kib() + bpf.peak_map_kib()) / 1024,
             .wall_seconds = static_cast<double>(monotonic_ns() - start_ns) / 1e9,
             .bpf_seconds = bpf.run_seconds()};
-  cost.interruption_ns = number_after(checked(child.wait(), tool).out, "spinner:");
+  checked(child.wait(), tool);
   if (!tool.report.empty()) {
     const test::Outcome report = checked(test::run(tool.report), tool);
     cost.cpu_seconds += report.cpu_seconds;
@@ -104,11 +110,15 @@ Cost measure(const Tool& tool, const Arguments& command) {
   return cost;
 }
 
+double interruption_ns(const Tool& tool, int milliseconds) {
+  test::Child child(tool.run(spinning(tool, milliseconds)));
+  siginfo_t info{};
+  waitid(P_PID, child.pid(), &info, WEXITED | WNOWAIT);
+  return number_after(checked(child.wait(), tool).out, "spinner:");
+}
+
 Cost measure_spinning(const Tool& tool, int milliseconds) {
-  const std::string spinner = tool.frame_pointers ? "spinner-no-omit" : "spinner-omit";
-  return measure(tool,
-                 {test::build_path("tools/benchmark/" + spinner), std::to_string(milliseconds),
-                  std::to_string(sysconf(_SC_NPROCESSORS_ONLN) - 1)});
+  return measure(tool, spinning(tool, milliseconds));
 }
 
 double median_wall_seconds(const Tool& tool, const Arguments& command, int rounds) {

@@ -19,9 +19,8 @@ struct Tool {
 };
 
 struct Cost {
-  double interruption_ns = 0;  // The median.
-  double cpu_seconds = 0;      // The tool's own and its helpers', from start to finished report.
-  double peak_mib = 0;         // Resident memory and BPF maps, each page counted once.
+  double cpu_seconds = 0;  // The tool's own and its helpers', from start to finished report.
+  double peak_mib = 0;     // Resident memory and BPF maps, each page counted once.
   double wall_seconds = 0;
   double bpf_seconds = 0;  // Inside BPF programs, if the tool `times_bpf`.
 };
@@ -29,6 +28,8 @@ struct Cost {
 // 0 if the label is missing.
 [[nodiscard]] double number_after(const std::string& text, const std::string& label);
 [[nodiscard]] Cost measure(const Tool& tool, const Arguments& command);
+// Only the median interruption, with nothing else running meanwhile.
+[[nodiscard]] double interruption_ns(const Tool& tool, int milliseconds);
 [[nodiscard]] Cost measure_spinning(const Tool& tool, int milliseconds);
 [[nodiscard]] double median_wall_seconds(const Tool& tool, const Arguments& command, int rounds);
 [[nodiscard]] double quantile(std::vector<double> values, double fraction);

@@ -34,10 +34,7 @@ double measure_added(Run& run, std::vector<Tool> tools) {
   std::mt19937 order(1);
   for (int round = 0; round < run.rounds; ++round) {
     std::shuffle(tools.begin(), tools.end(), order);
-    for (Tool tool : tools) {
-      tool.report.clear();
-      medians[tool.name].push_back(measure_spinning(tool, 300).interruption_ns);
-    }
+    for (const Tool& tool : tools) medians[tool.name].push_back(interruption_ns(tool, 300));
   }
   const double empty = quantile(medians.extract(empty_program().name).mapped(), kLow);
   fmt::print("\n| Tool | Added per sample to the empty program's {:.0f} ns |\n|---|---|\n", empty);

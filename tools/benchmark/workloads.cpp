@@ -60,9 +60,9 @@ Arguments command_of(const Workload& workload, const test::TempDir& folder, int 
       std::to_string(seconds)};
 }
 
-Cost run_workload(const Tool& tool, const Workload& workload) {
+Cost run_workload(const Tool& tool, const Workload& workload, int seconds = 20) {
   const test::TempDir folder;
-  return measure(tool, command_of(workload, folder, 20));
+  return measure(tool, command_of(workload, folder, seconds));
 }
 
 std::vector<Workload> installed_workloads() {
@@ -102,8 +102,10 @@ void measure_workloads(Run& run) {
   for (const Workload& workload : workloads) {
     Tool tool = ours("bpfsamp", {"-o", result}, hertz);
     tool.times_bpf = true;
-    const Cost own = run_workload(tool, workload);
+    // So that neither tool pays for reading the files' tables from disk.
+    if (workload.is_compiler) std::ignore = run_workload(tool, workload, 1);
     const Cost theirs = run_workload(perf("dwarf", run.folder / "perf.data", hertz), workload);
+    const Cost own = run_workload(tool, workload);
     const std::string json = test::must(read_file(result, 1024 * kMiB));
     fmt::print("| {} | {} | {:.1f} µs | {:.2f} s | {:.0f} MiB | {:.2f} s | {:.0f} MiB |\n",
                workload.name, judge_samples(run, workload.name, json),

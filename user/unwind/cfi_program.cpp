@@ -212,28 +212,23 @@ CfiSpan CfiProgram::row(uint64_t address) const {
   return span;
 }
 
-std::optional<CfiProgram::RuleKey> CfiProgram::rule_key() const {
+CfiProgram::RuleKey CfiProgram::rule_key() const {
   const RegisterRule& returns = state_.rules[column(cie_->return_column)];
   const RegisterRule& fp = state_.rules[kFp];
   if (code_.failed() || !state_.cfa_expression.empty() || cie_->is_signal_frame ||
       state_.rules[kSp].how != How::kSame || returns.how >= How::kAtExpression ||
       fp.how >= How::kAtExpression) {
-    return std::nullopt;
+    return kUnusual;
   }
-  RuleKey key = 0;
-  uint64_t excess = 0;
-  const auto pack = [&](uint64_t value, int bits) {
-    key = key << bits | value;
-    excess |= value >> bits;
-  };
-  pack(state_.cfa_register, 5);
-  pack(cie_->return_column, 7);
-  pack(state_.cfa_offset, 20);
-  for (const RegisterRule* rule : {&returns, &fp}) {
-    pack(static_cast<uint64_t>(rule->how), 3);
-    pack(rule->number + 4096, 13);
-  }
-  return excess == 0 ? std::optional(key) : std::nullopt;
+  const uint64_t offset = state_.cfa_offset;
+  const uint64_t return_number = returns.number + 4096;
+  const uint64_t fp_number = fp.number + 4096;
+  if ((state_.cfa_register >> 5 | cie_->return_column >> 7 | offset >> 20 |
+       (return_number | fp_number) >> 13) != 0)
+    return kUnusual;
+  return state_.cfa_register << 59 | cie_->return_column << 52 | offset << 32 |
+         static_cast<uint64_t>(returns.how) << 29 | return_number << 16 |
+         static_cast<uint64_t>(fp.how) << 13 | fp_number;
 }
 
 bool CfiProgram::depends_on_address() const {

@@ -18,6 +18,7 @@ class CfiProgram {
  public:
   // Equal for rows that the kernel treats alike.
   using RuleKey = uint64_t;
+  static constexpr RuleKey kUnusual = UINT64_MAX;  // For rows that have none, as with expressions.
 
   // The entry must stay valid for as long as the program runs.
   void start(const binary::FrameEntry& entry);
@@ -27,8 +28,7 @@ class CfiProgram {
   // Of the present row. `address` is needed by the few rows that depend on it, and which hold for
   // that address alone.
   [[nodiscard]] CfiSpan row(uint64_t address) const;
-  // Empty for an unusual row, as with expressions.
-  [[nodiscard]] std::optional<RuleKey> rule_key() const;
+  [[nodiscard]] RuleKey rule_key() const;
   [[nodiscard]] bool depends_on_address() const;
 
  private:

@@ -204,8 +204,8 @@ void FileCfi::add_rules(uint64_t address, uint64_t end, bool with_costly, RuleLi
       program_.start(*found.entry);
       while (address < until) {
         const uint64_t row_end = program_.advance_to(address);
-        if (const auto key = program_.rule_key()) {
-          add_until(row_end, list.number_of(program_, *key));
+        if (const auto key = program_.rule_key(); key != CfiProgram::kUnusual) {
+          add_until(row_end, list.number_of(program_, key));
         } else if (!with_costly && program_.depends_on_address()) {
           add_until(row_end, 0);
         } else {
