@@ -65,6 +65,8 @@ static __always_inline void start_record(struct scratch* scratch, __u32 scratch_
   record->flags = 0;
   scratch->walk.next_word = settings.key_area;
   scratch->walk.far_bytes = 0;
+  scratch->walk.first.pc = 0;
+  scratch->walk.first.was_recognized = false;
 }
 
 static __always_inline void locate_leaf(struct scratch* scratch) {
@@ -133,13 +135,22 @@ static long copy_operand(__u32 index, struct scratch** call) {
   return STEP_ON;
 }
 
+// A stack that repeats takes the place of another only now and then, or two would take turns.
+static __always_inline void walk_or_learn_callers(struct scratch* scratch) {
+  enum { REPEATS_TO_REPLACE = 8 };
+  if (scratch->walk.first.was_recognized) {
+    if (!has_key(scratch)) walk_recognized_callers(scratch);
+  } else if (!scratch->walk.ask && scratch->record.walk_end == WALK_COMPLETE &&
+             (!known_stack_at(scratch, known_stack_tag(scratch))->tag ||
+              (scratch->counts.seen % REPEATS_TO_REPLACE == 0 && has_key(scratch)))) {
+    learn_callers(scratch->record.scratch);
+  }
+}
+
 // Counts the record that the scratch holds, or sends it as a single sample.
 static __always_inline void submit(struct scratch* scratch) {
   struct record* record = &scratch->record;
   bool kept;
-  if (!(record->flags & RECORD_UNFINISHED)) {
-    scratch->record_bytes = sizeof(*record) + (__u64)scratch->walk.next_word * 8;
-  }
   if (settings.stacks && record->flags & RECORD_UNFINISHED && !hash_unfinished_stack(scratch)) {
     record->slot = NO_SLOT;
     kept = send_record(scratch);
@@ -147,6 +158,10 @@ static __always_inline void submit(struct scratch* scratch) {
     record->hash = hash_add(record->hash, record->flags << 8 | record->walk_end);
     if (settings.keys_per_process || record->flags & (RECORD_UNLOCATED | RECORD_UNFINISHED)) {
       record->hash = hash_add(record->hash, record->epoch);
+    }
+    if (KNOWS_STACKS && scratch->walk.first.pc) walk_or_learn_callers(scratch);
+    if (!(record->flags & RECORD_UNFINISHED)) {
+      scratch->record_bytes = sizeof(*record) + (__u64)scratch->walk.next_word * 8;
     }
     kept = count_sample(scratch);
   }

@@ -4,6 +4,7 @@
 #pragma once
 
 #include "arch.h"
+#include "bpfsamp/code_address.h"
 #include "maps.h"
 
 enum {

@@ -45,10 +45,22 @@ static __always_inline bool has_place_for(const struct bucket* bucket, __u64 has
          !bucket->slots[1].hash;  // The first fills first.
 }
 
+static __always_inline __u64 slot_hash(const struct record* record) {
+  return hash_add(record->hash, settings.seed) | 1;
+}
+
+static __always_inline bool has_key(struct scratch* scratch) {
+  const __u64 hash = slot_hash(&scratch->record);
+  const struct bucket* bucket = bucket_at(scratch, hash >> 32);
+  if (!has_place_for(bucket, hash)) bucket = bucket_at(scratch, hash >> 8);
+  return !(all_ones_unless_zero(bucket->slots[0].hash ^ hash) &
+           all_ones_unless_zero(bucket->slots[1].hash ^ hash));
+}
+
 // False if the ring is full. The table is then unchanged, so no earlier sample is lost.
 static __always_inline bool count_sample(struct scratch* scratch) {
   struct record* record = &scratch->record;
-  const __u64 hash = hash_add(record->hash, settings.seed) | 1;
+  const __u64 hash = slot_hash(record);
   __u64 index = hash >> 32;
   struct bucket* bucket = bucket_at(scratch, index);
   // Without a second choice, three keys that share a bucket would evict each other for ever,

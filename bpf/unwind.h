@@ -3,6 +3,7 @@
 #pragma once
 
 #include "arch.h"
+#include "known_stacks.h"
 #include "mappings.h"
 #include "quick_walk.h"
 #include "ring.h"
@@ -136,11 +137,22 @@ static __always_inline enum step general_step(struct scratch* scratch, bool is_c
 static long walk_frames(__u32 round, struct scratch** call) {
   struct scratch* scratch = *call;
   if (scratch->walk.next_word >= scratch->walk.last_word) return stop(scratch, WALK_TOO_DEEP);
-  if (general_step(scratch, round) == STEP_STOP) return STEP_STOP;
+  const bool is_caller = round || (KNOWS_STACKS && scratch->walk.first.was_recognized);
+  if (general_step(scratch, is_caller) == STEP_STOP) return STEP_STOP;
+  if (KNOWS_STACKS && !is_caller && !scratch->walk.blind && recognize_callers(scratch))
+    return stop(scratch, WALK_COMPLETE);
   if (scratch->walk.blind || scratch->walk.next_word + FRAMES_PER_CALL >= scratch->walk.last_word)
     return STEP_ON;
   if (quick_steps(scratch)) return stop(scratch, WALK_COMPLETE);
   return scratch->walk.pc + 1 == 0 ? stop(scratch, end_at_zero(false)) : STEP_ON;
+}
+
+// For the rare second walks. Global, so that the verifier checks them as one.
+__noinline int walk_again(__u32 scratch_index) {
+  if (!settings.stacks) return 0;  // Older verifiers check it even if nothing calls it.
+  struct scratch* scratch = scratch_at(scratch_index);
+  if (scratch) bpf_loop(MAX_USER_FRAMES + 1, walk_frames, &scratch, 0);
+  return 0;
 }
 
 // Goes on from scratch->walk's registers.
@@ -172,10 +184,30 @@ static __always_inline void walk_user_stack(struct scratch* scratch) {
       first_guess = walk->next_word;
       walk->blind = true;
       scratch->record.flags |= RECORD_UNLOCATED;
-      bpf_loop(MAX_USER_FRAMES + 1, walk_frames, &scratch, 0);
+      walk_again(scratch->record.scratch);
     }
   }
   if (!walk->ask && scratch->record.walk_end == WALK_COMPLETE) walk->last_top = walk->sp;
+  if (KNOWS_STACKS && walk->first.pc) {
+    walk->first.callers_hash = scratch->record.hash;
+    scratch->record.hash = hash_add(scratch->record.hash, walk->first.inner_hash);
+  }
   scratch->record.user_frames = walk->next_word - first_word;
   scratch->record.guessed_frames = walk->blind ? walk->next_word - first_guess : 0;
+}
+
+// For the record of a new key, whose callers were recognized and not walked.
+static __always_inline void walk_recognized_callers(struct scratch* scratch) {
+  struct walk_state* walk = &scratch->walk;
+  struct record* record = &scratch->record;
+  const __u64 hash = record->hash;
+  walk->sp = walk->first.sp;
+  walk_again(record->scratch);
+  record->user_frames += walk->next_word - walk->first.next_word;
+  if (walk->ask) {  // The rules have been dropped since. The next walk will ask for them.
+    known_stack_at(scratch, known_stack_tag(scratch))->tag = 0;
+    record->walk_end = WALK_COPY_EXHAUSTED;
+  } else {
+    record->hash = hash;
+  }
 }

@@ -133,6 +133,31 @@ struct process_mappings {
   struct mapping mappings[PROCESS_MAPPINGS];
 };
 
+// Where a walk was after its innermost frame.
+struct first_caller {
+  __u64 pc;  // 0 if it did not get there.
+  __u64 sp;
+  __u64 fp;
+  __u64 inner_hash;  // Of all that came before. The callers are hashed apart.
+  __u64 callers_hash;
+  __u32 next_word;
+  __u32 was_recognized;  // So the record lacks the callers.
+};
+
+enum { KNOWN_STACK_FRAMES = 50 };
+
+// The callers of a walk that has been done, by the words of the stack that decided it.
+struct known_stack {
+  __u64 tag;    // Of the first caller's pc and sp, and the epoch.
+  __u64 check;  // A hash of those words.
+  __u64 callers_hash;
+  __u8 count;
+  __u8 uses_first_fp;
+  __u8 record_flags;
+  __u16 slots[KNOWN_STACK_FRAMES];  // Of return addresses, from sp. Plus 1 if the fp below one
+                                    // counts too.
+} __attribute__((aligned(64)));
+
 struct walk_state {
   __u64 pc;
   __u64 sp;
@@ -143,6 +168,7 @@ struct walk_state {
   __u64 window_start;
   __u64 window_size;
   struct mapping mapping;  // The latest.
+  struct first_caller first;
   __u32 next_word;
   __u32 last_word;
   __u32 copy_serial;
@@ -169,6 +195,7 @@ enum {
   MAX_SCRATCHES = 4,  // For a CPU.
   SCRATCH_PROCESSES = 32,
   CALL_SITE_SETS = 2048,
+  KNOWN_STACKS = 1024,
   RETURN_SLOT_HINTS = 1 << 14,
   MAX_KERNEL_FRAMES = 128,
   NEAR_STACK_COPY = 16 << 10,  // Travels within a record.
@@ -197,6 +224,7 @@ struct scratch {
   __u64 words[SCRATCH_WORDS];  // Straight after the record, and at the start of a cache line.
   struct call_site call_sites[CALL_SITE_SETS][2] __attribute__((aligned(64)));  // The newer first.
   __u8 return_slot_hints[RETURN_SLOT_HINTS];  // In words, by return address. They may be wrong.
+  struct known_stack known_stacks[KNOWN_STACKS];
   struct process_mappings processes[SCRATCH_PROCESSES];
   struct capture capture;
 } __attribute__((aligned(64)));

@@ -129,6 +129,20 @@ TEST_F(Counting, TwentyThousandStacksAreNeitherLostNorMixed) {
   }
 }
 
+TEST_F(Counting, StacksThatStartAlikeAreNotTakenForEachOther) {
+  // With a tiny table, the keys of stacks that are known are new again and again.
+  for (const char* slots : {"1024", "2"}) {
+    const ReportEvent event = sample({"-e", probe_event(), "--by", "arg0,stack", "--table-slots",
+                                      slots, workload(), "twins", "20000"});
+    Tally found;
+    for (const ReportRow& row : event.rows)
+      found[row.key.at("arg0") + row.key.at("stack").substr(row.key.at("stack").find(";main"))] +=
+          row.samples;
+    EXPECT_EQ(found, (Tally{{"0x1;main;twins;left_twin;common;probe", 14000},
+                            {"0x2;main;twins;right_twin;common;probe", 6000}}));
+  }
+}
+
 TEST_F(Counting, HeavyRowsSurviveTinyTables) {
   const ReportEvent event =
       sample({"-e", probe_event(), "--by", "arg0", "--table-slots", "8", "--ring-kib", "8192",

@@ -226,6 +226,24 @@ static void turns(long rounds) {
   }
 }
 
+// Both give probe() the same sp and the same caller.
+KEEP void common(long which) {
+  probe(which, 0);
+  sink = 0;
+}
+KEEP void left_twin(void) {
+  common(1);
+  sink = 1;
+}
+KEEP void right_twin(void) {
+  common(2);
+  sink = 2;
+}
+
+KEEP void twins(long rounds) {
+  for (long i = 0; i < rounds; ++i) (i % 100 < 70 ? left_twin : right_twin)();
+}
+
 static void write_at(long offset) { sink = pwrite(-1, "", 0, offset); }
 
 static void leave_to_thread(long calls) {
@@ -261,6 +279,7 @@ static const struct {
               {"short-threads", short_threads},
               {"short-processes", short_processes},
               {"turns", turns},
+              {"twins", twins},
               {"write-at", write_at},
               {"leave-to-thread", leave_to_thread},
               {"leave-to-child", leave_to_child}};
