@@ -10,7 +10,8 @@ namespace {
 using Taught = kernel::RuleTables::Taught;
 
 constexpr uint32_t kMissesToDouble = 4;
-constexpr uint32_t kMaxDoublings = 4;  // A MiB of code, which takes about a millisecond.
+constexpr uint32_t kMaxDoublings = 4;         // A MiB of code, which takes about a millisecond.
+constexpr uint32_t kMissesToTeachCostly = 8;  // It takes longer than that many misses do.
 constexpr size_t kMaxCountedFiles = 4096;
 
 }  // namespace
@@ -21,7 +22,11 @@ Status RuleTeacher::teach(const unwind::Walk& walk) {
     dropped_segments_ = tables_.dropped_segments();
     misses_.clear();
   }
-  for (const uint64_t code : walk.costly) TRY(teach(code, Taught::kWholly));
+  if (costly_misses_.size() > kMaxCountedFiles) costly_misses_.clear();
+  for (const uint64_t code : walk.costly) {
+    if (++costly_misses_[chunk_tag(code)] >= kMissesToTeachCostly)
+      TRY(teach(code, Taught::kWholly));
+  }
   for (const uint64_t code : walk.frames) TRY(teach(code, Taught::kWithoutCostly));
   return {};
 }

@@ -20,7 +20,8 @@ class RuleTeacher {
 
   host::Host& host_;
   kernel::RuleTables& tables_;
-  absl::flat_hash_map<uint32_t, uint32_t> misses_;  // By file.
+  absl::flat_hash_map<uint32_t, uint32_t> misses_;         // By file.
+  absl::flat_hash_map<uint64_t, uint32_t> costly_misses_;  // By chunk.
   uint64_t dropped_segments_ = 0;
 };
 

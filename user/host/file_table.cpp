@@ -1,6 +1,7 @@
 #include "host/file_table.h"
 
 #include <elf.h>
+#include <fcntl.h>
 #include <sys/auxv.h>
 #include <sys/mman.h>
 #include <sys/resource.h>
@@ -81,17 +82,21 @@ FileTable::File FileTable::open(const Mapping& mapping, const Mapper& mapper) {
   return file;
 }
 
-FileTable::File FileTable::add_anonymous(const Mapper& mapper, uint64_t base, File inherited) {
+FileTable::File FileTable::add_anonymous(const Mapper& mapper, uint64_t base,
+                                         const File& inherited) {
   CodeOwner owner =
       calls_.run(TimedCalls::alone(mapper.pid), [mapper] { return find_code_owner(mapper); })
           .value_or(CodeOwner{});
+  // Of a family that is gone, and its mounts with it, the parent's folder may still be held.
+  const bool takes_over = inherited && !owner.root.directory.valid();
   return add({.kind = binary::CodeFile::Kind::kAnonymous,
               .path = binary::kGeneratedCode,
               .root = share(std::move(owner.root)),
               .base = base,
               .inner_pid = owner.inner_pid,
-              .owner = owner.user,
-              .inherited = std::move(inherited)});
+              .owner = takes_over ? inherited->owner : owner.user,
+              .inherited = inherited,
+              .held = Fd(takes_over ? fcntl(inherited->held.get(), F_DUPFD_CLOEXEC, 0) : -1)});
 }
 
 FileTable::File FileTable::held(const Inode& inode) {

@@ -34,7 +34,7 @@ class FileTable {
 
   // Null if the mapping holds generated code. A file out of reach has no descriptor.
   [[nodiscard]] File open(const Mapping& mapping, const Mapper& mapper);
-  [[nodiscard]] File add_anonymous(const Mapper& mapper, uint64_t base, File inherited);
+  [[nodiscard]] File add_anonymous(const Mapper& mapper, uint64_t base, const File& inherited);
   [[nodiscard]] File find(uint32_t id) const;
   // Its ID is known outside, where it may be for a while before anything holds the file.
   void mark_used(uint32_t id);
