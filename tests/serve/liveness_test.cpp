@@ -60,12 +60,12 @@ TEST_F(HungMount, BeforeItsFileIsOpened) {
 TEST_F(HungMount, AfterItsFileWasOpened) {
   serve(options_);
   ASSERT_TRUE(eventually([this] { return scrape().sum(kSamples, {{"sym", "hot_beta"}}) > 0; }));
+  // New helpers have to read the file again.
+  const std::string end_helpers =
+      R"(helpers=$(cat /proc/$(cat /proc/$0/task/*/children | xargs)/task/*/children)
+      kill -KILL $helpers; for pid in $helpers; do while grep -qsv ') Z' /proc/$pid/stat; do sleep 0.01; done; done)";
+  ASSERT_EQ(run({"sh", "-ec", end_helpers, std::to_string(server_->pid())}).status, 0);
   daemon_->signal(SIGSTOP);
-  // Reading the file now needs the mount: nothing that has been read of it is left.
-  ASSERT_EQ(shell("kill -KILL $(cat /proc/$(cat /proc/" + std::to_string(server_->pid()) +
-                  "/task/*/children | xargs)/task/*/children)")
-                .status,
-            0);
   expect_all_else_to_go_on();
 }
 

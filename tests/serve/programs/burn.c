@@ -53,6 +53,7 @@ int main(int argc, char** argv) {
     HOT(memory, amount, page);
     return 0;
   }
+  mlockall(MCL_CURRENT);  // So that it runs on if its file's mount hangs.
   char byte = 0;
   while (clock() < amount * (CLOCKS_PER_SEC / 1000)) HOT(&byte, 1000000, 0);
   return 0;
