@@ -1,6 +1,7 @@
 #include "collect/rule_teacher.h"
 
 #include <algorithm>
+#include <set>
 
 #include "bpfsamp/code_address.h"
 
@@ -23,9 +24,12 @@ Status RuleTeacher::teach(const unwind::Walk& walk) {
     misses_.clear();
   }
   if (costly_misses_.size() > kMaxCountedFiles) costly_misses_.clear();
+  std::set<uint64_t> chunks;
   for (const uint64_t code : walk.costly) {
-    if (++costly_misses_[chunk_tag(code)] >= kMissesToTeachCostly)
+    if (chunks.insert(chunk_tag(code)).second &&
+        ++costly_misses_[chunk_tag(code)] >= kMissesToTeachCostly) {
       TRY(teach(code, Taught::kWholly));
+    }
   }
   for (const uint64_t code : walk.frames) TRY(teach(code, Taught::kWithoutCostly));
   return {};

@@ -142,11 +142,9 @@ ReturnPath path_from(std::string_view code, size_t offset) {
   return path;
 }
 
-}  // namespace
-
-std::optional<CfiRow> frame_by_return_path(std::string_view code, size_t offset) {
+std::optional<CfiRow> follow_to_return(std::string_view code, const ReturnPath& first) {
   std::vector<bool> visited(code.size() / 4);
-  std::vector<ReturnPath> open = {path_from(code, offset)};
+  std::vector<ReturnPath> open = {first};
   for (int steps = 0; !open.empty() && steps < kMaxPathSteps; ++steps) {
     ReturnPath path = open.back();
     open.pop_back();
@@ -165,6 +163,14 @@ std::optional<CfiRow> frame_by_return_path(std::string_view code, size_t offset)
     open.push_back(path);
   }
   return std::nullopt;
+}
+
+}  // namespace
+
+std::optional<CfiRow> frame_by_return_path(std::string_view code, size_t offset) {
+  if (std::optional<CfiRow> row = follow_to_return(code, {.at = offset})) return row;
+  const ReturnPath in_leaf = path_from(code, offset);
+  return in_leaf.constant != 0 ? follow_to_return(code, in_leaf) : std::nullopt;
 }
 
 }  // namespace bpfsamp::unwind
