@@ -148,7 +148,7 @@ static __always_inline void walk_or_learn_callers(struct scratch* scratch) {
 }
 
 // Counts the record that the scratch holds, or sends it as a single sample.
-static __always_inline void submit(struct scratch* scratch) {
+static __always_inline void submit(struct scratch* scratch, bool is_in_sampled_task) {
   struct record* record = &scratch->record;
   bool kept;
   if (settings.stacks && record->flags & RECORD_UNFINISHED && !hash_unfinished_stack(scratch)) {
@@ -159,7 +159,8 @@ static __always_inline void submit(struct scratch* scratch) {
     if (settings.keys_per_process || record->flags & (RECORD_UNLOCATED | RECORD_UNFINISHED)) {
       record->hash = hash_add(record->hash, record->epoch);
     }
-    if (KNOWS_STACKS && scratch->walk.first.pc) walk_or_learn_callers(scratch);
+    if (is_in_sampled_task && KNOWS_STACKS && scratch->walk.first.pc)
+      walk_or_learn_callers(scratch);
     if (!(record->flags & RECORD_UNFINISHED)) {
       scratch->record_bytes = sizeof(*record) + (__u64)scratch->walk.next_word * 8;
     }
@@ -217,5 +218,5 @@ static __always_inline void handle_sample(void* context, enum hook hook, struct 
     }
     if (!load_vectors(context, hook, scratch) || !make_key(scratch)) return;
   }
-  submit(scratch);
+  submit(scratch, true);
 }

@@ -39,7 +39,8 @@ static __always_inline bool send_record(struct scratch* scratch) {
     scratch->last_wake = now;
     wake = BPF_RB_FORCE_WAKEUP;
   }
-  if (bpf_ringbuf_output(ring, &scratch->record, size, wake) != 0) return false;
+  OPAQUE(size);  // The verifier of 6.1 may have forgotten the test above.
+  if (bpf_ringbuf_output(ring, &scratch->record, size & 0xffff, wake) != 0) return false;
   if (scratch->record.stack_hash) scratch->sent_stack_hash = scratch->record.stack_hash;
   return true;
 }

@@ -72,7 +72,7 @@ static __always_inline void finish_capture(__u32 scratch_index, const struct fpu
   if (__sync_val_compare_and_swap(&scratch->capture.hold, HOLD_WAITING, HOLD_READING) !=
       HOLD_WAITING)
     return;
-  if (load_saved_vectors(scratch, fpu) && make_key(scratch)) submit(scratch);
+  if (load_saved_vectors(scratch, fpu) && make_key(scratch)) submit(scratch, false);
   FRESH(scratch->capture.hold) = HOLD_NONE;
 }
 
