@@ -6,15 +6,18 @@
 
 #if defined(__TARGET_ARCH_x86)
 enum { REGISTER_WORDS = 21, REG_IP = 16, REG_SP = 19, REG_FP = 4, REG_FLAGS = 18 };
+enum { IS_X86 = 1, REG_BX = 5 };
 enum { HAS_LINK_REGISTER = 0, REG_LINK = 0, RED_ZONE = 128, HAS_BACK_CHAIN = 0 };
 #define RETURN_ADDRESS_MASK (~0ULL)
 #elif defined(__TARGET_ARCH_arm64)
 enum { REGISTER_WORDS = 34, REG_IP = 32, REG_SP = 31, REG_FP = 29, REG_FLAGS = 33 };
+enum { IS_X86 = 0, REG_BX = 0 };
 enum { HAS_LINK_REGISTER = 1, REG_LINK = 30, RED_ZONE = 0, HAS_BACK_CHAIN = 0 };
 // Return addresses may be signed in their upper bits.
 #define RETURN_ADDRESS_MASK ((1ULL << 48) - 1)
 #elif defined(__TARGET_ARCH_powerpc)
 enum { REGISTER_WORDS = 44, REG_IP = 32, REG_SP = 1, REG_FP = 31, REG_FLAGS = 33 };
+enum { IS_X86 = 0, REG_BX = 0 };
 enum { HAS_LINK_REGISTER = 1, REG_LINK = 36, RED_ZONE = 288 };
 enum { HAS_BACK_CHAIN = 1 };  // Every frame begins with its caller's sp.
 #define RETURN_ADDRESS_MASK (~0ULL)

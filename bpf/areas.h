@@ -4,7 +4,7 @@
 // the area that it leads to must itself say that it holds the address.
 #pragma once
 
-#include "kernel_types.h"
+#include "maps.h"
 
 // lib/maple_tree.c: a node is its parent, N - 1 pivots and N slots. A pointer to it has its type.
 enum {
@@ -13,12 +13,12 @@ enum {
   MAPLE_TYPE_MASK = 15,
   MAPLE_LEAF = 1,
   MAPLE_WITH_GAPS = 3,
-  MAPLE_SLOTS = 16,
   MAPLE_SLOTS_WITH_GAPS = 10,
   MAPLE_MAX_HEIGHT = 8,  // Enough for a million areas.
 };
 
 struct descent {
+  struct scratch* scratch;
   __u64 address;
   __u64 entry;
   __u64 is_area;
@@ -28,8 +28,8 @@ static long descend(__u32 level, struct descent* descent) {
   const __u64* node = (const __u64*)(descent->entry & ~(__u64)(MAPLE_NODE_BYTES - 1));
   const __u64 type = descent->entry >> MAPLE_TYPE_SHIFT & MAPLE_TYPE_MASK;
   const __u64 is_narrow = ~all_ones_unless_zero(type ^ MAPLE_WITH_GAPS);
-  __u64 pivots[MAPLE_SLOTS - 1];
-  bpf_probe_read_kernel(pivots, sizeof(pivots), node + 1);
+  __u64* pivots = descent->scratch->pivots;  // The stack has no room for them.
+  bpf_probe_read_kernel(pivots, (MAPLE_SLOTS - 1) * sizeof(*pivots), node + 1);
   // The slot is the first whose pivot is not below the address. A later pivot of 0 is unused.
   __u64 slot = 0;
   __u64 passes = 1;
@@ -48,18 +48,34 @@ static long descend(__u32 level, struct descent* descent) {
   return descent->is_area;
 }
 
-// Null unless an executable area holds the address.
-static __always_inline const struct vm_area_struct* find_code_area(struct mm_struct* mm,
-                                                                   __u64 address, __u64* start,
-                                                                   __u64* end) {
-  struct descent descent = {address, (__u64)BPF_CORE_READ(mm, mm_mt.ma_root), false};
+// Of the present task. Null unless one holds the address.
+static __always_inline const struct vm_area_struct* find_area(struct scratch* scratch,
+                                                              __u64 address, __u64* start,
+                                                              __u64* end) {
+  const struct task_struct* task = (const struct task_struct*)bpf_get_current_task();
+  const struct mm_struct* mm = BPF_CORE_READ(task, mm);
+  struct descent descent = {scratch, address, (__u64)BPF_CORE_READ(mm, mm_mt.ma_root), false};
   bpf_loop(MAPLE_MAX_HEIGHT, descend, &descent, 0);
   const struct vm_area_struct* area = (const struct vm_area_struct*)descent.entry;
   if (!descent.is_area || !area) return NULL;
   *start = BPF_CORE_READ(area, vm_start);
   *end = BPF_CORE_READ(area, vm_end);
-  if (address - *start >= *end - *start || BPF_CORE_READ(area, vm_mm) != mm) return NULL;
-  return BPF_CORE_READ(area, vm_flags) & VM_EXEC ? area : NULL;
+  return address - *start < *end - *start && BPF_CORE_READ(area, vm_mm) == mm ? area : NULL;
+}
+
+// For the record. Userspace could not tell: nothing announces that memory was moved or unmapped.
+static __always_inline __u64 data_area_of(struct scratch* scratch, __u64 address) {
+  __u64 start, end;
+  const struct vm_area_struct* area = find_area(scratch, address, &start, &end);
+  if (!area) return DATA_UNKNOWN;
+  const struct inode* inode = BPF_CORE_READ(area, vm_file, f_inode);
+  if (inode) return DATA_FIRST_FILE + BPF_CORE_READ(inode, i_ino);
+  if (BPF_CORE_READ(area, vm_ops)) return DATA_UNKNOWN;
+  const struct mm_struct* mm = bpf_get_current_task_btf()->mm;
+  if (mm->start_brk <= address && address < mm->brk + STACK_PAGE - 1) return DATA_HEAP;
+  const bool is_stack =
+      scratch->record.user_sp - start < end - start || mm->start_stack - start < end - start;
+  return is_stack ? DATA_STACK : DATA_ANONYMOUS;
 }
 
 static __always_inline __u64 change_time(const struct inode* inode) {

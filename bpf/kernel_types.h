@@ -74,6 +74,9 @@ struct mm_struct {
   struct maple_tree mm_mt;
   unsigned long exec_vm;
   unsigned long start_code;
+  unsigned long end_code;
+  unsigned long start_brk;
+  unsigned long brk;
   unsigned long start_stack;
 } RELOCATED;
 

@@ -5,6 +5,7 @@
 
 #include "quick_walk.h"
 #include "stack_copy.h"
+#include "table.h"
 
 #define KNOWS_STACKS (!HAS_LINK_REGISTER && settings.knows_stacks)
 
@@ -40,19 +41,20 @@ static __always_inline __u64 hash_known_words(struct scratch* scratch,
   return hash | 1;
 }
 
-// After the innermost frame. True if the rest of the walk is known.
+// After the innermost frame. True if the rest of the walk is known, and a slot counts it already.
 static __always_inline bool recognize_callers(struct scratch* scratch) {
   struct walk_state* walk = &scratch->walk;
-  walk->first = (struct first_caller){walk->pc, walk->sp, walk->fp, scratch->record.hash,
-                                      .next_word = walk->next_word};
+  const __u64 inner_hash = scratch->record.hash;
+  walk->first = (struct first_caller){walk->pc, walk->sp, walk->fp, inner_hash, .slot = NO_SLOT};
   scratch->record.hash = settings.seed;
   const __u64 tag = known_stack_tag(scratch);
   const struct known_stack* known = known_stack_at(scratch, tag);
   if (known->tag != tag || hash_known_words(scratch, known) != known->check) return false;
-  scratch->record.hash = known->callers_hash;
-  scratch->record.flags |= known->record_flags;
+  const __u64 hash = slot_hash(&scratch->record, hash_add(known->callers_hash, inner_hash),
+                               scratch->record.flags | known->record_flags);
+  walk->first.slot = slot_with(scratch, choose_bucket(scratch, hash), hash);
+  if (walk->first.slot == NO_SLOT) return false;
   walk->sp = walk->last_top;
-  walk->first.was_recognized = true;
   return true;
 }
 

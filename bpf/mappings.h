@@ -7,12 +7,17 @@
 #include "bpfsamp/code_address.h"
 #include "tasks.h"
 
+static __always_inline __u64 image_of(struct task_struct* task) {
+  return hash_add(hash_add(task->group_leader->start_time + settings.file_seed, task->self_exec_id),
+                  task->tgid);
+}
+
 // The stamp changes with the process, at every exec, and whenever code is mapped or unmapped.
 // After dlclose, a dlopen can bring it back to its old value with other code in place. But that
 // first asks for a new area, where this function sees it differ.
-static __always_inline __u64 code_epoch(struct process_slot* slot, struct task_struct* task) {
-  const __u64 image = hash_add(task->group_leader->start_time, task->self_exec_id);
-  const __u64 stamp = hash_add(hash_add(image, task->tgid), task->mm->exec_vm);
+static __always_inline __u64 code_epoch(struct process_slot* slot, struct task_struct* task,
+                                        __u64 image) {
+  const __u64 stamp = hash_add(image, task->mm->exec_vm);
   if (FRESH(slot->stamp) != stamp) {
     __sync_fetch_and_add(&slot->epoch, 1);
     FRESH(slot->stamp) = stamp;
@@ -27,9 +32,7 @@ static __always_inline struct process_slot* process_slot_of(__u32 pid) {
 
 static __always_inline void notice_new_area(struct task_struct* task) {
   struct process_slot* slot = process_slot_of(process_id(task));
-  if (!slot) return;
-  __sync_fetch_and_add(&slot->areas, 1);
-  code_epoch(slot, task);
+  if (slot) code_epoch(slot, task, image_of(task));
 }
 
 static __always_inline void enter_process(struct scratch* scratch, struct task_struct* task) {
@@ -37,22 +40,42 @@ static __always_inline void enter_process(struct scratch* scratch, struct task_s
   record->pid = process_id(task);
   struct process_slot* slot = process_slot_of(record->pid);
   if (!slot) return;
-  const __u64 epoch = code_epoch(slot, task);
+  record->image = image_of(task);
+  const __u64 epoch = code_epoch(slot, task, record->image);
   scratch->walk.mapping.size &= ~all_ones_unless_zero(epoch ^ record->epoch);
   record->epoch = epoch;
-  if (settings.keys_per_process) record->hash = hash_add(record->hash, slot->areas);
 }
 
 enum mapping_state { NO_CODE, UNKNOWN_FILE, MAPPED };
 
+// `mapping` is its whole area. The program's own text waits for userspace's word; anything else is
+// generated code until userspace says otherwise.
+static __always_inline enum mapping_state read_anonymous(struct scratch* scratch,
+                                                         const struct code_caches* caches,
+                                                         __u64 address, struct mapping* mapping) {
+  const struct moved_code* moved = caches->moved_code[scratch->record.pid % MOVED_CODE_SETS];
+#pragma nounroll
+  for (int way = 0; way < MOVED_CODE_WAYS; ++way) {
+    const struct mapping copy = FRESH(moved[way].mapping);
+    if (moved_code_check(scratch->record.image, &copy) == moved[way].check &&
+        address - copy.start < copy.size) {
+      *mapping = copy;
+      return MAPPED;
+    }
+  }
+  const struct mm_struct* mm = bpf_get_current_task_btf()->mm;
+  if (address - mm->start_code >= mm->end_code - mm->start_code) return MAPPED;
+  if (!scratch->record.unknown_file.address)
+    scratch->record.unknown_file = (struct unknown_file){.address = address};
+  return UNKNOWN_FILE;
+}
+
 static __always_inline enum mapping_state read_mapping(struct scratch* scratch, __u64 address,
                                                        struct mapping* mapping) {
   const struct code_caches* caches = element(&code_caches, 0);
-  const struct task_struct* task = (const struct task_struct*)bpf_get_current_task();
   __u64 start, end;
-  const struct vm_area_struct* area =
-      find_code_area(BPF_CORE_READ(task, mm), address, &start, &end);
-  if (!area || !caches) return NO_CODE;
+  const struct vm_area_struct* area = find_area(scratch, address, &start, &end);
+  if (!area || !caches || !(BPF_CORE_READ(area, vm_flags) & VM_EXEC)) return NO_CODE;
   *mapping = (struct mapping){start, end - start, 0};
 
   struct unknown_file file = {.address = address};
@@ -68,17 +91,17 @@ static __always_inline enum mapping_state read_mapping(struct scratch* scratch, 
     file.identity =
         file_identity(settings.file_seed, 0, (__u64)BPF_CORE_READ(area, vm_private_data),
                       all_ones_unless_zero(start >> 32));
-  } else {
-    return MAPPED;
   }
-
-  const __u64 word = cached_word(&caches->files[hashed_set(file.identity) % FILE_SETS],
-                                 hashed_tag(file.identity), HASHED_VALUE_BITS);
-  if (!word) {
-    if (!scratch->record.unknown_file.address) scratch->record.unknown_file = file;
-    return UNKNOWN_FILE;
+  __u64 word = GENERATED_CODE;
+  if (file.identity) {
+    word = cached_word(&caches->files[hashed_set(file.identity) % FILE_SETS],
+                       hashed_tag(file.identity), HASHED_VALUE_BITS);
+    if (!word) {
+      if (!scratch->record.unknown_file.address) scratch->record.unknown_file = file;
+      return UNKNOWN_FILE;
+    }
   }
-  if ((__u32)word == GENERATED_CODE) return MAPPED;
+  if ((__u32)word == GENERATED_CODE) return read_anonymous(scratch, caches, address, mapping);
   const __u64 offset = BPF_CORE_READ(area, vm_pgoff) << settings.page_shift;
   if ((offset | (offset + mapping->size)) >> CODE_OFFSET_BITS) return NO_CODE;
   mapping->to_code = code_in_file(word, offset) - start;

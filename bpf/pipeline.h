@@ -1,5 +1,5 @@
 // SPDX-License-Identifier: MIT OR GPL-2.0-only
-// The way of one sample: scope > filter > stack > key > count. Each step costs more than the one
+// The way of one sample: scope > filter > key > stack > count. Each step costs more than the one
 // before, and runs only if that one let the sample pass. It is all inlined, since a return is slow
 // where the kernel guards against speculation.
 #pragma once
@@ -66,11 +66,11 @@ static __always_inline void start_record(struct scratch* scratch, __u32 scratch_
   scratch->walk.next_word = settings.key_area;
   scratch->walk.far_bytes = 0;
   scratch->walk.first.pc = 0;
-  scratch->walk.first.was_recognized = false;
+  scratch->walk.first.slot = NO_SLOT;
 }
 
 static __always_inline void locate_leaf(struct scratch* scratch) {
-  scratch->record.leaf = locate(scratch, scratch->frame.inputs[INPUT_IP]);
+  scratch->record.leaf = locate(scratch, scratch->frame.inputs[INPUT_IP] - settings.traps_after);
   scratch->frame.inputs[INPUT_CODE] = scratch->record.leaf;
 }
 
@@ -89,7 +89,7 @@ static __always_inline bool load_verdicts(struct scratch* scratch) {
          load_verdict(scratch, INPUT_CODE_VERDICT, inputs[INPUT_CODE], 0);
 }
 
-// Everything that needs the sampled task's context and memory. False if a filter rejects it.
+// Loads what the query reads from the context. False if a filter rejects the sample.
 static __always_inline bool begin_sample(void* context, enum hook hook, struct scratch* scratch,
                                          __u32 scratch_index) {
   load_inputs(context, hook, &scratch->frame, settings.early_inputs);
@@ -114,10 +114,9 @@ static __always_inline bool begin_sample(void* context, enum hook hook, struct s
   if (!code_early && (code_late || reads_stack)) enter_process(scratch, task);
   if (code_late) locate_leaf(scratch);
   if (reads_stack) load_user_state(context, hook, scratch, task);
-  if (settings.stacks) {
-    if (settings.precise)
-      scratch->record.hash = hash_add(scratch->record.hash, scratch->record.leaf);
-    capture_stacks(context, hook, scratch, task);
+  if (hook == HOOK_OVERFLOW && settings.keys_per_process) {
+    scratch->record.data_area = data_area_of(scratch, scratch->frame.inputs[INPUT_ADDR]);
+    scratch->record.hash = hash_add(scratch->record.hash, scratch->record.data_area);
   }
   return true;
 }
@@ -136,42 +135,35 @@ static long copy_operand(__u32 index, struct scratch** call) {
 }
 
 // A stack that repeats takes the place of another only now and then, or two would take turns.
-static __always_inline void walk_or_learn_callers(struct scratch* scratch) {
+static __always_inline bool is_worth_learning(struct scratch* scratch, enum counting counting) {
   enum { REPEATS_TO_REPLACE = 8 };
-  if (scratch->walk.first.was_recognized) {
-    if (!has_key(scratch)) walk_recognized_callers(scratch);
-  } else if (!scratch->walk.ask && scratch->record.walk_end == WALK_COMPLETE &&
-             (!known_stack_at(scratch, known_stack_tag(scratch))->tag ||
-              (scratch->counts.seen % REPEATS_TO_REPLACE == 0 && has_key(scratch)))) {
-    learn_callers(scratch->record.scratch);
-  }
+  const struct walk_state* walk = &scratch->walk;
+  return walk->first.pc && walk->first.slot == NO_SLOT && !walk->ask &&
+         scratch->record.walk_end == WALK_COMPLETE &&
+         (!known_stack_at(scratch, known_stack_tag(scratch))->tag ||
+          (scratch->counts.seen % REPEATS_TO_REPLACE == 0 && counting == KNOWN_KEY));
 }
 
 // Counts the record that the scratch holds, or sends it as a single sample.
-static __always_inline void submit(struct scratch* scratch, bool is_in_sampled_task) {
+static __always_inline enum counting submit(struct scratch* scratch) {
   struct record* record = &scratch->record;
-  bool kept;
+  enum counting counting;
   if (settings.stacks && record->flags & RECORD_UNFINISHED && !hash_unfinished_stack(scratch)) {
     record->slot = NO_SLOT;
-    kept = send_record(scratch);
+    counting = send_record(scratch) ? NEW_KEY : NOT_COUNTED;
   } else {
-    record->hash = hash_add(record->hash, record->flags << 8 | record->walk_end);
-    if (settings.keys_per_process || record->flags & (RECORD_UNLOCATED | RECORD_UNFINISHED)) {
-      record->hash = hash_add(record->hash, record->epoch);
-    }
-    if (is_in_sampled_task && KNOWS_STACKS && scratch->walk.first.pc)
-      walk_or_learn_callers(scratch);
     if (!(record->flags & RECORD_UNFINISHED)) {
       scratch->record_bytes = sizeof(*record) + (__u64)scratch->walk.next_word * 8;
     }
-    kept = count_sample(scratch);
+    counting = count_sample(scratch, KNOWS_STACKS ? scratch->walk.first.slot : NO_SLOT);
   }
-  if (kept) return;
+  if (counting != NOT_COUNTED) return counting;
   if (record->flags & RECORD_UNKNOWN_CGROUP) {
     --scratch->counts.of_unknown_cgroups;  // Nothing says that it was in scope.
   } else {
     ++scratch->counts.lost[LOSS_RING_FULL];
   }
+  return NOT_COUNTED;
 }
 
 // Needs only the scratch, so it can run later than begin_sample. False if a filter rejects it.
@@ -194,7 +186,7 @@ static __always_inline bool make_key(struct scratch* scratch) {
 
 static __always_inline void handle_sample(void* context, enum hook hook, struct scratch* scratch,
                                           __u32 scratch_index, __u64 ip, __u64 period) {
-  if (!vacate_scratch(scratch, ip)) return;
+  if (hook != HOOK_PLAIN_OVERFLOW && !vacate_scratch(scratch, ip)) return;
   scratch->frame.missing = scratch->unsupplied;
   scratch->frame.inputs[INPUT_IP] = ip;
   scratch->frame.inputs[INPUT_KERNEL] = is_kernel_address(ip);
@@ -216,7 +208,13 @@ static __always_inline void handle_sample(void* context, enum hook hook, struct 
       ++scratch->counts.filtered;
       return;
     }
-    if (!load_vectors(context, hook, scratch) || !make_key(scratch)) return;
+    if (!needs_switch(hook, scratch)) {
+      load_vectors(context, hook, scratch);
+      if (!make_key(scratch)) return;
+    }
+    if (settings.stacks) capture_stacks(context, hook, scratch);
+    if (needs_switch(hook, scratch)) return hold_for_switch(scratch);
   }
-  submit(scratch, true);
+  const enum counting counting = submit(scratch);
+  if (KNOWS_STACKS && is_worth_learning(scratch, counting)) learn_callers(scratch_index);
 }

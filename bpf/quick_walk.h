@@ -59,11 +59,15 @@ static __always_inline void remember_call_site(struct scratch* scratch, __u64 co
                                                const struct unwind_rule* rule) {
   struct call_site site = {scratch->walk.pc ^ scratch->record.epoch, code, .kind = SITE_ROOT};
   if (rule->kind != RULE_ROOT) {
+    // Only a general step follows bx, reads narrow words, or marks generated code above sp.
+    if (IS_X86 && ((rule->bx_slot && rule->origin == RULE_FROM_TABLE) || rule->is_32_bit)) return;
     const bool saves_fp = rule->fp_slot != SLOT_UNSAVED;
     const __u32 to_return = rule->cfa_offset + rule->return_slot;
     const __u32 to_fp = saves_fp ? rule->cfa_offset + rule->fp_slot : to_return;
     const bool by_fp = rule->kind == RULE_FP || rule->kind == RULE_GUESS;
-    if (by_fp ? to_fp != 0 || to_return != 8 : rule->kind != RULE_SP || rule->assumed) return;
+    if (by_fp ? to_fp != 0 || to_return != 8
+              : rule->kind != RULE_SP || rule->origin == RULE_ASSUMED || !code_is_in_file(code))
+      return;
     if (!HAS_LINK_REGISTER && (rule->return_slot != -8 || to_fp > to_return)) return;
     if (rule->cfa_offset == 0 || ((__u32)rule->cfa_offset | to_return | to_fp) >= WINDOW_BYTES)
       return;
@@ -73,6 +77,7 @@ static __always_inline void remember_call_site(struct scratch* scratch, __u64 co
     site.to_last = to_return > to_fp ? to_return : to_fp;
     site.kind = by_fp ? SITE_BY_FP : SITE_BY_SP;
     site.saves_fp = saves_fp;
+    site.is_derived = rule->origin == RULE_DERIVED;
   }
   struct call_site* set = call_site_set(scratch, site.tag);
   if (set[0].tag != site.tag) set[1] = set[0];
@@ -135,6 +140,7 @@ static __always_inline bool quick_steps(struct scratch* scratch) {
       break;
     }
     pc = (pc & RETURN_ADDRESS_MASK) - 1;
+    if (IS_X86) walk->is_unproven = site->is_derived;
     const __u64 code = FRESH(site->code);
     *(__u64*)(frames + stored) = code;
     hash = hash_add(hash, code);
@@ -145,6 +151,7 @@ static __always_inline bool quick_steps(struct scratch* scratch) {
   walk->sp = sp + walk->window_start;
   walk->fp = fp;
   walk->next_word += stored / 8;
+  if (IS_X86) walk->bx_at &= ~all_ones_unless_zero(stored);
   scratch->record.hash = hash;
 
   const struct call_site* site = find_call_site(scratch, walk->pc);

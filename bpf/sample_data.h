@@ -43,6 +43,7 @@ static __always_inline void load_sample_data(void* context, struct query_frame* 
   if (wanted & INPUT_BIT(INPUT_ADDR)) {
     const __u64 address = FIELD(SAMPLE_ADDR, addr);
     set_unless_zero(frame, INPUT_ADDR, address == ~0ULL ? 0 : address);  // POWER's "none".
+    if (settings.addr_may_be_zero) frame->missing &= ~INPUT_BIT(INPUT_ADDR);
   }
   if (wanted & INPUT_BIT(INPUT_PHYS_ADDR)) {
     set_unless_zero(frame, INPUT_PHYS_ADDR, FIELD(SAMPLE_PHYS_ADDR, phys_addr));

@@ -9,8 +9,7 @@ static __always_inline __u32 first_scratch(void) {
 }
 
 // The kernel never nests perf_event and tracepoint programs, so their scratch needs no lock.
-SEC("perf_event")
-int on_overflow(struct overflow_context* context) {
+static __always_inline int handle_overflow(struct overflow_context* context, enum hook hook) {
   const __u32 index = first_scratch();
   struct scratch* scratch = scratch_at(index);
   if (!scratch) return 0;
@@ -18,9 +17,18 @@ int on_overflow(struct overflow_context* context) {
   if (settings.watch_throttling && is_throttled(context)) ++scratch->counts.throttled;
   __u64 ip = context->regs.words[REG_IP];
   if (settings.ip_from_data) ip = ip_from_sample_data(context, ip);
-  handle_sample(context, HOOK_OVERFLOW, scratch, index, ip,
-                settings.every ?: context->sample_period);
+  handle_sample(context, hook, scratch, index, ip, settings.every ?: context->sample_period);
   return 0;
+}
+
+SEC("perf_event")
+int on_overflow(struct overflow_context* context) {
+  return handle_overflow(context, HOOK_OVERFLOW);
+}
+
+SEC("perf_event")
+int on_plain_overflow(struct overflow_context* context) {
+  return handle_overflow(context, HOOK_PLAIN_OVERFLOW);
 }
 
 // Tracepoints and uprobes are shared: returning 0 would hide the event from other tools.
@@ -35,6 +43,7 @@ int on_tracepoint(void* context) {
   const struct registers* regs;
   __u64 ip;
   bpf_probe_read_kernel(&regs, sizeof(void*), context);
+  if (settings.ip_from_task) regs = user_registers(bpf_get_current_task_btf());
   bpf_probe_read_kernel(&ip, sizeof(ip), &regs->words[REG_IP]);
   handle_sample(context, HOOK_TRACEPOINT, scratch, index, ip, settings.every);
   return LET_OTHERS_SEE;
@@ -72,7 +81,7 @@ static __always_inline void finish_capture(__u32 scratch_index, const struct fpu
   if (__sync_val_compare_and_swap(&scratch->capture.hold, HOLD_WAITING, HOLD_READING) !=
       HOLD_WAITING)
     return;
-  if (load_saved_vectors(scratch, fpu) && make_key(scratch)) submit(scratch, false);
+  if (load_saved_vectors(scratch, fpu) && make_key(scratch)) submit(scratch);
   FRESH(scratch->capture.hold) = HOLD_NONE;
 }
 

@@ -102,6 +102,7 @@ __noinline int hand_over(__u32 scratch_index, __u64 room) {
   start->sp = walk->sp;
   start->fp = walk->fp;
   start->copy_serial = ++walk->copy_serial;
+  start->is_unproven = walk->is_unproven;
   // An epilogue's rules can point below sp. Another page there may be unmapped.
   const __u64 page = walk->sp & ~(__u64)(STACK_PAGE - 1);
   const __u64 first = walk->sp - RED_ZONE > page ? walk->sp - RED_ZONE : page;

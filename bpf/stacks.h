@@ -47,8 +47,9 @@ static __always_inline void load_user_state(void* context, enum hook hook, struc
   scratch->record.user_sp = scratch->walk.sp;
 }
 
-static __always_inline void capture_stacks(void* context, enum hook hook, struct scratch* scratch,
-                                           struct task_struct* task) {
+static __always_inline void capture_stacks(void* context, enum hook hook, struct scratch* scratch) {
+  struct task_struct* task = bpf_get_current_task_btf();
+  if (settings.precise) scratch->record.hash = hash_add(scratch->record.hash, scratch->record.leaf);
   if (hook != HOOK_UPROBE && settings.kernel_stacks && scratch->frame.inputs[INPUT_KERNEL]) {
     capture_kernel_stack(context, scratch);
   }

@@ -9,15 +9,21 @@ static __always_inline struct bucket* bucket_at(struct scratch* scratch, __u64 i
   return (struct bucket*)(scratch + 1) + (index & settings.bucket_mask);
 }
 
-// Only for a query with a histogram.
-static __always_inline struct hist_sums* hist_sums_of(struct scratch* scratch, __u64 index,
-                                                      __u64 way) {
-  if (!settings.hist) return NULL;
-  struct hist_bucket* pair =
-      (struct hist_bucket*)(bucket_at(scratch, index) + settings.bucket_mask + 1);
-  OPAQUE(pair);
-  return &pair->hists[way];
+static __always_inline struct slot* slot_at(struct scratch* scratch, __u64 number) {
+  OPAQUE(number);
+  return (struct slot*)(scratch + 1) + (number & (settings.bucket_mask * 2 + 1));
 }
+
+// Only for a query with a histogram.
+static __always_inline struct hist_sums* hist_sums_at(struct scratch* scratch, __u64 number) {
+  if (!settings.hist) return NULL;
+  struct hist_sums* sums =
+      (struct hist_sums*)(slot_at(scratch, number) + 2 * (settings.bucket_mask + 1));
+  OPAQUE(sums);
+  return sums;
+}
+
+_Static_assert(sizeof(struct hist_sums) == sizeof(struct slot), "They share an index.");
 
 // The order of the stores lets userspace tell a slot that is being changed.
 static __always_inline void add_sample(struct slot* slot, struct hist_sums* sums,
@@ -45,60 +51,70 @@ static __always_inline bool has_place_for(const struct bucket* bucket, __u64 has
          !bucket->slots[1].hash;  // The first fills first.
 }
 
-static __always_inline __u64 slot_hash(const struct record* record) {
-  return hash_add(record->hash, settings.seed) | 1;
+// `hash` is of the record's key and frames.
+static __always_inline __u64 slot_hash(const struct record* record, __u64 hash, __u64 flags) {
+  hash = hash_add(hash, flags << 8 | record->walk_end);
+  const __u64 is_per_process =
+      settings.keys_per_process
+          ? ~0ULL
+          : all_ones_unless_zero(flags & (RECORD_UNLOCATED | RECORD_UNFINISHED));
+  return hash_add(hash + (record->epoch & is_per_process), settings.seed) | 1;
 }
 
-static __always_inline bool has_key(struct scratch* scratch) {
-  const __u64 hash = slot_hash(&scratch->record);
-  const struct bucket* bucket = bucket_at(scratch, hash >> 32);
-  if (!has_place_for(bucket, hash)) bucket = bucket_at(scratch, hash >> 8);
-  return !(all_ones_unless_zero(bucket->slots[0].hash ^ hash) &
-           all_ones_unless_zero(bucket->slots[1].hash ^ hash));
+// The first slot of the bucket for a hash. Without a second choice, three keys that share a bucket
+// would evict each other for ever, however empty the table.
+static __always_inline __u64 choose_bucket(struct scratch* scratch, __u64 hash) {
+  const bool takes_second = !has_place_for(bucket_at(scratch, hash >> 32), hash) &&
+                            has_place_for(bucket_at(scratch, hash >> 8), hash);
+  return (hash >> (takes_second ? 8 : 32) & settings.bucket_mask) * 2;
 }
 
-// False if the ring is full. The table is then unchanged, so no earlier sample is lost.
-static __always_inline bool count_sample(struct scratch* scratch) {
+// NO_SLOT if the bucket that begins at `first` lacks the hash.
+static __always_inline __u32 slot_with(struct scratch* scratch, __u64 first, __u64 hash) {
+  const struct bucket* bucket = bucket_at(scratch, first / 2);
+  const __u64 not_second = all_ones_unless_zero(bucket->slots[1].hash ^ hash);
+  return (first + 1 + not_second) |
+         (not_second & all_ones_unless_zero(bucket->slots[0].hash ^ hash));
+}
+
+// Gives the lighter slot of a bucket to the record's key. NO_SLOT if the ring is full. The table is
+// then unchanged, so no earlier sample is lost.
+static __always_inline __u32 take_slot(struct scratch* scratch, __u64 first, __u64 hash) {
   struct record* record = &scratch->record;
-  const __u64 hash = slot_hash(record);
-  __u64 index = hash >> 32;
-  struct bucket* bucket = bucket_at(scratch, index);
-  // Without a second choice, three keys that share a bucket would evict each other for ever,
-  // however empty the table.
-  if (!has_place_for(bucket, hash)) {
-    struct bucket* second = bucket_at(scratch, hash >> 8);
-    if (has_place_for(second, hash)) {
-      index = hash >> 8;
-      bucket = second;
-    }
-  }
-
-  __u64 way = bucket->slots[1].hash == hash;
-  OPAQUE(way);
-  way &= 1;
-  if (bucket->slots[way].hash == hash) {
-    add_sample(&bucket->slots[way], hist_sums_of(scratch, index, way), record);
-    return true;
-  }
-
-  way = (claim(&bucket->slots[1]) - claim(&bucket->slots[0])) >> 63;
-  OPAQUE(way);
-  __u64 other = way ^ 1;
-  OPAQUE(other);
-  struct slot* slot = &bucket->slots[way & 1];
-  struct slot* survivor = &bucket->slots[other & 1];
-  struct hist_sums* sums = hist_sums_of(scratch, index, way & 1);
+  const struct bucket* bucket = bucket_at(scratch, first / 2);
+  const __u64 number = first + ((claim(&bucket->slots[1]) - claim(&bucket->slots[0])) >> 63);
+  struct slot* slot = slot_at(scratch, number);
+  struct slot* survivor = slot_at(scratch, number ^ 1);
+  struct hist_sums* sums = hist_sums_at(scratch, number);
   record->hash = hash;
-  record->slot = (index & settings.bucket_mask) * 2 + way;
+  record->slot = number;
   record->before = slot->tally;
   if (settings.hist) record->hist_before = *sums;
-  if (!send_record(scratch)) return false;
+  if (!send_record(scratch)) return NO_SLOT;
 
   // A key that has gone quiet must not keep its place for ever.
   if (slot->hash) survivor->floor += (claim(survivor) + 31) / 32;
   slot->hash = hash;
   slot->floor = slot->tally.samples;
   if (settings.hist) sums->min = sums->max = record->hist_value;
-  add_sample(slot, sums, record);
-  return true;
+  return number;
+}
+
+enum counting { NOT_COUNTED, NEW_KEY, KNOWN_KEY };
+
+// `number` is NO_SLOT unless the record's slot has been found already.
+static __always_inline enum counting count_sample(struct scratch* scratch, __u32 number) {
+  enum counting counting = KNOWN_KEY;
+  if (number == NO_SLOT) {
+    const __u64 hash = slot_hash(&scratch->record, scratch->record.hash, scratch->record.flags);
+    const __u64 first = choose_bucket(scratch, hash);
+    number = slot_with(scratch, first, hash);
+    if (number == NO_SLOT) {
+      number = take_slot(scratch, first, hash);
+      if (number == NO_SLOT) return NOT_COUNTED;
+      counting = NEW_KEY;
+    }
+  }
+  add_sample(slot_at(scratch, number), hist_sums_at(scratch, number), &scratch->record);
+  return counting;
 }

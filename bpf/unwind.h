@@ -58,21 +58,61 @@ static __always_inline bool move_window(struct scratch* scratch, __u64 low, __u6
   return copy_window(scratch, start, end);
 }
 
+// Null if userspace must be asked.
+static __always_inline const struct unwind_rule* rule_for(const struct scratch* scratch,
+                                                          __u64 frame) {
+  const struct code_caches* caches = element(&code_caches, 0);
+  if (!caches) return NULL;
+  const __u64 in_file = all_ones_unless_zero(scratch->walk.mapping.to_code);
+  const struct unwind_rule* rule = find_rule(
+      caches, (frame & in_file) | (generated_code_key(scratch->record.image, frame) & ~in_file));
+  if (rule && rule->kind != RULE_ASK) return rule;
+  if (in_file) return NULL;
+  // Most generated code keeps frame pointers, and is taught no rules.
+  __u64 is_32_bit = ~all_ones_unless_zero(scratch->walk.stack_top >> 32);
+  OPAQUE(is_32_bit);
+  return &caches->generated_code_rules[is_32_bit & 1];
+}
+
+// Code that a forked child has not run yet cannot be read, and gets the benefit of the doubt.
+static __always_inline bool may_follow_call(__u64 pc) {
+  __u64 bytes;
+  return bpf_probe_read_user(&bytes, sizeof(bytes), (const void*)(pc + 1 - sizeof(bytes))) != 0 ||
+         ends_in_call(bytes);
+}
+
+// The value of a rule's base register. False if it is not known in this frame.
+static __always_inline bool load_base_register(const struct walk_state* walk,
+                                               const struct unwind_rule* rule, bool is_caller,
+                                               __u64* value) {
+  if (is_caller && (rule->kind != RULE_SCRATCH || walk->is_interrupted)) {
+    if (rule->base_register != REG_BX || !walk->bx_at) return false;
+    if (walk->bx_at != BX_IN_REGISTER)
+      return bpf_probe_read_user(value, sizeof(*value), (const void*)walk->bx_at) == 0;
+  }
+  const __u64* words = user_registers(bpf_get_current_task_btf())->words;
+  __u64 address = (__u64)words;
+  OPAQUE(address);
+  return bpf_probe_read_kernel(value, sizeof(*value),
+                               (const void*)(address + rule->base_register * 8ULL)) == 0;
+}
+
 // One frame by any rule, with whatever lookups and copies it takes.
 static __always_inline enum step general_step(struct scratch* scratch, bool is_caller) {
   struct walk_state* walk = &scratch->walk;
-  struct unwind_rule rule = {.cfa_offset = 16, .return_slot = -8, .fp_slot = -16, RULE_GUESS};
-  if (HAS_BACK_CHAIN) rule = (struct unwind_rule){.return_slot = 16, SLOT_UNSAVED, RULE_STORED};
+  struct unwind_rule rule = {
+      .cfa_offset = 16, .return_slot = -8, .fp_slot = -16, .kind = RULE_GUESS};
+  if (HAS_BACK_CHAIN)
+    rule = (struct unwind_rule){.return_slot = 16, .fp_slot = SLOT_UNSAVED, .kind = RULE_STORED};
   __u64 frame = walk->pc;
   if (!walk->blind) {
     if (!find_mapping(scratch, walk->pc)) return ask(scratch);
-    const struct code_caches* caches = element(&code_caches, 0);
-    if (!caches) return ask(scratch);
     frame = code_in_mapping(scratch, walk->pc);
-    // Generated code has no tables, so one rule is assumed for all of it.
-    const struct unwind_rule* found = &caches->generated_code_rule;
-    if (walk->mapping.to_code) found = find_rule(caches, frame);
-    if (!found || found->kind == RULE_ASK) return ask(scratch);
+    const struct unwind_rule* found = rule_for(scratch, frame);
+    if (!found) return ask(scratch);
+    if (IS_X86 && walk->is_unproven && !is_entered_without_call(found) &&
+        !may_follow_call(walk->pc))
+      return stop(scratch, WALK_NO_RULE);
     rule = *found;
     if (is_caller) remember_call_site(scratch, frame, found);
   }
@@ -85,7 +125,14 @@ static __always_inline enum step general_step(struct scratch* scratch, bool is_c
       HAS_LINK_REGISTER && (rule.kind == RULE_LARGE_SP || rule.kind == RULE_LARGE_FP);
   const bool by_sp = (large && rule.kind == RULE_LARGE_SP) || rule.kind == RULE_SP ||
                      rule.kind == RULE_STORED || rule.kind == RULE_SIGNAL;
-  const __u64 base = by_sp ? walk->sp : walk->fp;
+  const __u64 word_mask = ~0ULL >> (IS_X86 ? (rule.is_32_bit & 1) * 32 : 0);
+  __u64 base = by_sp ? walk->sp : walk->fp;
+  if (IS_X86 && rule.kind >= RULE_REGISTER) {
+    __u64 value;
+    if (!load_base_register(walk, &rule, is_caller, &value)) return ask(scratch);
+    if (rule.kind == RULE_CLONE && value == 0) return stop_at(scratch, frame, WALK_COMPLETE);
+    base = rule.kind == RULE_CLONE ? walk->sp : value & word_mask;
+  }
   const bool indirect = rule.kind == RULE_REALIGN || rule.kind == RULE_SIGNAL;
   const bool in_link = HAS_LINK_REGISTER && rule.return_slot == SLOT_UNSAVED;
   __u64 cfa = base + rule.cfa_offset;
@@ -98,11 +145,14 @@ static __always_inline enum step general_step(struct scratch* scratch, bool is_c
       return stop_at(scratch, frame, WALK_UNREADABLE_STACK);
     }
     if (HAS_BACK_CHAIN && stored == 0) return stop_at(scratch, frame, WALK_COMPLETE);
-    cfa = stored + rule.addend;
+    cfa = (stored & word_mask) + rule.addend;
   }
   const __u64 origin = indirect || large ? base : cfa;
   const __u64 return_at = in_link ? walk->sp : origin + rule.return_slot;
-  const __u64 fp_at = rule.fp_slot == SLOT_UNSAVED ? return_at : origin + rule.fp_slot;
+  const __u64 loses_fp = IS_X86 ? ~all_ones_unless_zero(rule.fp_slot - SLOT_LOST) : 0;
+  const __u64 fp_at = rule.fp_slot == SLOT_UNSAVED
+                          ? return_at
+                          : origin + (rule.fp_slot & ~loses_fp) + (rule.return_slot & loses_fp);
   const __u64 cfa_at = indirect ? cfa : return_at;
   __u64 low = return_at < fp_at ? return_at : fp_at;
   __u64 high = return_at < fp_at ? fp_at : return_at;
@@ -112,102 +162,97 @@ static __always_inline enum step general_step(struct scratch* scratch, bool is_c
   if ((low - walk->window_start >= walk->window_size ||
        high - walk->window_start >= walk->window_size) &&
       !move_window(scratch, low, high)) {
-    return stop_at(scratch, frame, rule.assumed ? WALK_NO_RULE : WALK_UNREADABLE_STACK);
+    return stop_at(scratch, frame,
+                   rule.origin == RULE_FROM_TABLE ? WALK_UNREADABLE_STACK : WALK_NO_RULE);
   }
-
-  if (indirect) cfa = window_word(scratch, cfa_at - walk->window_start);
+  if (indirect) cfa = window_word(scratch, cfa_at - walk->window_start) & word_mask;
   const bool may_be_empty = in_link || (HAS_BACK_CHAIN && !is_caller);
   // Signal handlers and Go may switch stacks. Other callers lie above.
   if (rule.kind != RULE_SIGNAL && rule.kind != RULE_GUESS && cfa < walk->sp + !may_be_empty) {
-    return rule.assumed ? stop_at(scratch, frame, WALK_NO_RULE) : ask(scratch);
+    return rule.origin == RULE_FROM_TABLE ? ask(scratch) : stop_at(scratch, frame, WALK_NO_RULE);
   }
+
   push_frame(scratch, frame);
   __u64 caller = in_link ? walk->link : window_word(scratch, return_at - walk->window_start);
-  caller &= RETURN_ADDRESS_MASK;
+  caller &= RETURN_ADDRESS_MASK & word_mask;
+  const bool is_assumed = rule.origin == RULE_ASSUMED;
   if (caller == 0)
-    return stop(scratch, !rule.assumed && rule.kind == RULE_GUESS ? WALK_COMPLETE
-                                                                  : end_at_zero(rule.assumed));
-  if (rule.fp_slot != SLOT_UNSAVED) walk->fp = window_word(scratch, fp_at - walk->window_start);
+    return stop(scratch,
+                !is_assumed && rule.kind == RULE_GUESS ? WALK_COMPLETE : end_at_zero(is_assumed));
+  if (rule.fp_slot != SLOT_UNSAVED) {
+    // No frame can be found through a lost one.
+    walk->fp =
+        (window_word(scratch, fp_at - walk->window_start) & word_mask & ~loses_fp) - loses_fp;
+  }
   walk->pc = caller - (rule.kind != RULE_SIGNAL);
   walk->sp = cfa;
   walk->link = 0;
+  if (IS_X86) {
+    const __u64 is_saved = all_ones_unless_zero(rule.bx_slot - SLOT_UNSAVED);
+    walk->bx_at = (walk->bx_at & ~is_saved) |
+                  ((origin + rule.bx_slot) & is_saved & all_ones_unless_zero(rule.bx_slot));
+    walk->is_unproven =
+        (rule.origin & RULE_DERIVED) | (1 + all_ones_unless_zero(rule.kind ^ RULE_SCRATCH));
+    walk->is_interrupted |= 1 + all_ones_unless_zero(rule.kind ^ RULE_SIGNAL);
+  }
+  return STEP_ON;
+}
+
+// Without room for stack bytes, a walk that would ask goes on by frame pointers. A guess is small
+// and can be counted here; userspace checks it.
+static __always_inline enum step guess_unless_room(struct scratch* scratch) {
+  struct walk_state* walk = &scratch->walk;
+  const __u64 backlog = userspace_backlog(scratch);
+  if (backlog < settings.ring_bytes / 2) {
+    walk->room = (settings.ring_bytes / 2 - backlog) / 2;
+    return STEP_STOP;
+  }
+  walk->first_guess = walk->next_word;
+  walk->blind = true;
+  scratch->record.flags |= RECORD_UNLOCATED;
   return STEP_ON;
 }
 
 static long walk_frames(__u32 round, struct scratch** call) {
   struct scratch* scratch = *call;
-  if (scratch->walk.next_word >= scratch->walk.last_word) return stop(scratch, WALK_TOO_DEEP);
-  const bool is_caller = round || (KNOWS_STACKS && scratch->walk.first.was_recognized);
-  if (general_step(scratch, is_caller) == STEP_STOP) return STEP_STOP;
-  if (KNOWS_STACKS && !is_caller && !scratch->walk.blind && recognize_callers(scratch))
-    return stop(scratch, WALK_COMPLETE);
-  if (scratch->walk.blind || scratch->walk.next_word + FRAMES_PER_CALL >= scratch->walk.last_word)
-    return STEP_ON;
+  volatile struct walk_state* walk = &scratch->walk;
+  if (walk->next_word >= walk->last_word) return stop(scratch, WALK_TOO_DEEP);
+  if (general_step(scratch, walk->next_word != walk->first_word) == STEP_STOP)
+    return walk->ask && !walk->blind ? guess_unless_room(scratch) : STEP_STOP;
+  if (walk->blind) return STEP_ON;
+  if (KNOWS_STACKS && round == 0 && recognize_callers(scratch)) return stop(scratch, WALK_COMPLETE);
+  if (walk->next_word + FRAMES_PER_CALL >= walk->last_word) return STEP_ON;
   if (quick_steps(scratch)) return stop(scratch, WALK_COMPLETE);
-  return scratch->walk.pc + 1 == 0 ? stop(scratch, end_at_zero(false)) : STEP_ON;
-}
-
-// For the rare second walks. Global, so that the verifier checks them as one.
-__noinline int walk_again(__u32 scratch_index) {
-  if (!settings.stacks) return 0;  // Older verifiers check it even if nothing calls it.
-  struct scratch* scratch = scratch_at(scratch_index);
-  if (scratch) bpf_loop(MAX_USER_FRAMES + 1, walk_frames, &scratch, 0);
-  return 0;
+  return walk->pc + 1 == 0 ? stop(scratch, end_at_zero(false)) : STEP_ON;
 }
 
 // Goes on from scratch->walk's registers.
 static __always_inline void walk_user_stack(struct scratch* scratch) {
   struct walk_state* walk = &scratch->walk;
-  const __u32 first_word = walk->next_word;
   const __u64 first_pc = walk->pc, first_sp = walk->sp, first_fp = walk->fp;
-  __u32 first_guess = 0;
-  walk->last_word = first_word + MAX_USER_FRAMES;
+  walk->first_word = walk->next_word;
+  walk->last_word = walk->next_word + MAX_USER_FRAMES;
   walk->window_size = 0;
-  walk->blind = false;
-  walk->ask = false;
-  bpf_loop(MAX_USER_FRAMES + 1, walk_frames, &scratch, 0);
+  walk->bx_at = BX_IN_REGISTER;
+  walk->blind = walk->ask = walk->is_unproven = walk->is_interrupted = false;
+  bpf_loop(MAX_USER_FRAMES + 2, walk_frames, &scratch, 0);
 
-  if (walk->ask) {
-    const __u64 backlog = userspace_backlog(scratch);
-    if (backlog < settings.ring_bytes / 2) {
-      // Some frames, such as the loader's lazy binding, are found through other registers than sp
-      // and fp. Only a walk from the innermost frame knows those.
-      if (walk->sp - first_sp < RESTART_BYTES) {
-        walk->pc = first_pc;
-        walk->sp = first_sp;
-        walk->fp = first_fp;
-        walk->next_word = first_word;
-      }
-      hand_over(scratch->record.scratch, (settings.ring_bytes / 2 - backlog) / 2);
-    } else {
-      // No room for stack bytes. A guess is small and can be counted here; userspace checks it.
-      first_guess = walk->next_word;
-      walk->blind = true;
-      scratch->record.flags |= RECORD_UNLOCATED;
-      walk_again(scratch->record.scratch);
+  if (walk->ask && !walk->blind) {
+    // Only a walk from the innermost frame knows all registers.
+    if (walk->sp - first_sp < RESTART_BYTES) {
+      walk->pc = first_pc;
+      walk->sp = first_sp;
+      walk->fp = first_fp;
+      walk->next_word = walk->first_word;
+      walk->is_unproven = false;
     }
+    hand_over(scratch->record.scratch, walk->room);
   }
   if (!walk->ask && scratch->record.walk_end == WALK_COMPLETE) walk->last_top = walk->sp;
   if (KNOWS_STACKS && walk->first.pc) {
     walk->first.callers_hash = scratch->record.hash;
     scratch->record.hash = hash_add(scratch->record.hash, walk->first.inner_hash);
   }
-  scratch->record.user_frames = walk->next_word - first_word;
-  scratch->record.guessed_frames = walk->blind ? walk->next_word - first_guess : 0;
-}
-
-// For the record of a new key, whose callers were recognized and not walked.
-static __always_inline void walk_recognized_callers(struct scratch* scratch) {
-  struct walk_state* walk = &scratch->walk;
-  struct record* record = &scratch->record;
-  const __u64 hash = record->hash;
-  walk->sp = walk->first.sp;
-  walk_again(record->scratch);
-  record->user_frames += walk->next_word - walk->first.next_word;
-  if (walk->ask) {  // The rules have been dropped since. The next walk will ask for them.
-    known_stack_at(scratch, known_stack_tag(scratch))->tag = 0;
-    record->walk_end = WALK_COPY_EXHAUSTED;
-  } else {
-    record->hash = hash;
-  }
+  scratch->record.user_frames = walk->next_word - walk->first_word;
+  scratch->record.guessed_frames = walk->blind ? walk->next_word - walk->first_guess : 0;
 }

@@ -46,6 +46,8 @@ enum {
   PF_EXITING = 4,
   FIRST_NORMAL_PRIORITY = 100,
   PLAIN_REGISTERS = 15,  // r15 to di
+  // bx, si or di stands in for ip while the copy of an instruction is single-stepped.
+  STEPPING_REGISTERS = 0x6020,
   ARITHMETIC_FLAGS = 0xcd5,
   TRAP_FLAG = 0x100,
   UPROBE_SLOT_BYTES = 128,
@@ -94,38 +96,38 @@ static __always_inline bool find_sampled_banks(void* context, __u64* banks) {
   return true;
 }
 
-static __always_inline bool hold_for_switch(struct scratch* scratch) {
-  struct task_struct* task = bpf_get_current_task_btf();
-  // Kernel code has no vector state of its own. A preemptor that woke itself would never
-  // stop.
-  if (scratch->frame.inputs[INPUT_KERNEL] || process_id(task) == settings.vectors.own_pid)
-    return false;
+static __always_inline void count_loss(struct scratch* scratch, enum loss reason) {
+  __sync_fetch_and_add(&scratch->counts.lost[reason], 1);
+}
+
+// Kernel code has no vector state of its own. A preemptor that woke itself would never stop.
+static __always_inline bool needs_switch(enum hook hook, const struct scratch* scratch) {
+  return hook != HOOK_PLAIN_OVERFLOW && settings.vectors.source == VECTORS_SWITCH &&
+         !scratch->frame.inputs[INPUT_KERNEL] &&
+         process_id(bpf_get_current_task_btf()) != settings.vectors.own_pid;
+}
+
+static __always_inline void hold_for_switch(struct scratch* scratch) {
   void* preemptor = element(&rings, settings.vectors.first_preemptor + bpf_get_smp_processor_id());
-  if (!preemptor) return false;
+  if (!preemptor) return count_loss(scratch, LOSS_NOT_SWITCHED);
   struct capture* capture = &scratch->capture;
   capture->task = bpf_get_current_task();
   capture->time = bpf_ktime_get_ns();
-  bpf_probe_read_kernel(capture->registers, COPIED_REGISTERS * 8, user_registers(task));
+  bpf_probe_read_kernel(capture->registers, COPIED_REGISTERS * 8,
+                        user_registers(bpf_get_current_task_btf()));
   FRESH(capture->hold) = HOLD_WAITING;
   bpf_ringbuf_output(preemptor, &capture->time, sizeof(capture->time), BPF_RB_FORCE_WAKEUP);
-  return true;
 }
 
-// True if the sample is complete now, false if it waits for a switch.
-static __always_inline bool load_vectors(void* context, enum hook hook, struct scratch* scratch) {
-  if (settings.vectors.source == VECTORS_NONE) return true;
-  if (settings.vectors.source == VECTORS_SWITCH) {
-    if (hold_for_switch(scratch)) return false;
-  } else if (hook == HOOK_OVERFLOW && find_sampled_banks(context, scratch->capture.banks)) {
+// For a sample that needs no switch.
+static __always_inline void load_vectors(void* context, enum hook hook, struct scratch* scratch) {
+  if (hook == HOOK_PLAIN_OVERFLOW || settings.vectors.source == VECTORS_NONE) return;
+  if (settings.vectors.source != VECTORS_SWITCH && hook == HOOK_OVERFLOW &&
+      find_sampled_banks(context, scratch->capture.banks)) {
     copy_vectors(scratch);
-    return true;
+  } else {
+    scratch->frame.missing |= INPUT_BIT(INPUT_VECTORS);
   }
-  scratch->frame.missing |= INPUT_BIT(INPUT_VECTORS);
-  return true;
-}
-
-static __always_inline void count_loss(struct scratch* scratch, enum loss reason) {
-  __sync_fetch_and_add(&scratch->counts.lost[reason], 1);
 }
 
 // Gives up a sample that still waits, since the next one needs the scratch. False if this is an NMI
@@ -151,9 +153,12 @@ static __always_inline bool has_stood_still(struct task_struct* task,
   __u64 now[COPIED_REGISTERS];
   bpf_probe_read_kernel(now, sizeof(now), user_registers(task));
   const __u64* then = capture->registers;
+  const bool is_stepping = settings.vectors.after_uprobe && now[REG_FLAGS] & TRAP_FLAG;
   __u64 changes = (now[REG_FLAGS] ^ then[REG_FLAGS]) & ARITHMETIC_FLAGS;
 #pragma unroll
-  for (int i = 0; i < PLAIN_REGISTERS; ++i) changes |= now[i] ^ then[i];
+  for (int i = 0; i < PLAIN_REGISTERS; ++i) {
+    if (!(is_stepping && STEPPING_REGISTERS >> i & 1)) changes |= now[i] ^ then[i];
+  }
   if (changes) return false;
   if (settings.vectors.after_uprobe) return is_at_uprobe(now, then);
   return now[REG_IP] == then[REG_IP] && now[REG_SP] == then[REG_SP];

@@ -13,6 +13,8 @@ enum {
   FILE_SETS = 2048,
   VERDICT_SETS = 8192,
   PROCESS_SLOTS = 16384,
+  MOVED_CODE_SETS = 512,
+  MOVED_CODE_WAYS = 8,
   MAX_PIDS = 1 << 22,
 };
 
@@ -42,16 +44,33 @@ enum { GENERATED_CODE = 0 };
 // By process ID. Processes that share a slot only make each other's caches miss.
 struct process_slot {
   __u64 stamp;  // Of the process, its image and the size of its code.
-  __u32 epoch;  // Grows when an address may have come to hold other code.
-  __u32 areas;  // How often it got a new memory area.
+  __u64 epoch;  // Grows when an address may have come to hold other code.
 };
+
+// Adding `to_code` makes a code address of an address in it. That is 0 for generated code.
+struct mapping {
+  __u64 start;
+  __u64 size;
+  __u64 to_code;
+};
+
+// Anonymous memory that holds a copy of a file's code, as when text is moved to huge pages.
+struct moved_code {
+  struct mapping mapping;
+  __u64 check;  // Tells whose it is, and that it is not half written.
+};
+
+static inline __u64 moved_code_check(__u64 image, const struct mapping* mapping) {
+  return image + mapping->start * 3 + mapping->size * 5 + mapping->to_code;
+}
 
 // All queries share these.
 struct code_caches {
   struct cache_set chunks[CHUNK_SETS];  // From a chunk of code to its place in the rule segments.
   struct cache_set files[FILE_SETS];    // From a file's identity to its ID.
   struct process_slot processes[PROCESS_SLOTS];
-  struct unwind_rule generated_code_rule;
+  struct moved_code moved_code[MOVED_CODE_SETS][MOVED_CODE_WAYS];  // By process ID.
+  struct unwind_rule generated_code_rules[2];  // For 64-bit and 32-bit processes.
 };
 
 #define VERDICT_IN_SCOPE (1U << 31)

@@ -2,6 +2,7 @@
 // What the kernel hands to userspace: counts in mapped memory, and records in the rings.
 #pragma once
 
+#include "bpfsamp/caches.h"
 #include "bpfsamp/settings.h"
 #include "bpfsamp/unwind_rule.h"
 
@@ -31,10 +32,6 @@ struct bucket {
   struct slot slots[2];
 };
 
-struct hist_bucket {
-  struct hist_sums hists[2];
-};
-
 enum record_flags {
   RECORD_UNDECIDED = 1,       // A verdict was not cached: operands stand in place of the key.
   RECORD_UNFINISHED = 2,      // Userspace must finish the walk.
@@ -46,12 +43,15 @@ enum record_flags {
 
 // The first file that a sample met and that the cache of files lacked.
 struct unknown_file {
-  __u64 address;  // In its mapping. 0 if there was none.
-  __u64 identity;
+  __u64 address;   // In its mapping. 0 if there was none.
+  __u64 identity;  // 0 for anonymous memory in the place of the program's text.
   // To check userspace's idea of the file against. Both are 0 for the vDSO and its like.
   __u32 device;
   __u32 content;  // file_content()
 };
+
+// What kind of memory a data address is in. A file is the last of these plus its inode number.
+enum data_area { DATA_UNKNOWN, DATA_ANONYMOUS, DATA_HEAP, DATA_STACK, DATA_FIRST_FILE };
 
 // Followed by the key area, the kernel frames and the user frames, both innermost first. Then, if
 // unfinished, by a walk_start and the stack's bytes.
@@ -65,10 +65,12 @@ struct record {
   __u64 hash;
   __u64 time;
   __u64 epoch;  // Run-time addresses of code mean the same for as long as this does.
+  __u64 image;  // Stands for the process from one exec to the next.
   __u64 period;
   __u64 hist_value;
   __u64 leaf;  // The sampled instruction's code address.
   __u64 user_sp;
+  __u64 data_area;
   __u64 stack_hash;  // If it equals the scratch's last one other than 0, the bytes are left out.
   struct unknown_file unknown_file;
   __u16 kernel_frames;
@@ -83,7 +85,8 @@ struct walk_start {
   __u64 sp;
   __u64 fp;
   __u64 copy_address;
-  __u64 copy_serial;               // That of its stack_pages.
+  __u32 copy_serial;               // That of its stack_pages.
+  __u32 is_unproven;               // As in walk_state.
   __u64 registers[MAX_REGISTERS];  // Only if no user frame precedes.
 };
 
@@ -117,13 +120,6 @@ struct scratch_counts {
   __u64 lost[LOSS_COUNT];
 };
 
-// Adding `to_code` makes a code address of an address in it. That is 0 for generated code.
-struct mapping {
-  __u64 start;
-  __u64 size;
-  __u64 to_code;
-};
-
 enum { PROCESS_MAPPINGS = 16 };
 
 // The code mappings that a process's samples have met lately.
@@ -140,8 +136,7 @@ struct first_caller {
   __u64 fp;
   __u64 inner_hash;  // Of all that came before. The callers are hashed apart.
   __u64 callers_hash;
-  __u32 next_word;
-  __u32 was_recognized;  // So the record lacks the callers.
+  __u32 slot;  // If the callers were recognized, and so not walked: where they are counted.
 };
 
 enum { KNOWN_STACK_FRAMES = 50 };
@@ -158,23 +153,31 @@ struct known_stack {
                                     // counts too.
 } __attribute__((aligned(64)));
 
+enum { BX_IN_REGISTER = 1 };
+
 struct walk_state {
   __u64 pc;
   __u64 sp;
   __u64 fp;
   __u64 link;
+  __u64 bx_at;      // Where this frame's bx is stored, or BX_IN_REGISTER, or 0.
   __u64 stack_top;  // Nothing above it is of use; ~0 if unknown.
   __u64 last_top;   // Where the last whole walk ended, or 0.
   __u64 window_start;
   __u64 window_size;
   struct mapping mapping;  // The latest.
   struct first_caller first;
+  __u32 first_word;
   __u32 next_word;
   __u32 last_word;
+  __u32 first_guess;
+  __u32 room;  // For stack bytes.
   __u32 copy_serial;
   __u32 far_bytes;  // Sent ahead of this record.
-  __u32 blind;
-  __u32 ask;
+  __u8 blind;
+  __u8 ask;
+  __u8 is_unproven;     // pc is a return address only if a call precedes it.
+  __u8 is_interrupted;  // A signal frame lies between, so the sample's registers are not its.
 };
 
 enum call_site_kind { SITE_BY_SP, SITE_BY_FP, SITE_ROOT };
@@ -189,9 +192,11 @@ struct call_site {
   __u16 to_last;  // The higher of those two.
   __u8 kind;
   __u8 saves_fp;
+  __u8 is_derived;
 };
 
 enum {
+  MAPLE_SLOTS = 16,
   MAX_SCRATCHES = 4,  // For a CPU.
   SCRATCH_PROCESSES = 32,
   CALL_SITE_SETS = 2048,
@@ -206,7 +211,7 @@ enum {
 
 // The working memory of one running program. A CPU has one for each event, or several where
 // programs can be preempted. Its own table of buckets follows it, and then, if the query has a
-// histogram, as many hist_buckets.
+// histogram, a hist_sums for each slot.
 struct scratch {
   struct scratch_counts counts;
   __u64 unsupplied;       // INPUT_BITs that this CPU's PMU never gives. Set by userspace.
@@ -226,5 +231,6 @@ struct scratch {
   __u8 return_slot_hints[RETURN_SLOT_HINTS];  // In words, by return address. They may be wrong.
   struct known_stack known_stacks[KNOWN_STACKS];
   struct process_mappings processes[SCRATCH_PROCESSES];
+  __u64 pivots[MAPLE_SLOTS];
   struct capture capture;
 } __attribute__((aligned(64)));

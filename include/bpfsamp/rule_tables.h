@@ -40,3 +40,8 @@ union rule_segment {
 // Of a code address in a file. Leaves room for a place in one word.
 static inline __u64 chunk_tag(__u64 code) { return code << 2 >> CHUNK_PLACE_BITS; }
 static inline __u32 chunk_set(__u64 tag) { return hash_scatter(tag) >> 40; }
+
+// Stands in for the code address of generated code, whose rules belong to one process image.
+static inline __u64 generated_code_key(__u64 image, __u64 address) {
+  return hash_add(image, address / CHUNK_BYTES) * CHUNK_BYTES + address % CHUNK_BYTES;
+}

@@ -35,6 +35,7 @@ struct settings {
   // The words of query_frame that userspace needs to decide a sample by itself.
   __u32 operand_count;
   __u8 operands[MAX_OPERANDS];
+  __u8 has_no_registers;  // The context has none to speak of.
   __u8 reads_arguments;
   __u8 argument_registers[MAX_ARGUMENTS];
 
@@ -51,7 +52,10 @@ struct settings {
   __u8 knows_stacks;  // See bpf/known_stacks.h.
   __u8 kernel_stacks;
   __u8 may_read_user;
-  __u8 precise;           // The context's registers are the record's, not the interrupt's.
+  __u8 precise;       // The sampled instruction is not where the task was interrupted.
+  __u8 traps_after;   // The context's ip is that of the next instruction.
+  __u8 ip_from_task;  // The place of a system call is where the task made it.
+  __u8 addr_may_be_zero;
   __u8 ip_from_data;      // POWER: the context's ip is the interrupt's.
   __u8 split_weight;      // PERF_SAMPLE_WEIGHT_STRUCT
   __u8 keys_per_process;  // The key holds a data address that userspace will name.

@@ -18,6 +18,7 @@
 #include "base/text.h"
 #include "base/time.h"
 #include "bpfsamp/code_address.h"
+#include "bpfsamp/records.h"
 #include "support/paths.h"
 #include "support/process.h"
 #include "support/results.h"
@@ -228,20 +229,20 @@ TEST_F(Tracking, ClosesFilesThatNobodyAskedAbout) {
 
 TEST_F(Tracking, TellsWhatLiesBehindDataAddresses) {
   watch({.data_mappings = true});
-  const int local = 0;
-  const auto place = [&](const void* pointer, const void* sp = nullptr) {
-    return tracker_->data_place(getpid(), monotonic_ns(), address_of(pointer), address_of(sp));
+  const auto place = [&](const void* pointer, uint64_t area = DATA_UNKNOWN) {
+    return tracker_->data_place(getpid(), monotonic_ns(), address_of(pointer), area);
   };
-  EXPECT_EQ(place(&local).region, "[stack]");
-  if (!test::kSanitized) {
-    EXPECT_EQ(place(static_cast<char*>(sbrk(0)) - 1).region, "[heap]");
-  }
   map_code(-1);
   EXPECT_EQ(place(area_).region, "[anon]");
-  EXPECT_EQ(place(area_, area_).region, "[stack]");
   const Fd table(open(dir_.write("table", "x").c_str(), O_RDONLY | O_CLOEXEC));
   ASSERT_EQ(mmap(area_, kSpan, PROT_READ, MAP_PRIVATE | MAP_FIXED, table.get(), 0), area_);
   EXPECT_EQ(place(area_).region, dir_ / "table");
+  // No record tells that memory has been unmapped or moved.
+  EXPECT_EQ(place(area_, DATA_ANONYMOUS).region, "[anon]");
+  const std::vector<char> elsewhere(1 << 20);
+  EXPECT_EQ(
+      place(elsewhere.data(), DATA_FIRST_FILE + binary::cached_status(table.get()).stx_ino).region,
+      dir_ / "table");
 
   const char* in_bss = &zeroed[sizeof zeroed - 1];
   Dl_info program{};

@@ -75,8 +75,8 @@ TEST_P(Evaluation, ValuesSurviveInTemporaries) {
   uint64_t expected_sum = 0;
   uint64_t expected_product = 1;
   for (int i = 1; i <= 90; ++i) {
-    sum += fmt::format(" + (k1 ^ {})", 2 * i);
-    product += fmt::format(" * (k1 ^ {})", 2 * i);
+    sum += fmt::format(" + (reg.r16 ^ {})", 2 * i);
+    product += fmt::format(" * (reg.r16 ^ {})", 2 * i);
     expected_sum += 1001 ^ (2 * i);
     expected_product *= 1001 ^ (2 * i);
   }
@@ -87,8 +87,8 @@ TEST_P(Evaluation, ValuesSurviveInTemporaries) {
 }
 
 TEST_P(Evaluation, TheLargestQueryRuns) {
-  std::string filter = "k1 == 0";
-  for (int i = 1; i < 1300; ++i) filter += fmt::format("||k1==0x{:x}", 3 * i);
+  std::string filter = "reg.r16 == 0";
+  for (int i = 1; i < 1300; ++i) filter += fmt::format("||reg.r16==0x{:x}", 3 * i);
   prepare({.filter = filter});
   EXPECT_GT(plan_.vector_filter.instructions.size(), 11000U);
   query_frame frame = evaluated({3 * 1299});
@@ -183,9 +183,9 @@ TEST_P(Evaluation, IntegerBucketsAreNarrowAndOrdered) {
     const uint64_t word = generator.number();
     as_unsigned[word] = as_signed[static_cast<int64_t>(word)] = word;
   }
-  prepare({.hist = "signed(k1)"});
+  prepare({.hist = "signed(reg.r16)"});
   check_buckets(as_signed);
-  prepare({.hist = "k1"});
+  prepare({.hist = "reg.r16"});
   check_buckets(as_unsigned);
   EXPECT_EQ(plan_.bucket(evaluated({15}).key), 15);
   EXPECT_EQ(*plan_.bucket(evaluated({2048}).key) - *plan_.bucket(evaluated({1024}).key), 8);

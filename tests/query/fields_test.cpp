@@ -122,7 +122,7 @@ TEST(Fields, LanesComeFromTheWordsThatThePlanLists) {
                                                         {File::kVector, 3, 0},
                                                         {File::kVector, 3, 1},
                                                         {File::kVector, 3, 2}}));
-  query_frame frame = frame_with({{INPUT_VECTORS, 0}});
+  query_frame frame = frame_with({{INPUT_VECTORS, 0}, {INPUT_CODE_VERDICT, 1}});
   std::ranges::copy(
       std::vector<uint64_t>{0xfffeULL << 48, uint64_t{std::bit_cast<uint32_t>(0.1F)} << 32,
                             std::bit_cast<uint64_t>(-2.5e-300), 7, 31, 0x55, 0, 1ULL << 32, 0},

@@ -36,7 +36,7 @@ TEST(NameTests, LongListsTakeOneBit) {
   EXPECT_EQ(filter_plan(left_out).code_tests.size(), 1U);
 }
 
-// The first stage that rejects a sample of pid 1 in function f, whose k1 is 0.
+// The first stage that rejects a sample of pid 1 in function f, whose reg.r16 is 0.
 std::string rejecting_stage(const std::string& filter) {
   const Plan plan = filter_plan(filter);
   query_frame frame = RandomSample{{1, {}, {}, {}, 0}, "a", "f"}.frame_for(plan);
@@ -50,15 +50,15 @@ std::string rejecting_stage(const std::string& filter) {
 
 TEST(FilterStages, RejectAsEarlyAsTheyCan) {
   const std::pair<std::string, std::string> cases[] = {
-      {"k1 && sym == 'g' && pid == 2", "plain"},
-      {"k1 && sym == 'g' && pid == 1", "name"},
-      {"k1 && sym == 'f' && pid == 1", "vector"},
-      {"!k1 && sym == 'f' && pid == 1", "none"},
-      {"(pid == 2 && k1) || (pid == 3 && sym == 'f')", "plain"},
-      {"(pid == 2 && k1) || (pid == 1 && sym == 'g')", "name"},
-      {"!(pid == 1 || k1)", "plain"},
-      {"k1 > latency", "plain"},
-      {"pid == 2 || !k1", "none"},
+      {"reg.r16 && sym == 'g' && pid == 2", "plain"},
+      {"reg.r16 && sym == 'g' && pid == 1", "name"},
+      {"reg.r16 && sym == 'f' && pid == 1", "vector"},
+      {"!reg.r16 && sym == 'f' && pid == 1", "none"},
+      {"(pid == 2 && reg.r16) || (pid == 3 && sym == 'f')", "plain"},
+      {"(pid == 2 && reg.r16) || (pid == 1 && sym == 'g')", "name"},
+      {"!(pid == 1 || reg.r16)", "plain"},
+      {"reg.r16 > latency", "plain"},
+      {"pid == 2 || !reg.r16", "none"},
       {"0", "plain"},
   };
   for (const auto& [filter, stage] : cases) EXPECT_EQ(rejecting_stage(filter), stage) << filter;
@@ -66,10 +66,10 @@ TEST(FilterStages, RejectAsEarlyAsTheyCan) {
 
 TEST(FilterStages, AreEmptyWithNothingToTest) {
   EXPECT_TRUE(filter_plan(" ").plain_filter.instructions.empty());
-  EXPECT_TRUE(filter_plan("k1 > 3").plain_filter.instructions.empty());
+  EXPECT_TRUE(filter_plan("reg.r16 > 3").plain_filter.instructions.empty());
   const Plan plain = filter_plan("pid == 3 || latency > 100");
   EXPECT_TRUE(plain.name_filter.instructions.empty() && plain.vector_filter.instructions.empty());
-  EXPECT_EQ(filter_plan("pid == 3 && k1 && sym == 'f'").vector_filter.inputs,
+  EXPECT_EQ(filter_plan("pid == 3 && reg.r16 && sym == 'f'").vector_filter.inputs,
             INPUT_BIT(INPUT_VECTORS));
 }
 

@@ -9,7 +9,7 @@
 namespace bpfsamp::query {
 namespace {
 
-constexpr const char* kNumberNames[] = {"pid", "addr", "latency", "arg0", "k1"};
+constexpr const char* kNumberNames[] = {"pid", "addr", "latency", "arg0", "reg.r16"};
 constexpr const char* kTexts[] = {"a", "ab", "b"};
 constexpr int kTightest = 11;
 

@@ -29,11 +29,11 @@ TEST_F(Bounds, ReloadingOneLibraryBesideFiveThousand) {
 
 TEST_F(Bounds, ProgramsThatHaveLongEndedKeepTheirNames) {
   const std::string script = fmt::format(
-      "cd {}; for i in $(seq 300); do cp {} p$i; ./p$i await 0 ramp 1 spin 3; rm p$i; done; sleep "
-      "4",
+      "cd {}; for i in $(seq 300); do cp {} p$i; ./p$i await 0 ramp 1 spin 3; done; sleep 1; rm "
+      "p*; sleep 3",
       folder.path(), workload());
   const ReportEvent event = sample({"-e", probe_event(), "env", "GO=/", "sh", "-c", script});
-  EXPECT_GE(event.with_stack("_start;*;main;ramp;probe"), 290U) << event.text;
+  EXPECT_EQ(event.with_stack("_start;*;main;ramp;probe"), 300U) << event.text;
 }
 
 }  // namespace

@@ -137,9 +137,9 @@ TEST_F(X86Frames, WhoseCallersSpIsStoredOnTheStack) {
   expect_stacks(event, "*;spin", "_start;*;main;stored_sp;call_with_stored_sp;plain;spin");
 }
 
-TEST_F(X86Frames, WithNeitherTablesNorFramePointerEndTheWalk) {
+TEST_F(X86Frames, WithoutTablesAreNotMisledByWhatLooksLikeAFramePointer) {
   const ReportEvent event = sample_scenario("no_tables");
-  expect_stacks(event, "*;spin", "[[]truncated];call_without_tables;plain;spin", 1);
+  expect_stacks(event, "*;spin", "_start;*;main;no_tables;call_without_tables;plain;spin");
   EXPECT_EQ(event.with_stack("*deep*"), 0U);
 }
 

@@ -1,6 +1,6 @@
 // Steps through whole programs. The truth is a shadow stack, kept by watching calls and returns.
-#include <elf.h>
 #include <sys/ptrace.h>
+#include <sys/syscall.h>
 #include <sys/uio.h>
 #include <sys/wait.h>
 
@@ -13,6 +13,7 @@
 #include "base/arch.h"
 #include "base/time.h"
 #include "bpfsamp/code_address.h"
+#include "support/libraries.h"
 #include "support/paths.h"
 #include "support/process.h"
 #include "support/results.h"
@@ -28,10 +29,21 @@ class SteppedProgram {
   explicit SteppedProgram(const std::string& path) : pid_(fork()) {
     if (pid_ == 0) {
       ptrace(PTRACE_TRACEME, 0, nullptr, nullptr);
-      execle(path.c_str(), "stepped", nullptr, std::array<char*, 1>{}.data());
+      execle(path.c_str(), "stepped", nullptr,
+             std::array<const char*, 2>{"OPENBLAS_NUM_THREADS=1"}.data());
       _exit(127);
     }
     wait_for_stop();
+  }
+
+  void run_to_breakpoint() {
+    ptrace(PTRACE_CONT, pid_, nullptr, nullptr);
+    wait_for_stop();
+  }
+  [[nodiscard]] bool is_at_breakpoint() const { return (word_at(pc()) & 0xffff) == 0x03cd; }
+  void kill() const {
+    ::kill(pid_, SIGKILL);
+    waitpid(pid_, nullptr, 0);
   }
 
   // False once it has exited.
@@ -41,11 +53,9 @@ class SteppedProgram {
     ptrace(PTRACE_SINGLESTEP, pid_, nullptr, nullptr);
     if (!wait_for_stop()) return false;
     while (!calls_.empty() && calls_.back().first < sp()) calls_.pop_back();
-    if (sp() == old_sp - 8 && pc() - old_pc > 7) {
-      calls_.emplace_back(sp(), ptrace(PTRACE_PEEKDATA, pid_, sp(), nullptr));
-    } else if (sp() == old_sp - 8) {
-      const uint64_t top = ptrace(PTRACE_PEEKDATA, pid_, sp(), nullptr);
-      if (top - old_pc - 2 <= 5 && top != pc()) calls_.emplace_back(sp(), top);
+    // A push does not jump, and i386 calls the next instruction only to learn where it is.
+    if (sp() == old_sp - word_bytes() && word_at(sp()) - old_pc - 2 <= 7 && word_at(sp()) != pc()) {
+      calls_.emplace_back(sp(), word_at(sp()));
     }
     return true;
   }
@@ -70,11 +80,18 @@ class SteppedProgram {
 
  private:
   [[nodiscard]] uint64_t sp() const { return registers_[pt_regs_index(kSp)]; }
+  [[nodiscard]] uint64_t word_bytes() const { return sp() <= UINT32_MAX ? 4 : 8; }
+  [[nodiscard]] uint64_t word_at(uint64_t address) const {
+    return static_cast<uint64_t>(ptrace(PTRACE_PEEKDATA, pid_, address, nullptr)) &
+           (UINT64_MAX >> (64 - (8 * word_bytes())));
+  }
   bool wait_for_stop() {
     int status = 0;
     waitpid(pid_, &status, 0);
-    iovec into{registers_.data(), sizeof registers_};
-    return WIFSTOPPED(status) && ptrace(PTRACE_GETREGSET, pid_, NT_PRSTATUS, &into) == 0;
+    // x86-64's PTRACE_GETREGS, which gives a 32-bit program's registers in the same layout.
+    constexpr int kGetRegisters = 12;
+    return WIFSTOPPED(status) &&
+           syscall(SYS_ptrace, kGetRegisters, pid_, nullptr, registers_.data()) == 0;
   }
 
   pid_t pid_;
@@ -84,6 +101,57 @@ class SteppedProgram {
   std::vector<std::byte> copy_ = std::vector<std::byte>(64 << 10);
 };
 
+struct Comparison {
+  size_t instructions = 0;
+  std::vector<std::string> wrong;
+  std::vector<std::string> cut;
+};
+
+// Of each instruction, the first time that it runs. Between two breakpoints, if the program has
+// them.
+Comparison compare_stacks(const std::string& path, bool has_breakpoints) {
+  constexpr int kMaxSteps = 400'000;
+  test::Tracked tracked;
+  tracked.watching = test::must(tracked.tracker.rings().watch({.threads = {getpid()}}));
+  SteppedProgram program(path);
+  std::optional<binary::CodeMapping> found;
+  const FindMapping find = [&](uint64_t address) {
+    found = tracked.tracker.code_at(program.pid(), monotonic_ns(), address);
+    return found ? &*found : nullptr;
+  };
+  Unwinder unwinder;
+  Walk to_main;
+  if (has_breakpoints) {
+    program.run_to_breakpoint();
+    to_main = unwinder.finish(find, program.sample(), MAX_USER_FRAMES);
+    EXPECT_EQ(to_main.end, WALK_COMPLETE);
+  }
+  std::set<uint64_t> seen;
+  Comparison result;
+  for (int steps = 0; steps < kMaxSteps && (steps == 0 || program.step()); ++steps) {
+    if (!seen.insert(program.pc()).second) continue;
+    if (program.is_at_breakpoint()) break;
+    std::vector<uint64_t> truth = program.true_stack();
+    for (uint64_t& pc : truth) {
+      const binary::CodeMapping* mapping = find(pc);
+      pc = mapping != nullptr ? mapping->code_of(pc) : 0;
+    }
+    if (has_breakpoints)
+      truth.insert(truth.end(), to_main.frames.begin() + 1, to_main.frames.end());
+    const auto [frames, costly, end] = unwinder.finish(find, program.sample(), MAX_USER_FRAMES);
+    if (end == WALK_COMPLETE && frames == truth) continue;
+    truth.resize(std::min(truth.size(), frames.size()));
+    (end != WALK_COMPLETE && frames == truth ? result.cut : result.wrong)
+        .push_back(fmt::format("{}+{:#x} ends {} at {:#x}", find(program.pc())->file->path,
+                               code_offset(frames[0]), static_cast<int>(end), frames.back()));
+  }
+  if (has_breakpoints) program.kill();
+  result.instructions = seen.size();
+  fmt::print("{} instructions: {} cut, {} wrong\n", seen.size(), result.cut.size(),
+             result.wrong.size());
+  return result;
+}
+
 void expect_true_stacks(const std::string& compiler) {
   if (kHostArch != Arch::kX86 || geteuid() != 0) GTEST_SKIP() << "needs root on x86-64";
   const test::TempDir dir;
@@ -91,37 +159,26 @@ void expect_true_stacks(const std::string& compiler) {
                                              test::source_path("tests/unwind/stepped_program.c"),
                                              dir / "stepped"));
   ASSERT_EQ(built.status, 0) << built.err;
-  test::Tracked tracked;
-  tracked.watching = test::must(tracked.tracker.rings().watch({.threads = {getpid()}}));
-  SteppedProgram program(dir / "stepped");
-  std::optional<binary::CodeMapping> found;
-  const FindMapping find = [&](uint64_t address) {
-    found = tracked.tracker.code_at(program.pid(), monotonic_ns(), address);
-    return found ? &*found : nullptr;
-  };
-  Unwinder unwinder;
-  std::set<uint64_t> seen;
-  std::vector<std::string> wrong;
-  std::vector<std::string> cut;
-  do {
-    if (!seen.insert(program.pc()).second) continue;
-    std::vector<uint64_t> truth = program.true_stack();
-    for (uint64_t& pc : truth) {
-      const binary::CodeMapping* mapping = find(pc);
-      pc = mapping != nullptr ? mapping->code_of(pc) : 0;
-    }
-    const auto [frames, costly, end] = unwinder.finish(find, program.sample(), MAX_USER_FRAMES);
-    if (end == WALK_COMPLETE && frames == truth) continue;
-    truth.resize(std::min(truth.size(), frames.size()));
-    (end != WALK_COMPLETE && frames == truth ? cut : wrong)
-        .push_back(fmt::format("{}+{:#x} ends {} at {:#x}", find(program.pc())->file->path,
-                               code_offset(frames[0]), static_cast<int>(end), frames.back()));
-  } while (program.step());
-  EXPECT_GT(seen.size(), 1500U);
-  EXPECT_THAT(wrong, testing::IsEmpty());
-  // In static programs, a few instructions of the start files have neither tables nor frames.
-  EXPECT_THAT(cut, testing::SizeIs(testing::Le(compiler.find("-static") != compiler.npos ? 8 : 0)));
+  const Comparison result = compare_stacks(dir / "stepped", false);
+  EXPECT_GT(result.instructions, 1500U);
+  EXPECT_THAT(result.wrong, testing::IsEmpty());
+  EXPECT_THAT(result.cut, testing::IsEmpty());
 }
+
+class EveryInstructionOf : public testing::TestWithParam<test::LibraryProgram> {};
+
+TEST_P(EveryInstructionOf, ALibrary) {
+  const test::TempDir dir;
+  if (geteuid() != 0 || !GetParam().build(dir / "a"))
+    GTEST_SKIP() << "needs root, and " << GetParam().compiler << ' ' << GetParam().flags;
+  const Comparison result = compare_stacks(dir / "a", true);
+  EXPECT_GT(result.instructions, 1500U);
+  EXPECT_THAT(result.wrong, testing::IsEmpty());
+  EXPECT_THAT(result.cut, testing::SizeIs(testing::Le(result.instructions / 50)));
+}
+
+INSTANTIATE_TEST_SUITE_P(, EveryInstructionOf, testing::ValuesIn(test::library_programs()),
+                         testing::PrintToStringParamName());
 
 TEST(EveryInstruction, Gcc) { expect_true_stacks("gcc -Wl,-z,lazy"); }
 TEST(EveryInstruction, ClangAndLld) {

@@ -123,7 +123,9 @@ TEST_F(Assembled, WithoutTablesFollowsRbpOnlyWhereItIsAFramePointer) {
   EXPECT_EQ(rule_at(unwinder_, file_, text_).kind, RULE_SP);
   EXPECT_EQ(rule_at(unwinder_, file_, text_ + 200).kind, RULE_FP);
   EXPECT_EQ(rule_at(unwinder_, file_, text_ + 255).kind, RULE_SP);
-  EXPECT_EQ(rule_at(unwinder_, file_, text_ + 400).kind, RULE_STOP);
+  const unwind_rule second = rule_at(unwinder_, file_, text_ + 400);
+  EXPECT_EQ(std::tuple(second.kind, second.cfa_offset, second.fp_slot),
+            std::tuple(RULE_SP, 24, -16));
 }
 
 TEST_F(Assembled, AMillionFunctionsTakeLittleMemory) {

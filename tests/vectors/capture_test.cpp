@@ -126,22 +126,34 @@ TEST_F(Capture, RecipeFindsAPlantedDenormal) {
 TEST_F(Capture, RecipeFindsAHalfEmptyMask) {
   if (!cpu_has(RegisterSet::kMask)) GTEST_SKIP() << "this CPU lacks AVX-512";
   const ReportEvent event =
-      sample({"--by", "sym", "--hist", "popcount(k1)", "--", loops(), "masked", "500"});
+      sample({"--by", "sym,dso", "--hist", "popcount(k1)", "--", loops(), "masked", "500"});
   std::map<std::string, long double> medians;
   for (const ReportRow& row : event.rows) {
-    if (row.key.at("sym").starts_with("add_")) medians[row.key.at("sym")] = row.hist.at("p50");
+    if (row.hist.contains("count") && row.hist.at("count") > 0 && row.key.at("dso") == "simd_loops")
+      medians[row.key.at("sym")] = row.hist.at("p50");
   }
   EXPECT_EQ(medians, (std::map<std::string, long double>{{"add_full", 16}, {"add_half", 8}}));
+  EXPECT_GT(event.by("sym")["scale_healthy"], 0U);  // It runs with add_half's mask still in k1.
+}
+
+TEST_F(Capture, TheSumOfFloatsIsExact) {
+  const ReportEvent event = sample({"-e", "uprobe:" + loops() + ":takes_step", "--by", "comm",
+                                    "--hist", "xmm1.f64[0]", "--", loops(), "calls", "0"});
+  // One in 2,000 is 1.12, and the others 1: both in one bucket.
+  const long double sum = event.rows.at(0).hist.at("sum") - event.counted;
+  EXPECT_NEAR(static_cast<double>(sum), static_cast<double>(event.rows.at(0).hist.at("max") - 1),
+              1e-9);
 }
 
 TEST_F(Capture, ProbesSeeFloatArguments) {
   const std::string address(trim(shell("nm " + loops() + " | awk '/takes_step/ {print $1}'").out));
   const auto events = sample_events({"-e", "uprobe:" + loops() + ":takes_push", "-e",
-                                     "uprobe:" + loops() + ":takes_step", "--by", "xmm0.f64[0]",
+                                     "uprobe:" + loops() + ":takes_step", "-e",
+                                     "uprobe:" + loops() + ":takes_relative", "--by", "xmm0.f64[0]",
                                      "--", loops(), "calls", "0"});
   const ReportEvent breakpoint =
       sample({"-e", "mem:0x" + address + ":x", "--by", "xmm0.f64[0]", "--", loops(), "calls", "0"});
-  for (const ReportEvent& event : {events.at(0), events.at(1), breakpoint}) {
+  for (const ReportEvent& event : {events.at(0), events.at(1), events.at(2), breakpoint}) {
     Tally values = event.by("xmm0.f64[0]");
     EXPECT_EQ(event.seen, 2000U) << event.name;
     EXPECT_LE(event.lost, 40U) << event.text;

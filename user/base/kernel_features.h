@@ -4,11 +4,15 @@
 
 #include "base/result.h"
 
+struct btf;
+
 namespace bpfsamp {
 
 // BTF, from which the programs learn where the kernel's fields are.
 inline constexpr char kKernelTypes[] = "/sys/kernel/btf/vmlinux";
 [[nodiscard]] Status require_kernel_types();
+// For btf__free. Null on failure.
+[[nodiscard]] btf* read_kernel_types();
 
 // Whether the kernel completes a sample before BPF sees it, as it does from 6.3. Reads its BTF.
 [[nodiscard]] bool kernel_prepares_samples();

@@ -39,9 +39,23 @@ pid_t live_thread(pid_t pid) {
   return 0;
 }
 
-bool is_runnable(pid_t pid) {
-  const std::string status = read_file(fmt::format("/proc/{}/status", pid)).value_or("");
-  return status.find("\nState:\tR") != std::string::npos;
+ProcessStatus::ProcessStatus(pid_t pid)
+    : text_(read_file(fmt::format("/proc/{}/status", pid)).value_or("")) {}
+
+std::vector<std::string_view> ProcessStatus::values(std::string_view label) const {
+  for (const std::string_view line : split(text_, '\n')) {
+    if (line.starts_with(label) && line.substr(label.size()).starts_with(":\t"))
+      return split(line.substr(label.size() + 2), '\t');
+  }
+  return {""};
 }
+
+std::optional<uint64_t> ProcessStatus::first(std::string_view label) const {
+  return parse_number(values(label).front());
+}
+std::optional<uint64_t> ProcessStatus::last(std::string_view label) const {
+  return parse_number(values(label).back());
+}
+bool ProcessStatus::is_runnable() const { return values("State").front().starts_with('R'); }
 
 }  // namespace bpfsamp

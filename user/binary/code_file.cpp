@@ -57,9 +57,8 @@ ElfSummary ElfSummary::of(int fd) {
   for (const GElf_Phdr& segment : elf->segments()) {
     if (segment.p_type != PT_LOAD) continue;
     summary.image_size = std::max(summary.image_size, segment.p_vaddr + segment.p_memsz - lowest);
-    if ((segment.p_flags & PF_X) != 0) {
-      summary.code.push_back({segment.p_offset, segment.p_filesz, segment.p_vaddr - lowest});
-    }
+    ((segment.p_flags & PF_X) != 0 ? summary.code : summary.data)
+        .push_back({segment.p_offset, segment.p_filesz, segment.p_vaddr - lowest});
   }
   return summary;
 }

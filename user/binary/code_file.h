@@ -17,7 +17,7 @@ namespace bpfsamp::binary {
 // What a privileged process may know of an ELF file without parsing it.
 struct ElfSummary {
   // `start` counts from the image's lowest load address.
-  struct CodeSegment {
+  struct Segment {
     uint64_t offset;
     uint64_t size;
     uint64_t start;
@@ -27,7 +27,8 @@ struct ElfSummary {
   std::string build_id;
   std::string debug_link;
   uint64_t image_size = 0;  // With .bss.
-  std::vector<CodeSegment> code;
+  std::vector<Segment> code;
+  std::vector<Segment> data;
   uint64_t checksum = 0;  // Of both ends of a file without a build ID.
 
   [[nodiscard]] static ElfSummary of(int fd);

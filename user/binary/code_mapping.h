@@ -12,6 +12,7 @@ struct CodeMapping {
   uint64_t end = 0;
   uint64_t code = 0;  // The code address of `start`.
   CodeFilePtr file;
+  bool is_copy = false;  // The memory is anonymous, and holds the same as the file.
 
   [[nodiscard]] bool holds(uint64_t address) const { return address - start < end - start; }
   [[nodiscard]] uint64_t code_of(uint64_t address) const { return code + (address - start); }

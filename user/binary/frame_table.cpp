@@ -50,7 +50,7 @@ uint64_t encoded_value(std::string_view bytes, size_t offset, uint8_t encoding) 
   return value_at<uint32_t>(bytes, offset);
 }
 
-std::optional<Cie> decode_cie(std::string bytes) {
+std::optional<Cie> decode_cie(std::string bytes, bool is_32_bit) {
   static constexpr std::array<unsigned char, EI_NIDENT> kIdentity = {0, 0,          0,
                                                                      0, ELFCLASS64, ELFDATA2LSB};
   Elf_Data data{.d_buf = bytes.data(), .d_size = bytes.size()};
@@ -68,15 +68,20 @@ std::optional<Cie> decode_cie(std::string bytes) {
           DW_EH_PE_absptr,
           letters.starts_with('z'),
           letters.find('S') != letters.npos,
-          {found.initial_instructions, found.initial_instructions_end}};
+          {found.initial_instructions, found.initial_instructions_end},
+          is_32_bit};
+  const auto sized = [is_32_bit](uint8_t encoding) -> uint8_t {
+    return is_32_bit && (encoding & 7) == DW_EH_PE_absptr ? encoding | DW_EH_PE_udata4 : encoding;
+  };
   const std::string_view values(reinterpret_cast<const char*>(found.augmentation_data),
                                 found.augmentation_data_size);
   size_t at = 0;
   for (const char letter : letters) {
     if (letter == 'R') cie.address_encoding = value_at<uint8_t>(values, at);
-    if (letter == 'P') at += encoded_size(value_at<uint8_t>(values, at));
+    if (letter == 'P') at += encoded_size(sized(value_at<uint8_t>(values, at)));
     if (letter == 'R' || letter == 'P' || letter == 'L') ++at;
   }
+  cie.address_encoding = sized(cie.address_encoding);
   if (encoded_size(cie.address_encoding) == 0) return std::nullopt;
   return cie;
 }
@@ -101,7 +106,7 @@ std::optional<FrameTable> FrameTable::indexed(const ElfFile& elf) {
     return std::nullopt;
   }
   const size_t count_at = 4 + encoded_size(field(1));
-  FrameTable table(std::move(reader), Format::kEhFrame);
+  FrameTable table(std::move(reader), Format::kEhFrame, elf);
   table.code_origin_ = table.fde_origin_ = header;
   table.row_count_ = value_at<uint32_t>(head, count_at);
   table.rows_address_ = header + count_at + 4;
@@ -109,9 +114,9 @@ std::optional<FrameTable> FrameTable::indexed(const ElfFile& elf) {
 }
 
 FrameTable FrameTable::scanned(Reader reader, Format format, uint64_t start, uint64_t size,
-                               uint64_t code) {
-  FrameTable table(std::move(reader), format);
-  table.code_origin_ = code;
+                               const ElfFile& elf) {
+  FrameTable table(std::move(reader), format, elf);
+  const uint64_t code = table.code_origin_ = elf.layout().lowest_address();
   table.fde_origin_ = start;
   size = std::min(size, kMaxScannedBytes);
   constexpr size_t kFdeFront = kEntryHeader + 16;
@@ -176,7 +181,7 @@ const Cie* FrameTable::cie_at(uint64_t address) {
   if (bytes.size() < kEntryHeader) return nullptr;
   // The two formats differ only in how entries tell their kind.
   if (format_ == Format::kDebugFrame) bytes.replace(4, 4, 4, '\0');
-  std::optional<Cie> cie = decode_cie(std::move(bytes));
+  std::optional<Cie> cie = decode_cie(std::move(bytes), is_32_bit_);
   if (!cie) return nullptr;
   if (cies_.size() > kMaxCies) cies_.clear();
   return &(cies_[address] = std::move(*cie));

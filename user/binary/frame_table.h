@@ -25,6 +25,7 @@ struct Cie {
   bool has_augmentation_data = false;
   bool is_signal_frame = false;
   std::string instructions;
+  bool is_32_bit = false;
 
   bool operator==(const Cie&) const = default;
 };
@@ -56,9 +57,9 @@ class FrameTable {
   [[nodiscard]] static Reader reader_of(const ElfFile& elf);
   // Through the search table of .eh_frame_hdr, which stripping leaves alone.
   [[nodiscard]] static std::optional<FrameTable> indexed(const ElfFile& elf);
-  // By one pass over the section. `code` is the image's lowest address.
+  // By one pass over a section of that file, or of its debug file.
   [[nodiscard]] static FrameTable scanned(Reader reader, Format format, uint64_t start,
-                                          uint64_t size, uint64_t code);
+                                          uint64_t size, const ElfFile& elf);
 
   [[nodiscard]] Found find(uint64_t address);
   [[nodiscard]] size_t memory() const;
@@ -74,7 +75,8 @@ class FrameTable {
     std::string bytes;
   };
 
-  FrameTable(Reader reader, Format format) : read_(std::move(reader)), format_(format) {}
+  FrameTable(Reader reader, Format format, const ElfFile& elf)
+      : read_(std::move(reader)), format_(format), is_32_bit_(!elf.is_64_bit()) {}
   [[nodiscard]] Row row(size_t index);
   [[nodiscard]] size_t rows_up_to(uint64_t address);
   [[nodiscard]] std::string_view read_entry(uint64_t address);
@@ -83,6 +85,7 @@ class FrameTable {
 
   Reader read_;
   Format format_;
+  bool is_32_bit_;
   uint64_t code_origin_ = 0;
   uint64_t fde_origin_ = 0;
   uint64_t rows_address_ = 0;

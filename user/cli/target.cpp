@@ -45,6 +45,9 @@ Result<Target> Target::prepare(const TargetOptions& typed, const SamplingOptions
 
   target.ends_with_processes_ = !typed.command.empty() || !options.scope.pids.empty();
   if (typed.command.empty()) {
+    if (!typed.user.empty())
+      return mistake("--user says who runs the command, and there is none",
+                     "add a command after --, or sample one user's tasks with --filter 'uid == N'");
     for (const pid_t pid : options.scope.pids) TRY(target.watch(pid));
     return target;
   }

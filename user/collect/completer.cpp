@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <cstring>
 
+#include "base/time.h"
 #include "bpfsamp/code_address.h"
 
 namespace bpfsamp::collect {
@@ -21,7 +22,8 @@ void Completer::judge_cgroups(std::span<const uint64_t> ids) {
   for (const uint64_t id : ids) verdicts_.judge_cgroup(id, *cgroups_);
 }
 
-Decoded Completer::complete(const RecordView& record, std::vector<helper::StackBytes> far_pages) {
+Decoded Completer::complete(const RecordView& record,
+                            const std::vector<helper::StackBytes>& far_pages) {
   const ::record& head = record.head;
   if ((head.flags & RECORD_UNKNOWN_CGROUP) != 0) {
     resolver_.follow_cgroups(*cgroups_);
@@ -33,14 +35,16 @@ Decoded Completer::complete(const RecordView& record, std::vector<helper::StackB
   Decoded decoded;
   decode(format_, record, decoded);
   if (const unknown_file& met = head.unknown_file; met.address != 0) {
-    if (const auto mapping = mapping_at(head, met.address, true))
-      resolver_.code().teach_file(mapping->file, met);
+    const std::optional<binary::CodeMapping> mapping = mapping_at(head, met.address, true);
+    if (mapping && met.identity != 0) resolver_.code().teach_file(mapping->file, met);
+    if (mapping && met.identity == 0)
+      resolver_.code().teach_anonymous(static_cast<pid_t>(head.pid), head.image, *mapping);
   }
   if ((head.flags & RECORD_UNDECIDED) != 0 && !decide(record, decoded))
     decoded.fate = Fate::kFiltered;
   // Later records may leave out a hashed stack, so it counts even if this sample does not.
   if (decoded.fate == Fate::kCounted || head.stack_hash != 0)
-    finish_stack(record, std::move(far_pages), decoded);
+    finish_stack(record, far_pages, decoded);
   if (decoded.fate == Fate::kCounted) {
     decoded.precise_leaf = locate(head, decoded.precise_leaf);
     for (const query::Column& column : job_.plan.columns) {
@@ -49,7 +53,7 @@ Decoded Completer::complete(const RecordView& record, std::vector<helper::StackB
       if (column.kind == query::Column::Kind::kCgroup) cgroups_->keep(word);
       if (column.kind == query::Column::Kind::kDataSym && word != 0) {
         decoded.data = resolver_.host().tracker().data_place(static_cast<pid_t>(head.pid),
-                                                             head.time, word, head.user_sp);
+                                                             head.time, word, head.data_area);
       }
     }
   }
@@ -64,6 +68,8 @@ std::optional<binary::CodeMapping> Completer::mapping_at(const record& head, uin
                                                     address, is_known_code);
   if (!mapping) return std::nullopt;
   resolver_.code().teach_file(mapping->file);
+  if (mapping->is_copy)
+    resolver_.code().teach_anonymous(static_cast<pid_t>(head.pid), head.image, *mapping);
   return last_mapping_ = std::move(*mapping);
 }
 
@@ -123,7 +129,8 @@ unwind::Walk Completer::walk_on(const RecordView& record,
         start.fp,
         uint64_t{MAX_USER_FRAMES} - head.user_frames,
         {start.registers, start.registers + (head.user_frames == 0 ? MAX_REGISTERS : 0)},
-        std::move(far_pages)};
+        std::move(far_pages),
+        start.is_unproven != 0};
   }
   if (!record.known_frames.empty()) innermost = 0;  // Only that one is certain to be code.
   unwind::Walk walk = resolver_.host().tables().walk(
@@ -134,26 +141,71 @@ unwind::Walk Completer::walk_on(const RecordView& record,
   return walk;
 }
 
-void Completer::finish_stack(const RecordView& record, std::vector<helper::StackBytes> far_pages,
-                             Decoded& decoded) {
+// Of those that were walked before the kernel or the helper knew better than to assume a frame
+// pointer there, the index of the first.
+std::optional<size_t> Completer::first_misled_frame(const record& head,
+                                                    std::span<const uint64_t> frames, walk_end end,
+                                                    uint64_t walked_ns) {
+  binary::CodeFilePtr file;
+  for (size_t i = 0; i < frames.size(); ++i) {
+    if (!file || file->id != code_file(frames[i]))
+      file = resolver_.host().file(code_file(frames[i]));
+    if (!file || file->kind != binary::CodeFile::Kind::kAnonymous) continue;
+    const bool ends_walk = i + 1 == frames.size() && end != WALK_COMPLETE && end != WALK_TOO_DEEP;
+    if (resolver_.generated_rules().examine(head, file, frames[i], ends_walk) > walked_ns) return i;
+  }
+  return std::nullopt;
+}
+
+unwind::Walk Completer::walk_until_sure(const RecordView& record,
+                                        const std::vector<helper::StackBytes>& far_pages) {
+  constexpr int kMaxWalks = 4;
+  for (int walks = 1;; ++walks) {
+    const uint64_t start_ns = monotonic_ns();
+    unwind::Walk walk = walk_on(record, far_pages);
+    const std::optional<size_t> misled =
+        first_misled_frame(record.head, walk.frames, walk.end, start_ns);
+    if (!misled) return walk;
+    walk.frames.resize(*misled + 1);
+    walk.end = WALK_NO_RULE;
+    if (walks == kMaxWalks) return walk;
+  }
+}
+
+void Completer::finish_stack(const RecordView& record,
+                             const std::vector<helper::StackBytes>& far_pages, Decoded& decoded) {
   const ::record& head = record.head;
   std::vector<uint64_t>& frames = decoded.user_frames;
-  bool is_cut = false;
+  const bool goes_on = (head.flags & RECORD_UNFINISHED) != 0 || head.guessed_frames != 0;
+  std::optional<walk_end> cut;
   for (size_t i = 0; i < frames.size(); ++i) {
+    const bool was_located = code_is_in_file(frames[i]) != 0;
     frames[i] = locate(head, frames[i]);
-    is_cut = !code_is_in_file(frames[i]) && decoded.end != WALK_UNREADABLE_STACK;
-    if (is_cut) frames.resize(i);
+    if (!code_is_in_file(frames[i]) && decoded.end != WALK_UNREADABLE_STACK) {
+      frames.resize(i);
+      cut = WALK_UNMAPPED_CODE;
+    } else if (!was_located && last_mapping_.is_copy) {  // The kernel took it for generated code.
+      frames.resize(i + 1);
+      cut = WALK_NO_RULE;
+    }
   }
-  if ((head.flags & RECORD_UNFINISHED) != 0 || head.guessed_frames != 0) {
+  if ((head.flags & RECORD_UNLOCATED) != 0 && decoded.end != WALK_UNREADABLE_STACK) {
+    if (const auto misled =
+            first_misled_frame(head, frames, goes_on ? WALK_COMPLETE : decoded.end, head.time)) {
+      frames.resize(*misled + 1);
+      cut = WALK_NO_RULE;
+    }
+  }
+  if (goes_on) {
     Repeatable unhashed;
     Repeatable& last = head.stack_hash != 0 ? repeatables_[{head.event, head.scratch}] : unhashed;
     if (head.stack_hash == 0 || last.stack_hash != head.stack_hash) {
-      last = {head.stack_hash, walk_on(record, std::move(far_pages))};
+      last = {head.stack_hash, walk_until_sure(record, far_pages)};
     }
-    if (!is_cut) frames.insert(frames.end(), last.walk.frames.begin(), last.walk.frames.end());
+    if (!cut) frames.insert(frames.end(), last.walk.frames.begin(), last.walk.frames.end());
     decoded.end = last.walk.end;
   }
-  if (is_cut) decoded.end = WALK_UNMAPPED_CODE;
+  decoded.end = cut.value_or(decoded.end);
 }
 
 }  // namespace bpfsamp::collect

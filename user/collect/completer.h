@@ -20,7 +20,7 @@ class Completer {
             Resolver& resolver, containers::Directory* cgroups);
 
   [[nodiscard]] Decoded complete(const RecordView& record,
-                                 std::vector<helper::StackBytes> far_pages);
+                                 const std::vector<helper::StackBytes>& far_pages);
   void judge_cgroups(std::span<const uint64_t> ids);
   // What went wrong, each told once.
   [[nodiscard]] std::vector<std::string> take_problems() { return problems_.take(); }
@@ -38,7 +38,12 @@ class Completer {
   [[nodiscard]] bool decide(const RecordView& record, Decoded& decoded);
   [[nodiscard]] unwind::Walk walk_on(const RecordView& record,
                                      std::vector<helper::StackBytes> far_pages);
-  void finish_stack(const RecordView& record, std::vector<helper::StackBytes> far_pages,
+  [[nodiscard]] std::optional<size_t> first_misled_frame(const record& head,
+                                                         std::span<const uint64_t> frames,
+                                                         walk_end end, uint64_t walked_ns);
+  [[nodiscard]] unwind::Walk walk_until_sure(const RecordView& record,
+                                             const std::vector<helper::StackBytes>& far_pages);
+  void finish_stack(const RecordView& record, const std::vector<helper::StackBytes>& far_pages,
                     Decoded& decoded);
 
   const plan::Job& job_;

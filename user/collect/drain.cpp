@@ -233,7 +233,7 @@ void Drain::resolve(std::vector<Miss>& misses) {
     const std::vector<uint64_t> words = std::move(miss.words);
     const RecordView record(collector_.format(), std::as_bytes(std::span(words)));
     answers.emplace_back(record.head.event, miss.ticket,
-                         completer_.complete(record, std::move(miss.far_pages)));
+                         completer_.complete(record, std::exchange(miss.far_pages, {})));
     add_backlog(-bytes);
   }
   const auto lock = lock_first();

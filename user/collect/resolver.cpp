@@ -49,8 +49,9 @@ void raise_descriptor_limit() {
 Resolver::Resolver(std::unique_ptr<helper::Spawner> spawner, std::unique_ptr<kernel::CodeMaps> code,
                    Fd wake)
     : code_(std::move(code)),
-      host_(std::move(spawner), [this](pid_t pid) { code_->invalidate(pid); }),
+      host_(std::move(spawner), [this](pid_t pid) { code_->replace_code(pid); }),
       teacher_(host_, code_->rules()),
+      generated_rules_(host_, *code_),
       wake_(std::move(wake)),
       thread_(&Resolver::run, this) {}
 

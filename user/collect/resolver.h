@@ -9,6 +9,7 @@
 #include <thread>
 #include <vector>
 
+#include "collect/generated_rules.h"
 #include "collect/rule_teacher.h"
 #include "host/host.h"
 #include "kernel/code_maps.h"
@@ -49,6 +50,7 @@ class Resolver {
 
   // For tasks only.
   [[nodiscard]] RuleTeacher& teacher() { return teacher_; }
+  [[nodiscard]] GeneratedRules& generated_rules() { return generated_rules_; }
   void join(Member& member) { members_.push_back(&member); }
   void leave(Member& member) { std::erase(members_, &member); }
   void follow_cgroups(containers::Directory& cgroups);
@@ -65,6 +67,7 @@ class Resolver {
   std::unique_ptr<kernel::CodeMaps> code_;
   host::Host host_;
   RuleTeacher teacher_;
+  GeneratedRules generated_rules_;
   std::vector<Member*> members_;
   uint64_t forgotten_ns_ = 0;
   bool is_ending_ = false;

@@ -12,7 +12,7 @@ using Taught = kernel::RuleTables::Taught;
 
 constexpr uint32_t kMissesToDouble = 4;
 constexpr uint32_t kMaxDoublings = 4;         // A MiB of code, which takes about a millisecond.
-constexpr uint32_t kMissesToTeachCostly = 8;  // It takes longer than that many misses do.
+constexpr uint32_t kMissesToTeachCostly = 3;  // It takes longer than that many misses do.
 constexpr size_t kMaxCountedFiles = 4096;
 
 }  // namespace

@@ -81,10 +81,18 @@ VerdictCache::CodeVerdict VerdictCache::judge_code(uint64_t code) {
     module = location.module;
     functions = {location.function, location.function + std::string(profile::kKernelSuffix)};
   }
+  std::string masks;
+  if (std::ranges::count(tests, query::Name::kMasks, &query::NameTest::name) > 0) {
+    const bool is_native = file && file->kind == binary::CodeFile::Kind::kElf;
+    const unsigned used =
+        is_native ? host_.tables().masks_used(file, code_offset(code)) : UINT8_MAX;
+    for (int number = 0; (used >> number) != 0; ++number)
+      masks += (used >> number & 1) != 0 ? std::to_string(number) : "";
+  }
   uint32_t bits = 0;
   for (const std::string& function : functions) {
     bits |= run_tests(tests, [&](query::Name which) -> const std::string& {
-      return which == query::Name::kSym ? function : module;
+      return which == query::Name::kSym ? function : which == query::Name::kDso ? module : masks;
     });
   }
   // Generated code may get its name later, and a file that is set aside may come back.

@@ -76,7 +76,8 @@ bool Client::await_message(int passed_fd, uint64_t& waited_ns) const {
   uint64_t last_cpu_ns = 0;
   for (pollfd message{channel_.fd(), POLLIN}; poll(&message, 1, kStep.count()) <= 0;) {
     const uint64_t cpu_ns = cpu_time_ns(pid_);
-    const bool is_alive = std::exchange(last_cpu_ns, cpu_ns) != cpu_ns || is_runnable(pid_);
+    const bool is_alive =
+        std::exchange(last_cpu_ns, cpu_ns) != cpu_ns || ProcessStatus(pid_).is_runnable();
     silence = is_alive ? std::chrono::milliseconds(0) : silence + kStep;
     const binary::CodeFilePtr file = offered(spawner_.reading(role_));
     const auto hung = hung_devices_.find(device_of(file ? file->fd.get() : passed_fd));
@@ -234,6 +235,17 @@ unwind::ChunkRules Client::rules(const binary::CodeFilePtr& file, uint64_t offse
   auto rules =
       call<unwind::ChunkRules>(CompileRules{file->id, chunks, offset, with_costly}, {file});
   return rules && is_sound(*rules, chunks) ? std::move(*rules) : unwind::ChunkRules{};
+}
+
+unwind::ChunkRules Client::rules(const binary::CodeFilePtr& file, unwind::CodeCopy copy) {
+  const std::lock_guard lock(mutex_);
+  auto rules = call<unwind::ChunkRules>(DeriveRules{std::move(copy)}, {file});
+  return rules && is_sound(*rules, 1) ? std::move(*rules) : unwind::ChunkRules{};
+}
+
+uint8_t Client::masks_used(const binary::CodeFilePtr& file, uint64_t offset) {
+  const std::lock_guard lock(mutex_);
+  return call<uint8_t>(FindMasks{file->id, offset}, {file}).value_or(UINT8_MAX);
 }
 
 symbols::Names Client::names(const binary::CodeFilePtr& file, symbols::Detail detail,

@@ -37,6 +37,9 @@ class Client {
   // Without rows if the file cannot be read just now.
   [[nodiscard]] unwind::ChunkRules rules(const binary::CodeFilePtr& file, uint64_t offset,
                                          uint32_t chunks, bool with_costly);
+  [[nodiscard]] unwind::ChunkRules rules(const binary::CodeFilePtr& file, unwind::CodeCopy copy);
+  // A bit for each mask register that the function there uses; all if that is not known.
+  [[nodiscard]] uint8_t masks_used(const binary::CodeFilePtr& file, uint64_t offset);
   [[nodiscard]] symbols::Names names(const binary::CodeFilePtr& file, symbols::Detail detail,
                                      symbols::Question question, std::span<const uint64_t> offsets);
 

@@ -35,6 +35,7 @@ struct FinishWalk {
   uint64_t max_frames = 0;
   std::vector<__u64> registers;
   std::vector<StackBytes> stack;  // The nearest first.
+  bool is_unproven = false;
 };
 
 struct ConfirmWalk {
@@ -50,6 +51,16 @@ struct CompileRules {
   uint32_t chunks = 0;
   uint64_t offset = 0;
   bool with_costly = false;
+};
+
+struct DeriveRules : unwind::CodeCopy {
+  using Reply = unwind::ChunkRules;
+};
+
+struct FindMasks {
+  using Reply = uint8_t;
+  uint32_t file = 0;
+  uint64_t offset = 0;
 };
 
 struct NamesAndWarnings {
@@ -70,7 +81,8 @@ struct Forget {
   std::vector<uint32_t> files;
 };
 
-using Request = std::variant<Summarize, FinishWalk, ConfirmWalk, CompileRules, FindNames, Forget>;
+using Request = std::variant<Summarize, FinishWalk, ConfirmWalk, CompileRules, DeriveRules,
+                             FindMasks, FindNames, Forget>;
 
 // Comes with the file's descriptor, if it has one.
 struct FileDescription {
@@ -114,9 +126,12 @@ using HelperMessage = std::variant<Answer, NeedFile, NeedMapping, NeedCompanion>
 #define BPFSAMP_FIELDS(Type, ...) \
   inline auto fields(Type& it) { return std::tie(__VA_ARGS__); }
 BPFSAMP_FIELDS(StackBytes, it.address, it.bytes)
-BPFSAMP_FIELDS(FinishWalk, it.epoch, it.pc, it.sp, it.fp, it.max_frames, it.registers, it.stack)
+BPFSAMP_FIELDS(FinishWalk, it.epoch, it.pc, it.sp, it.fp, it.max_frames, it.registers, it.stack,
+               it.is_unproven)
 BPFSAMP_FIELDS(ConfirmWalk, it.epoch, it.guessed, it.end)
 BPFSAMP_FIELDS(CompileRules, it.file, it.chunks, it.offset, it.with_costly)
+BPFSAMP_FIELDS(DeriveRules, it.frame, it.start, it.bytes, it.is_32_bit, it.is_kept)
+BPFSAMP_FIELDS(FindMasks, it.file, it.offset)
 BPFSAMP_FIELDS(NamesAndWarnings, it.names.strings, it.names.frames, it.names.ends, it.warnings)
 BPFSAMP_FIELDS(FindNames, it.file, it.detail, it.question, it.offsets)
 BPFSAMP_FIELDS(Forget, it.files)
@@ -125,7 +140,7 @@ BPFSAMP_FIELDS(NeedCompanion, it.file, it.companion, it.name)
 BPFSAMP_FIELDS(Answer, it.bytes)
 BPFSAMP_FIELDS(Error, it.cause, it.fix, it.error_number)
 BPFSAMP_FIELDS(binary::ElfSummary, it.is_elf, it.build_id, it.debug_link, it.image_size, it.code,
-               it.checksum)
+               it.data, it.checksum)
 BPFSAMP_FIELDS(unwind::Walk, it.frames, it.costly, it.end)
 BPFSAMP_FIELDS(unwind::ChunkRules, it.rules, it.rows)
 #undef BPFSAMP_FIELDS

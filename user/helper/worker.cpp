@@ -7,6 +7,7 @@
 
 #include <absl/container/flat_hash_map.h>
 
+#include "binary/x86_instruction.h"
 #include "bpfsamp/code_address.h"
 #include "helper/encoding.h"
 #include "symbols/symbolizer.h"
@@ -99,10 +100,11 @@ class Worker {
     for (const StackBytes& piece : request.stack) {
       pieces.push_back({piece.address, std::as_bytes(std::span(piece.bytes))});
     }
-    return unwinder_.finish(mappings_of(request.epoch),
-                            {request.pc, request.sp, request.fp, request.registers,
-                             pieces.at(0).address, pieces[0].bytes, std::span(pieces).subspan(1)},
-                            request.max_frames);
+    return unwinder_.finish(
+        mappings_of(request.epoch),
+        {request.pc, request.sp, request.fp, request.registers, pieces.at(0).address,
+         pieces[0].bytes, std::span(pieces).subspan(1), request.is_unproven},
+        request.max_frames);
   }
 
   unwind::Walk handle(const ConfirmWalk& request) {
@@ -111,6 +113,13 @@ class Worker {
 
   unwind::ChunkRules handle(const CompileRules& request) {
     return unwinder_.rules(file(request.file), request.offset, request.chunks, request.with_costly);
+  }
+
+  unwind::ChunkRules handle(const DeriveRules& request) { return unwinder_.rules(request); }
+
+  uint8_t handle(const FindMasks& request) {
+    return binary::masks_used(unwinder_.function_code(file(request.file), request.offset))
+        .value_or(UINT8_MAX);
   }
 
   NamesAndWarnings handle(const FindNames& request) {

@@ -22,11 +22,6 @@ constexpr size_t kSpareFiles = 128;
 // An open file keeps the filesystem of a container that is gone.
 constexpr uint64_t kMaxIdleNs = 60'000'000'000;
 
-bool names_plain_memory(std::string_view name) {
-  return !name.starts_with('/') || name == "/dev/zero" || name == "/anon_hugepage" ||
-         name.starts_with("/SYSV");
-}
-
 size_t descriptors_of(const binary::CodeFile& file) {
   return (file.fd.valid() ? 1 : 0) + (file.held.valid() ? 1 : 0);
 }
@@ -50,7 +45,7 @@ FileTable::~FileTable() {
 
 FileTable::File FileTable::open(const Mapping& mapping, const Mapper& mapper) {
   if (mapping.name == "[vdso]") return vdso(mapping);
-  if (names_plain_memory(mapping.name)) return nullptr;
+  if (is_anonymous(mapping)) return nullptr;
   // An inode that we hold open cannot have been reused.
   if (File file = held({mapping.device, mapping.inode})) return file;
 

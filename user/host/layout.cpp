@@ -44,6 +44,10 @@ bool Layout::insert(const std::shared_ptr<Source>& source) {
     count(old, -1);
     add({old.start, added.start, old.since_ns, old.source});
     add({added.end, old.end, old.since_ns, old.source});
+    if (source->origins.empty() && is_anonymous(mapping)) {
+      source->origins = is_anonymous(old.source->mapping) ? old.source->origins
+                                                          : std::vector{old.source->mapping};
+    }
     if (has_same_content(old.source->mapping, mapping)) continue;
     changes = true;
     past_.push_back(
@@ -56,8 +60,9 @@ bool Layout::insert(const std::shared_ptr<Source>& source) {
   return changes;
 }
 
-void Layout::underlay(const Mapping& mapping) {
-  const auto source = std::make_shared<Source>(Source{mapping});
+void Layout::underlay(const Mapping& mapping, std::vector<Mapping> origins) {
+  const auto source =
+      std::make_shared<Source>(Source{.mapping = mapping, .origins = std::move(origins)});
   uint64_t start = mapping.start;
   for (auto at = present_.upper_bound(start);
        at != present_.end() && at->second.start < mapping.end; ++at) {

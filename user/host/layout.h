@@ -4,9 +4,10 @@
 #include <list>
 #include <map>
 #include <memory>
+#include <optional>
 #include <vector>
 
-#include "binary/code_file.h"
+#include "binary/code_mapping.h"
 #include "host/mapping.h"
 
 namespace bpfsamp::host {
@@ -16,6 +17,11 @@ struct Source {
   Mapping mapping;
   uint64_t opened_ns = 0;
   binary::CodeFilePtr file;  // Null for generated code.
+  // Mappings of the files whose code it may be a copy of: what it replaced, or what lies next to
+  // it.
+  std::vector<Mapping> origins;
+  std::optional<binary::CodeMapping> copied;
+  bool was_compared = false;
 };
 
 // What later mappings have left of one.
@@ -43,7 +49,7 @@ class Layout {
   // From the mapping's time on. True if some address has changed its content.
   bool insert(const std::shared_ptr<Source>& source);
   // Fills the gaps between what the records told.
-  void underlay(const Mapping& mapping);
+  void underlay(const Mapping& mapping, std::vector<Mapping> origins = {});
   void forget_before(uint64_t time_ns);
   void clear();
 

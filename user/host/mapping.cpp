@@ -2,6 +2,7 @@
 
 #include <sys/stat.h>
 #include <sys/sysmacros.h>
+#include <sys/uio.h>
 #include <unistd.h>
 
 #include <array>
@@ -63,12 +64,18 @@ std::vector<Mapping> read_mappings(pid_t thread) {
   return mappings;
 }
 
-uint64_t heap_start_of(pid_t thread) {
-  constexpr size_t kFieldAfterName = 44;  // start_brk in proc(5)
-  const auto text = read_file(fmt::format("/proc/{}/stat", thread));
-  if (!text) return 0;
-  const auto fields = split(std::string_view(*text).substr(text->rfind(')') + 1), ' ');
-  return fields.size() > kFieldAfterName ? parse_number(fields[kFieldAfterName]).value_or(0) : 0;
+bool is_anonymous(const Mapping& mapping) {
+  const std::string_view name = mapping.name;
+  return !name.starts_with('/') || name == "/dev/zero" || name == "/anon_hugepage" ||
+         name.starts_with("/SYSV");
+}
+
+std::string read_memory(pid_t thread, uint64_t address, size_t size) {
+  std::string bytes(size, '\0');
+  const iovec ours{bytes.data(), size};
+  const iovec theirs{reinterpret_cast<void*>(address), size};  // NOLINT(*-int-to-ptr)
+  bytes.resize(std::max<ssize_t>(process_vm_readv(thread, &ours, 1, &theirs, 1, 0), 0));
+  return bytes;
 }
 
 }  // namespace bpfsamp::host

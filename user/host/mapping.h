@@ -25,10 +25,13 @@ struct Mapping {
 // Brings the kernel's ways to spell a name down to one.
 [[nodiscard]] std::string plain_mapping_name(std::string_view name);
 
+// Whether it has no file, or only the kernel's stand-in for one.
+[[nodiscard]] bool is_anonymous(const Mapping& mapping);
+
 // These two wait for locks of the process, which it may hold for ever.
 // Ascending. Empty if the thread is gone.
 [[nodiscard]] std::vector<Mapping> read_mappings(pid_t thread);
-// Where brk's heap begins, or 0.
-[[nodiscard]] uint64_t heap_start_of(pid_t thread);
+// Fewer bytes where the memory or the process ends.
+[[nodiscard]] std::string read_memory(pid_t thread, uint64_t address, size_t size);
 
 }  // namespace bpfsamp::host

@@ -31,7 +31,6 @@ struct Image {
   std::shared_ptr<Image> parent;
   bool lacks_start = false;   // Some mappings are older than the records, and only /proc has them.
   uint64_t next_read_ns = 0;  // Of /proc.
-  uint64_t heap_start = 0;
   std::map<uint64_t, binary::CodeFilePtr> anonymous;  // By base.
 };
 

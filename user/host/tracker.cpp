@@ -4,6 +4,8 @@
 
 #include "base/time.h"
 #include "bpfsamp/code_address.h"
+#include "bpfsamp/records.h"
+#include "host/moved_code.h"
 
 namespace bpfsamp::host {
 namespace {
@@ -16,7 +18,7 @@ constexpr uint64_t kReopenPauseNs = 1'000'000'000;
 std::optional<uint64_t> image_offset(const binary::CodeMapping& mapping, uint64_t address) {
   const binary::ElfSummary& summary = mapping.file->summary;
   const uint64_t offset = code_offset(mapping.code);
-  for (const binary::ElfSummary::CodeSegment& code : summary.code) {
+  for (const binary::ElfSummary::Segment& code : summary.code) {
     if (offset >= code.offset + code.size || offset + (mapping.end - mapping.start) <= code.offset)
       continue;
     const uint64_t within = (address - mapping.start) + (offset - code.offset) + code.start;
@@ -36,21 +38,11 @@ void Tracker::update() {
     const Processes::Change change = processes_.apply(record, rings_.has_data_mappings());
     if (change.replaces_code && listeners_.on_replaced_code)
       listeners_.on_replaced_code(record.pid);
-    if (record.kind != Record::Kind::kMapping || !record.is_eager) continue;
+    if (!change.code || !record.is_eager) continue;
     const std::shared_ptr<Image> image = processes_.of(record.pid).images.back();
-    if (change.code)
-      std::ignore = open({{mapping.start, mapping.end, 0, change.code}, image}, mapping.start);
-    // The record of the first brk() does not say that it is the heap.
-    if (!mapping.executable && mapping.name.empty()) read_heap_start(*image, record.thread);
+    std::ignore = open({{mapping.start, mapping.end, 0, change.code}, image}, mapping.start);
   }
   processes_.keep_budget();
-}
-
-void Tracker::read_heap_start(Image& image, pid_t thread) {
-  if (image.heap_start != 0) return;
-  image.heap_start =
-      calls_.run(TimedCalls::alone(image.mapper.pid), [thread] { return heap_start_of(thread); })
-          .value_or(0);
 }
 
 std::shared_ptr<Image> Tracker::image_at(pid_t pid, uint64_t time_ns) {
@@ -77,8 +69,12 @@ bool Tracker::read_proc(Image& image) {
     image.next_read_ns = UINT64_MAX;
     return false;
   }
-  for (const Mapping& mapping : mappings) {
-    if (mapping.executable && !code_is_kernel(mapping.start)) image.code.underlay(mapping);
+  for (size_t i = 0; i < mappings.size(); ++i) {
+    const Mapping& mapping = mappings[i];
+    if (mapping.executable && !code_is_kernel(mapping.start)) {
+      image.code.underlay(mapping, is_anonymous(mapping) ? neighbouring_files(mappings, i)
+                                                         : std::vector<Mapping>());
+    }
     if (rings_.has_data_mappings()) image.data.underlay(mapping);
   }
   image.lacks_start = false;
@@ -152,6 +148,30 @@ std::optional<binary::CodeMapping> Tracker::open(const Found& found, uint64_t ad
       {start, std::min(piece.end, base + kOffsetSpan), code_in_file(file->id, start - base), file}};
 }
 
+// Only an address that runs is compared: the copy is made after its memory is mapped.
+std::optional<binary::CodeMapping> Tracker::moved_code(const Found& found, const Mapper& mapper,
+                                                       uint64_t address) {
+  Source& source = *found.piece.source;
+  if (std::exchange(source.was_compared, true))
+    return source.copied && source.copied->holds(address) ? source.copied : std::nullopt;
+  for (const Mapping& origin : std::vector(source.origins)) {
+    const binary::CodeFilePtr file = files_.open(origin, mapper);
+    if (!file || file->summary.code.empty()) continue;
+    const auto compare = [pid = mapper.pid, anonymous = source.mapping, address, origin, file] {
+      return find_moved_code(live_thread(pid), anonymous, address, origin, file);
+    };
+    source.copied = calls_.run(TimedCalls::alone(mapper.pid), compare).value_or(std::nullopt);
+    if (source.copied) break;
+  }
+  return source.copied;
+}
+
+std::string Tracker::read_code(pid_t pid, uint64_t address, size_t size) {
+  return calls_
+      .run(TimedCalls::alone(pid), [=] { return read_memory(live_thread(pid), address, size); })
+      .value_or("");
+}
+
 std::optional<binary::CodeMapping> Tracker::code_at(pid_t pid, uint64_t time_ns, uint64_t address,
                                                     bool is_known_code) {
   const std::shared_ptr<Image> image = image_at(pid, time_ns);
@@ -164,8 +184,8 @@ std::optional<binary::CodeMapping> Tracker::code_at(pid_t pid, uint64_t time_ns,
       !changed_since(source.file->fd, time_ns)) {
     source.opened_ns = 0;
   }
-  std::optional<binary::CodeMapping> mapping =
-      open(found, address, image != found.owner ? image.get() : nullptr);
+  std::optional<binary::CodeMapping> mapping = moved_code(found, image->mapper, address);
+  if (!mapping) mapping = open(found, address, image != found.owner ? image.get() : nullptr);
   if (mapping) files_.mark_used(mapping->file->id);
   return mapping;
 }
@@ -199,21 +219,29 @@ profile::DataPlace Tracker::place_in_image(const std::shared_ptr<Image>& image, 
   return {};
 }
 
-profile::DataPlace Tracker::data_place(pid_t pid, uint64_t time_ns, uint64_t address, uint64_t sp) {
+profile::DataPlace Tracker::data_place(pid_t pid, uint64_t time_ns, uint64_t address,
+                                       uint64_t area) {
   if (code_is_kernel(address)) return {.offset = address, .is_kernel = true};
   const std::shared_ptr<Image> image = image_at(pid, time_ns);
   if (!image) return {};
   complete(image);
-  const Found found = find(image, &Image::data, time_ns, address, true);
   if (profile::DataPlace place = place_in_image(image, time_ns, address); place.image) return place;
+  if (area == DATA_ANONYMOUS) return {"[anon]"};
+  if (area == DATA_HEAP || area == DATA_STACK) return {area == DATA_HEAP ? "[heap]" : "[stack]"};
+
+  const Found found = find(image, &Image::data, time_ns, address, true);
+  const uint64_t inode = area - DATA_FIRST_FILE;
+  if (area != DATA_UNKNOWN && (!found.owner || found.piece.source->mapping.inode != inode)) {
+    // It has been moved here. Or else this is overlayfs, whose records have other numbers.
+    for (const Image* each = image.get(); each != nullptr; each = each->parent.get()) {
+      for (const auto& [end, piece] : each->data.pieces()) {
+        if (piece.source->mapping.inode == inode) return {piece.source->mapping.name};
+      }
+    }
+  }
   if (!found.owner) return {};
-  const Mapping& mapping = found.piece.source->mapping;
-  if (!mapping.name.empty()) return {mapping.name};
-  Image& owner = *found.owner;
-  const Process& process = processes_.of(owner.mapper.pid);
-  if (&process.latest() == &owner && process.exit_ns == 0) read_heap_start(owner, owner.mapper.pid);
-  if (owner.heap_start - mapping.start < mapping.end - mapping.start) return {"[heap]"};
-  return {found.piece.start <= sp && sp < found.piece.end ? "[stack]" : "[anon]"};
+  const std::string& name = found.piece.source->mapping.name;
+  return {name.empty() ? "[anon]" : name};
 }
 
 }  // namespace bpfsamp::host

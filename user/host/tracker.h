@@ -43,9 +43,11 @@ class Tracker {
   [[nodiscard]] std::optional<binary::CodeMapping> code_at(pid_t pid, uint64_t time_ns,
                                                            uint64_t address,
                                                            bool is_known_code = false);
-  // `sp` is the sampled thread's stack pointer, which tells a thread's stack from other memory.
+  // What the process has there now. Fewer bytes where its memory ends.
+  [[nodiscard]] std::string read_code(pid_t pid, uint64_t address, size_t size);
+  // `area` is what the kernel found there, as in a record.
   [[nodiscard]] profile::DataPlace data_place(pid_t pid, uint64_t time_ns, uint64_t address,
-                                              uint64_t sp);
+                                              uint64_t area);
   // While it is sure to be alive.
   void open_files_of(pid_t pid);
   // Nobody will ask about earlier times: drops old mappings and ended processes.
@@ -65,12 +67,14 @@ class Tracker {
                            uint64_t time_ns, uint64_t address, bool must_exist);
   bool read_proc(Image& image);
   void complete(const std::shared_ptr<Image>& image);
+  [[nodiscard]] std::optional<binary::CodeMapping> moved_code(const Found& found,
+                                                              const Mapper& mapper,
+                                                              uint64_t address);
   // `heir` has the mapping from its owner, through a fork.
   [[nodiscard]] std::optional<binary::CodeMapping> open(const Found& found, uint64_t address,
                                                         Image* heir = nullptr);
   [[nodiscard]] profile::DataPlace place_in_image(const std::shared_ptr<Image>& image,
                                                   uint64_t time_ns, uint64_t address);
-  void read_heap_start(Image& image, pid_t thread);
 
   FileTable& files_;
   TimedCalls& calls_;

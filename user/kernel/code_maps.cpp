@@ -4,6 +4,7 @@
 
 #include <absl/container/flat_hash_map.h>
 
+#include "base/arch.h"
 #include "base/random.h"
 #include "base/time.h"
 #include "unwind/cfi_row.h"
@@ -35,7 +36,11 @@ bool is_vdso_file(const binary::CodeFile& file) { return file.path == "[vdso]"; 
 
 CodeMaps::CodeMaps(MappedArray caches)
     : caches_(std::move(caches)), rules_(this->caches().chunks), seed_(random_seed()) {
-  this->caches().generated_code_rule = unwind::simplify(unwind::frame_pointer_guess());
+  for (const bool is_32_bit : {false, true}) {
+    this->caches().generated_code_rules[is_32_bit ? 1 : 0] =
+        unwind::simplify(unwind::frame_pointer_guess(unwind::CfiRow::Kind::kGuess,
+                                                     is_32_bit && kHostArch == Arch::kX86));
+  }
 }
 
 Result<std::unique_ptr<CodeMaps>> CodeMaps::create() {
@@ -78,6 +83,22 @@ void CodeMaps::teach_file(const binary::CodeFilePtr& file, const unknown_file& m
   }
   if (is_vdso_file(*file) && met.device != 0) return;
   bind(met.identity, file);
+}
+
+void CodeMaps::teach_anonymous(pid_t pid, uint64_t image, const binary::CodeMapping& held) {
+  const bool is_generated = held.file->kind == binary::CodeFile::Kind::kAnonymous;
+  moved_code entry{{held.start, held.end - held.start, is_generated ? 0 : held.code - held.start}};
+  entry.check = moved_code_check(image, &entry.mapping);
+  const std::span set(caches().moved_code[pid % MOVED_CODE_SETS]);
+  if (std::ranges::count(set, entry.check, &moved_code::check) != 0) return;
+  std::shift_right(set.begin(), set.end(), 1);
+  set.front() = entry;
+  invalidate(pid);
+}
+
+void CodeMaps::replace_code(pid_t pid) {
+  std::ranges::fill(caches().moved_code[pid % MOVED_CODE_SETS], moved_code{});
+  invalidate(pid);
 }
 
 void CodeMaps::drop_idle_files() {

@@ -3,7 +3,7 @@
 #include <map>
 #include <memory>
 
-#include "binary/code_file.h"
+#include "binary/code_mapping.h"
 #include "bpfsamp/records.h"
 #include "kernel/maps.h"
 #include "kernel/rule_tables.h"
@@ -26,9 +26,13 @@ class CodeMaps {
   void teach_file(const binary::CodeFilePtr& file);
   // Teaches that what a sample met is this file, unless the two disagree.
   void teach_file(const binary::CodeFilePtr& file, const unknown_file& met);
+  // Teaches what some anonymous memory of a process image holds.
+  void teach_anonymous(pid_t pid, uint64_t image, const binary::CodeMapping& held);
   // Lets go of the files that nothing else has held for a while.
   void drop_idle_files();
   // Some address of the process holds other code than before.
+  void replace_code(pid_t pid);
+  // Makes every CPU forget the process's mappings and call sites.
   void invalidate(pid_t pid);
 
  private:

@@ -67,7 +67,7 @@ Result<Fd> extract_types() {
       sampler_bpf::open(), sampler_bpf::destroy);
   if (!programs) return system_failure("cannot open the BPF object");
   const btf& object = *bpf_object__btf(programs->obj);
-  const Btf all(btf__parse_raw(kKernelTypes), btf__free);
+  const Btf all(read_kernel_types(), btf__free);
   const Btf needed(all ? btf__new_empty() : nullptr, btf__free);
   if (!needed) return system_failure("cannot read the kernel's types");
   absl::flat_hash_set<std::string_view> names;

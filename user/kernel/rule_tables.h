@@ -31,6 +31,8 @@ class RuleTables {
   // `code` is where the first chunk begins. Chunks that are taught as well already are skipped.
   [[nodiscard]] Status teach(uint64_t code, const unwind::ChunkRules& compiled, Taught how);
 
+  // For one chunk, whatever it was taught before.
+  [[nodiscard]] Status replace(uint64_t code, const unwind::ChunkRules& compiled);
   [[nodiscard]] uint64_t dropped_segments() const { return dropped_segments_; }
   // Thread-safe.
   [[nodiscard]] size_t bytes() const { return live_segments_ * SEGMENT_BYTES; }

@@ -6,6 +6,7 @@
 #include <fmt/format.h>
 
 #include "base/files.h"
+#include "base/process_usage.h"
 #include "base/text.h"
 
 namespace bpfsamp::plan {
@@ -14,16 +15,8 @@ namespace {
 // Each thread costs a descriptor per event, and one per CPU for its mapping records.
 constexpr size_t kMaxThreadDescriptors = 8192;
 
-std::optional<uint64_t> status_field(pid_t pid, std::string_view label) {
-  const std::string status = read_file(fmt::format("/proc/{}/status", pid)).value_or("");
-  for (const std::string_view line : split(status, '\n')) {
-    if (line.starts_with(label)) return parse_number(line.substr(label.size()));
-  }
-  return std::nullopt;
-}
-
 Status check_process(pid_t pid) {
-  const std::optional<uint64_t> process = status_field(pid, "Tgid:");
+  const std::optional<uint64_t> process = ProcessStatus(pid).first("Tgid");
   if (!process)
     return mistake(fmt::format("there is no process {}", pid), "find its ID with ps or pgrep");
   if (*process == static_cast<uint64_t>(pid)) return {};
@@ -99,7 +92,8 @@ std::vector<pid_t> ScopePlan::list_processes() const {
   std::multimap<pid_t, pid_t> children;
   for (const std::string& name : list_directory("/proc")) {
     const std::optional<uint64_t> pid = parse_number(name);
-    if (pid) children.emplace(status_field(static_cast<pid_t>(*pid), "PPid:").value_or(0), *pid);
+    if (pid)
+      children.emplace(ProcessStatus(static_cast<pid_t>(*pid)).first("PPid").value_or(0), *pid);
   }
   for (size_t i = 0; i < processes.size(); ++i) {
     while (const auto child = children.extract(processes[i])) processes.push_back(child.mapped());

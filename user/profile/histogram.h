@@ -18,7 +18,7 @@ struct Histogram {
   };
 
   std::vector<Bucket> buckets;  // By id.
-  long double sum = 0;          // Exact for integers; estimated from the buckets for floats.
+  long double sum = 0;
 
   void add(const Bucket& bucket, long double bucket_sum);
   void merge(const Histogram& other);

@@ -2,6 +2,7 @@
 
 #include <fmt/core.h>
 
+#include "base/text.h"
 #include "query/arithmetic.h"
 #include "query/code.h"
 #include "query/filter_stages.h"
@@ -52,6 +53,18 @@ class Compiler {
                              "expected one expression, not a list", std::move(fix));
   }
 
+  // Fields and functions may be typed in any case, and are named in one.
+  static std::string title_of(const Source& source, const Expression& expression) {
+    std::string title = expression.title;
+    const size_t start = source.text.rfind(
+        title, std::ranges::min(expression.postfix, {}, &Token::position).position);
+    for (const Token& token : expression.postfix) {
+      if (token.kind == Token::Kind::kField || token.kind == Token::Kind::kCall)
+        title.replace(token.position - start, token.text.size(), lower_case(token.text));
+    }
+    return title;
+  }
+
   Status add_filter(const Source& source) {
     const auto expression = TRY(parse_single(source, "join conditions with && and ||"));
     if (!expression) return {};
@@ -67,13 +80,13 @@ class Compiler {
     const std::vector<Expression> list = TRY(parse(source));
     for (const Expression& expression : list) {
       if (plan_.key_words > MAX_KEY_WORDS) break;
-      if (std::ranges::count(plan_.columns, expression.title, &Column::title) > 0) continue;
       const Term term = TRY(translator_.translate(source, expression, Translator::Use::kKey));
       const bool is_stack = term.column == Column::Kind::kStack;
-      if (is_stack && plan_.has(Column::Kind::kStack)) continue;
+      const std::string title = is_stack ? "stack" : title_of(source, expression);
+      if (std::ranges::count(plan_.columns, title, &Column::title) > 0) continue;
       missing_columns_ = missing_columns_ | (term.present ^ 1) << plan_.columns.size();
-      plan_.columns.push_back({expression.title, term.column, term.test.name, plan_.key_words,
-                               term.notation, term.vocabulary});
+      plan_.columns.push_back(
+          {title, term.column, term.test.name, plan_.key_words, term.notation, term.vocabulary});
       if (is_stack) continue;
       add_key_word(term.value * term.present);
       for (const Value part : term.parts) add_key_word(part * term.present);
@@ -85,7 +98,7 @@ class Compiler {
     const auto expression = TRY(parse_single(source, "a query has one histogram"));
     if (!expression) return {};
     Term term = TRY(translator_.translate(source, *expression, Translator::Use::kHistogram));
-    HistogramPlan& hist = plan_.hist.emplace(expression->title);
+    HistogramPlan& hist = plan_.hist.emplace(title_of(source, *expression));
     Value bucket;
     if (term.type == Term::Type::kFloat) {
       const Float number{term.value, term.width};

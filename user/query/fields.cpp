@@ -168,6 +168,11 @@ Result<Term> Fields::find_vector(const std::string& name, RegisterSet& needed) {
   needed = field.set;
   Term term{
       .present = presence(INPUT_VECTORS), .notation = Notation::kHex, .width = field.lane_width};
+  // No call passes a mask on, so in a function that does not use it, it is left over from another.
+  if (field.file == VectorWord::File::kMask) {
+    const Term used = TRY(verdict({Name::kMasks, {{fmt::format("*{}*", field.number), true}}}));
+    term.present = term.present & used.present & used.value;
+  }
   for (int lane = field.first_lane; lane < field.first_lane + field.lanes; ++lane) {
     const int bit = lane * field.lane_width;
     const Value word = TRY(vector_word({field.file, field.number, bit / 64}));
@@ -200,7 +205,8 @@ Result<Value> Fields::vector_word(const VectorWord& word) {
 
 Result<Term> Fields::verdict(const NameTest& test) {
   const bool is_comm = test.name == Name::kComm;
-  const bool is_code = test.name == Name::kSym || test.name == Name::kDso;
+  const bool is_code =
+      test.name == Name::kSym || test.name == Name::kDso || test.name == Name::kMasks;
   const size_t bit = index_or_append(is_comm   ? plan_.comm_tests
                                      : is_code ? plan_.code_tests
                                                : plan_.cgroup_tests,

@@ -44,7 +44,7 @@ Result<Term> number_literal(Graph& graph, std::string_view typed) {
   if (!hex && !binary && text.starts_with('0') && *number > 7) {
     return mistake(fmt::format("'{}' could be octal or decimal", typed), "leave out the leading 0");
   }
-  return Term{.value = graph.constant(*number), .present = graph.constant(1)};
+  return Term{.value = graph.constant(*number), .present = graph.constant(1), .text = text};
 }
 
 Term string_literal(std::string_view quoted) {

@@ -18,7 +18,21 @@ bool NameTest::matches(std::string_view value) const {
       return pattern.glob ? glob_matches(pattern.text, text) : pattern.text == text;
     });
   };
-  return is_listed(value) || (name == Name::kDso && is_listed(value.substr(value.rfind('/') + 1)));
+  if (is_listed(value)) return true;
+  if (value.empty()) return std::ranges::count(patterns, Pattern{"[none]"}) > 0;
+  if (name != Name::kDso) return false;
+  // Also as ldd shows it: below /lib, which is a link to /usr/lib, and with less of its version.
+  const size_t base = value.rfind('/') + 1;
+  const size_t version = std::min(value.find(".so.", base), value.size());
+  for (size_t end = value.size(); end > version || end == value.size();
+       end = value.rfind('.', end - 1)) {
+    const std::string_view path = value.substr(0, end);
+    if (is_listed(path) || is_listed(path.substr(base)) ||
+        (path.starts_with("/usr/") && is_listed(path.substr(4))))
+      return true;
+    if (version == value.size()) break;
+  }
+  return false;
 }
 
 bool Plan::has(Column::Kind kind) const {

@@ -22,7 +22,18 @@ struct Request {
 };
 
 // Fields whose values are names that only userspace knows.
-enum class Name { kComm, kCgroup, kContainer, kImage, kPod, kNamespace, kUnit, kSym, kDso };
+enum class Name {
+  kComm,
+  kCgroup,
+  kContainer,
+  kImage,
+  kPod,
+  kNamespace,
+  kUnit,
+  kSym,
+  kDso,
+  kMasks,  // The digits of the mask registers that the sampled function uses.
+};
 
 struct NameTest {
   struct Pattern {
@@ -73,7 +84,7 @@ struct Column {
     kStack,    // No words.
   };
 
-  std::string title;  // The expression as typed, trimmed.
+  std::string title;  // The expression as typed, trimmed, with names in lower case.
   Kind kind = Kind::kValue;
   Name name = Name::kCgroup;
   int word = 0;  // Its first index in query_frame::key.

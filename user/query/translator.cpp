@@ -95,7 +95,10 @@ Result<Float> as_float(const Term& term, const Term& lane) {
   if (term.type == Type::kFloat && term.width == lane.width) return Float{term.value, lane.width};
   std::string literal = term.text;
   if (term.type == Type::kInteger && term.value.is_constant()) {
-    literal = std::to_string(static_cast<int64_t>(term.value.node().number));
+    // A number as it was typed is never negative.
+    const uint64_t number = term.value.node().number;
+    literal =
+        term.text.empty() ? std::to_string(static_cast<int64_t>(number)) : std::to_string(number);
   } else if (term.type != Type::kFloatLiteral) {
     return mistake(fmt::format("{} can only be compared with a literal or another f{} lane",
                                lane.text, lane.width));
@@ -135,7 +138,7 @@ Result<Term> compare_name(std::string_view sign, const Term& field, std::string 
   const bool negated = sign.starts_with('!');
   if (field.type == Type::kWord) return compare_word(field, text, glob, negated);
   // The kernel cuts a task's name, so the whole name would never match.
-  if (field.test.name == Name::kComm && (!glob || text.find_first_of("*?[\\") >= kCommBytes)) {
+  if (field.test.name == Name::kComm && (!glob || text.find_first_of("*[\\") >= kCommBytes)) {
     text = text.substr(0, kCommBytes);
   }
   return Term{

@@ -5,6 +5,7 @@
 
 #include <fmt/core.h>
 
+#include "base/arch.h"
 #include "sources/kinds.h"
 
 namespace bpfsamp::sources {
@@ -23,6 +24,9 @@ constexpr uint64_t kShortestIbsPeriod = 144;
 
 constexpr uint64_t kSplitWeightInputs =
     INPUT_BIT(INPUT_INSN_LATENCY) | INPUT_BIT(INPUT_RETIRE_LATENCY);
+
+constexpr uint64_t kPlainInputs = (INPUT_BIT(INPUT_ADDR) - 1) | INPUT_BIT(INPUT_COMM_VERDICT) |
+                                  INPUT_BIT(INPUT_CGROUP_VERDICT) | INPUT_BIT(INPUT_CODE_VERDICT);
 
 bool is_clock_counter(const perf_event_attr& attr) {
   return attr.type == PERF_TYPE_SOFTWARE &&
@@ -134,7 +138,6 @@ Status plan_counter(Sampling& sampling, const Request& request) {
   const bool hardware = is_hardware(first.attr);
   const bool is_clock = is_clock_counter(first.attr);
   settings& fixed = sampling.fixed;
-  sampling.program = "on_overflow";
   sampling.comes_in_bursts = !hardware && !is_clock;
   const bool is_breakpoint = first.attr.type == PERF_TYPE_BREAKPOINT;
   sampling.prefers_threads = is_breakpoint;
@@ -163,6 +166,14 @@ Status plan_counter(Sampling& sampling, const Request& request) {
     sampling.notes.emplace_back(
         "general registers are from the interrupt, some instructions later than the sampled one");
   }
+  // The kernel counts the scheduler's events with made-up registers.
+  fixed.has_no_registers = is_scheduler_event(first.attr);
+  fixed.addr_may_be_zero = !hardware;
+  fixed.traps_after =
+      kHostArch == Arch::kX86 && is_breakpoint && first.attr.bp_type != HW_BREAKPOINT_X;
+  const bool is_plain = fixed.only_mem_op == 0 && (NeededInputs(plan).all() & ~kPlainInputs) == 0;
+  sampling.program = is_plain ? "on_plain_overflow" : "on_overflow";
+
   choose_rate(sampling, request);
   limit_rate(sampling, is_clock, request.max_rate);
   if (sampling.comes_in_bursts && sampling.period != 0) thin_in_program(sampling);
@@ -171,6 +182,7 @@ Status plan_counter(Sampling& sampling, const Request& request) {
       sampling.period != 0 ? kNanosecondsPerSecond / sampling.period : sampling.frequency;
   fixed.watch_throttling = hardware || (is_clock && clock_rate > request.max_rate / 4);
   for (Counter& counter : sampling.event.counters) complete_attributes(sampling, counter, plan);
+  fixed.precise |= fixed.traps_after;
   fixed.split_weight = (first.attr.sample_type & PERF_SAMPLE_WEIGHT_STRUCT) != 0;
   return {};
 }

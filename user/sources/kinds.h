@@ -11,6 +11,7 @@ namespace bpfsamp::sources {
 
 // For a program that runs at every hit, and thins them out itself.
 void thin_in_program(Sampling& sampling);
+[[nodiscard]] bool is_scheduler_event(const perf_event_attr& attr);
 // After the source has planned it.
 [[nodiscard]] Status plan_arguments(Sampling& sampling, const query::Plan& plan);
 

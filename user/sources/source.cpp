@@ -85,6 +85,12 @@ uint64_t unsupplied_inputs(const Counter& counter) {
          (has.transaction ? 0 : INPUT_BIT(INPUT_TXN)) | (has.precise ? 0 : INPUT_BIT(INPUT_EXACT));
 }
 
+bool is_scheduler_event(const perf_event_attr& attr) {
+  return attr.type == PERF_TYPE_SOFTWARE && (attr.config == PERF_COUNT_SW_CONTEXT_SWITCHES ||
+                                             attr.config == PERF_COUNT_SW_CPU_MIGRATIONS ||
+                                             attr.config == PERF_COUNT_SW_CGROUP_SWITCHES);
+}
+
 void thin_in_program(Sampling& sampling) {
   if (std::exchange(sampling.frequency, 0) != 0) {
     sampling.notes.emplace_back("a frequency does not apply to this event; -c N takes one in N");

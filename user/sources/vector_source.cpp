@@ -6,6 +6,7 @@
 #include <cstring>
 
 #include <fmt/core.h>
+#include "sources/kinds.h"
 
 namespace bpfsamp::sources {
 namespace {
@@ -51,10 +52,7 @@ bool opens_everywhere(const VectorSampling& vectors, const events::Event& event,
 
 bool counts_only_in_kernel(const events::Event& event) {
   const perf_event_attr& attr = event.counters.front().attr;
-  constexpr uint64_t kSchedulerEvents[] = {
-      PERF_COUNT_SW_CONTEXT_SWITCHES, PERF_COUNT_SW_CPU_MIGRATIONS, PERF_COUNT_SW_CGROUP_SWITCHES};
-  return attr.exclude_user != 0 ||
-         (attr.type == PERF_TYPE_SOFTWARE && std::ranges::count(kSchedulerEvents, attr.config) > 0);
+  return attr.exclude_user != 0 || is_scheduler_event(attr);
 }
 
 vector_settings places_of(const query::Plan& plan) {
@@ -113,8 +111,9 @@ Result<VectorSampling> choose_vector_source(const events::Event& event, const qu
 }
 
 Unexpected fires_only_in_kernel(const events::Event& event, const query::Plan& plan) {
-  const auto field =
-      std::ranges::find(plan.fields, INPUT_BIT(INPUT_VECTORS), &query::FieldUse::inputs);
+  const auto field = std::ranges::find_if(plan.fields, [](const query::FieldUse& each) {
+    return (each.inputs & INPUT_BIT(INPUT_VECTORS)) != 0;
+  });
   return mistake(fmt::format("the event '{}' fires only in the kernel, and so does not supply '{}'",
                              event.name, field->name),
                  "use an event that samples user code, such as -e cpu-clock");

@@ -178,10 +178,16 @@ void add_hist(profile::Row& row, const query::Plan& plan, const RawKey& key,
   if (!bucket) return;
   const long double min = plan.hist_number(sums.min);
   const long double max = plan.hist_number(sums.max);
-  long double sum = (min + max) / 2 * row.samples;
+  // The floats of one bucket have one exponent, so they too rise evenly with their bits.
+  const unsigned __int128 excess =
+      sums.sum - (static_cast<unsigned __int128>(sums.min) * row.samples);
+  long double sum = min * row.samples;
   if (plan.hist->type != query::NumberType::kFloat) {
     const auto bias = static_cast<__int128>(plan.hist_number(0));
     sum = static_cast<long double>(static_cast<__int128>(sums.sum) + bias * row.samples);
+  } else if (sums.max != sums.min) {
+    sum += static_cast<long double>(excess) *
+           ((max - min) / static_cast<long double>(sums.max - sums.min));
   }
   row.hist.add({*bucket, row.samples, min, max}, sum);
 }

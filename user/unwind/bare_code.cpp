@@ -1,9 +1,6 @@
 #include "unwind/bare_code.h"
 
-#include <dwarf.h>
-
 #include <algorithm>
-#include <array>
 #include <cstring>
 
 #include "base/arch.h"
@@ -18,32 +15,6 @@ constexpr uint64_t kCoveredBytes = 64;
 constexpr uint64_t kLookBehind = 32 << 10;
 constexpr uint64_t kLookAround = 192;
 constexpr uint64_t kLookAhead = kHostArch == Arch::kArm64 ? 4096 : kLookAround;
-
-// x86-64
-constexpr auto kEndBranch = "\xf3\x0f\x1e\xfa"sv;
-constexpr auto kSetFp = "\x48\x89\xe5"sv;           // mov %rsp,%rbp
-constexpr auto kPrologue = "\x55\x48\x89\xe5"sv;    // push %rbp; mov %rsp,%rbp
-constexpr auto kReturn = "\xc3"sv;                  // ret
-constexpr auto kAlignStack = "\x48\x83\xec\x08"sv;  // sub $8,%rsp
-constexpr auto kPushFromGot = "\xff\x35"sv;         // push ...(%rip)
-constexpr auto kPushNumber = "\x68"sv;              // NOLINT(modernize-raw-string-literal)
-// A move to rbp from rax, rdx, rsi or rdi; push %r12, %rbp; push %rbp, %rbx.
-constexpr std::array kOrdinaryUsesOfFp = {"\x48\x89\xc5"sv, "\x48\x89\xd5"sv, "\x48\x89\xf5"sv,
-                                          "\x48\x89\xfd"sv, "\x41\x54\x55"sv, "\x55\x53\x48"sv};
-// GCC's start files: __do_global_dtors_aux begins with cmpb $0,completed(%rip); jne; push %rbp.
-// Two leaves precede it.
-constexpr auto kCompareByte = "\x80\x3d"sv;
-constexpr auto kUnlessCompleted = "\0\x75"sv;
-constexpr auto kPopAndReturn = "\x5d\xc3"sv;
-constexpr uint64_t kLeavesBeforeDestructors = 0x78;
-constexpr uint64_t kDestructorsPush = 9;
-constexpr uint64_t kMaxDestructorsBytes = 96;
-// makecontext() makes up a return address, at the very start of __start_context.
-constexpr auto kStartContext = "\x48\x89\xdc"sv;  // mov %rbx,%rsp
-// syscall; test %rax,%rax; jl ...; then je and ret follow.
-constexpr auto kCloneCall = "\x0f\x05\x48\x85\xc0\x7c"sv;
-constexpr uint64_t kCloneTailBytes = 10;
-constexpr auto kX86SignalReturn = "\x48\xc7\xc0\x0f\0\0\0\x0f\x05"sv;  // mov $15,%rax; syscall
 
 // arm64
 constexpr auto kArmSignalReturn = "\x68\x11\x80\xd2\x01\0\0\xd4"sv;  // mov x8,#139; svc #0
@@ -74,37 +45,6 @@ bool is_plt(const binary::Section& section) {
   return section.name.starts_with(".plt") || section.name == ".iplt";
 }
 
-// The kernel's rt_sigframe is at sp.
-CfiRow signal_return() {
-  constexpr std::array<int64_t, 17> kX86Slots = {13, 12, 14, 11, 9, 8, 10, 15, 0,
-                                                 1,  2,  3,  4,  5, 6, 7,  16};
-  const auto saved = [&](unsigned number) {
-    return stored_at(kSp, kHostArch == Arch::kX86 ? 40 + (8 * kX86Slots.at(number))
-                                                  : 312 + (8 * int64_t{number}));
-  };
-  // The pc follows the general registers on both.
-  CfiRow row{CfiRow::Kind::kSignal, saved(kSp), saved(kGeneralRegisters)};
-  for (unsigned number = 0; number < kGeneralRegisters; ++number) {
-    row.saved.emplace_back(number, saved(number));
-  }
-  return row;
-}
-
-CfiRow pushed_fp() {
-  CfiRow row = frameless(8);
-  row.saved.emplace_back(kFp, stored_at_cfa(-16));
-  return row;
-}
-
-// Parent and child run the same instructions. The child has 0 in rax, and no caller.
-CfiRow after_clone() {
-  CfiRow row = frameless();
-  const Expression unless_child = {
-      register_plus(0, 0).front(), {DW_OP_lit0}, {DW_OP_ne}, {DW_OP_mul}};
-  row.return_address.insert(row.return_address.end(), unless_child.begin(), unless_child.end());
-  return row;
-}
-
 }  // namespace
 
 bool is_program(const binary::ElfFile& elf) {
@@ -121,11 +61,6 @@ BareCode::BareCode(const binary::ElfFile& elf, bool is_loader, uint64_t gap_star
   const uint64_t behind = std::min({kLookBehind, start - gap_start + kLookAround, offset});
   bytes_start_ = start - behind;
   bytes_ = elf.content().bytes(offset - behind, end_ - bytes_start_ + kLookAhead);
-  if (kHostArch == Arch::kX86) {
-    find_prologue(gap_start);
-    find_destructors(gap_start);
-  }
-
   // The loader's entry goes on to call the constructors.
   entry_ = elf.header().e_entry;
   if (entry_ >= gap_start) entry_size_ = is_loader ? 128 : is_program(elf) ? 32 : 0;
@@ -139,76 +74,6 @@ BareCode::BareCode(const binary::ElfFile& elf, bool is_loader, uint64_t gap_star
 bool BareCode::has(uint64_t address, std::string_view bytes) const {
   const uint64_t at = address - bytes_start_;
   return at < bytes_.size() && std::string_view(bytes_).substr(at).starts_with(bytes);
-}
-
-// Even code without frame pointers has a few functions with one, so the nearest prologue counts
-// only until rbp is seen to serve as an ordinary register.
-void BareCode::find_prologue(uint64_t gap_start) {
-  const std::string_view bytes = bytes_;
-  const size_t here = std::min<size_t>(start_ - bytes_start_, bytes.size());
-  size_t prologue = bytes.rfind(kSetFp, here);
-  const auto follows = [&](std::string_view use) {
-    return bytes.substr(prologue, here - prologue).find(use) != std::string_view::npos;
-  };
-  if (prologue == std::string_view::npos || bytes_start_ + prologue < gap_start ||
-      std::ranges::any_of(kOrdinaryUsesOfFp, follows)) {
-    prologue = bytes.find(kSetFp, here);
-  }
-  if (prologue != std::string_view::npos) first_prologue_ = bytes_start_ + prologue;
-}
-
-void BareCode::find_destructors(uint64_t gap_start) {
-  const uint64_t from = std::max(gap_start, start_ - std::min(start_, kMaxDestructorsBytes));
-  for (uint64_t at = from; at < end_ + kLeavesBeforeDestructors; ++at) {
-    if (!has(at, kCompareByte) || !has(at + 6, kUnlessCompleted) ||
-        !has(at + kDestructorsPush, kPrologue.substr(0, 1))) {
-      continue;
-    }
-    for (uint64_t pop = at + kDestructorsPush; pop < at + kMaxDestructorsBytes; ++pop) {
-      if (!has(pop, kPopAndReturn)) continue;
-      destructors_ = at;
-      destructors_pop_ = pop;
-      return;
-    }
-  }
-}
-
-BareCode::Shape BareCode::x86_stub_shape(uint64_t address, uint64_t section_start) const {
-  const uint64_t within = address - section_start;
-  if (has(section_start, kPushFromGot) && within < 16) {
-    return within < 6 ? Shape::kPushedOne : Shape::kPushedTwo;
-  }
-  const uint64_t stub = address - (within % 16);
-  const uint64_t push = stub + (has(stub, kEndBranch) ? 4 : 6);
-  return has(push, kPushNumber) && address >= push + 5 ? Shape::kPushedOne : Shape::kEntered;
-}
-
-// Any byte may be where an instruction starts; no call ends in one that would mislead.
-BareCode::Shape BareCode::x86_shape(uint64_t address) const {
-  for (const binary::Section& section : stub_sections_) {
-    const GElf_Shdr& header = section.header;
-    if (address - header.sh_addr >= header.sh_size) continue;
-    if (is_plt(section)) return x86_stub_shape(address, header.sh_addr);
-    const uint64_t body = header.sh_addr + (has(header.sh_addr, kEndBranch) ? 4 : 0);
-    if (address <= body || address == header.sh_addr + header.sh_size - 1) return Shape::kEntered;
-    if (has(body, kAlignStack)) return Shape::kPushedOne;
-  }
-  if (address <= destructors_pop_ && address + kLeavesBeforeDestructors >= destructors_) {
-    return address > destructors_ + kDestructorsPush ? Shape::kPushedFp : Shape::kEntered;
-  }
-  const uint64_t next = address + 1 + (has(address + 1, kEndBranch) ? kEndBranch.size() : 0);
-  if (address + 1 == gap_end_ && has(next, kStartContext)) return Shape::kRoot;
-  for (uint64_t back = 0; back <= kCloneTailBytes; ++back) {
-    if (has(address - back, kCloneCall)) return Shape::kAfterClone;
-    if (has(address + 1 - back, kX86SignalReturn)) return Shape::kSignalReturn;
-  }
-  if (has(address, kReturn) || has(address, kEndBranch) || has(address, kPrologue)) {
-    return Shape::kEntered;
-  }
-  if (has(address - 1, kPrologue)) return Shape::kPushedFp;
-  if (has(address - kEndBranch.size(), kEndBranch)) return Shape::kEntered;
-  // Where no function sets rbp, it holds data or the frame of a distant caller.
-  return first_prologue_ < address ? Shape::kFramed : Shape::kUnknown;
 }
 
 BareCode::Shape BareCode::arm64_shape(uint64_t address) const {
@@ -260,7 +125,6 @@ BareCode::Shape BareCode::power_shape(uint64_t address) const {
 
 BareCode::Shape BareCode::shape_at(uint64_t address) const {
   if (address - entry_ < entry_size_) return Shape::kRoot;
-  if (kHostArch == Arch::kX86) return x86_shape(address);
   return kHostArch == Arch::kArm64 ? arm64_shape(address) : power_shape(address);
 }
 
@@ -278,15 +142,12 @@ CfiSpan BareCode::at(uint64_t address) const {
       // clang-format off
     case Shape::kFramed: return {frame_pointer_guess(), end};
     case Shape::kEntered: return {frameless(), end};
-    case Shape::kPushedOne: return {frameless(8), end};
-    case Shape::kPushedFp: return {pushed_fp(), end};
     case Shape::kPushedTwo: return {frameless(16), end};
     case Shape::kReleased: return {{CfiRow::Kind::kGuess, register_plus(kSp, 0),
                                     stored_at_cfa(16)}, end};
     case Shape::kFramedLeaf: return {{CfiRow::Kind::kGuess, stored_at(kSp, 0),
                                       register_plus(kReturnColumn, 0)}, end};
-    case Shape::kAfterClone: return {after_clone(), end};
-    case Shape::kSignalReturn: return {signal_return(), end};
+    case Shape::kSignalReturn: return {signal_frame([](unsigned number) { return 312 + (8 * number); }), end};
     case Shape::kRoot: return {{CfiRow::Kind::kRoot}, end};
     case Shape::kUnknown: break;
       // clang-format on

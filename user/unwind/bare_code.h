@@ -11,8 +11,8 @@ namespace bpfsamp::unwind {
 // A library's entry point is never run.
 [[nodiscard]] bool is_program(const binary::ElfFile& elf);
 
-// Code that no table describes: the stubs that linkers and C libraries add, which are known by
-// their instructions, and functions that may keep frame pointers.
+// Code of arm64 or POWER that no table describes: the stubs that linkers and C libraries add, which
+// are known by their instructions, and functions that may keep frame pointers.
 class BareCode {
  public:
   // Covers some addresses from `start`, within the gap between two tables' entries.
@@ -27,22 +27,15 @@ class BareCode {
     kUnknown,
     kFramed,
     kEntered,  // Nothing pushed yet.
-    kPushedOne,
-    kPushedFp,
     kPushedTwo,
     kFramedLeaf,  // The return address is still in the link register.
     kReleased,    // No frame, but the return address is in its slot in the caller's.
-    kAfterClone,
     kSignalReturn,
     kRoot,
   };
 
   [[nodiscard]] bool has(uint64_t address, std::string_view bytes) const;
-  void find_prologue(uint64_t gap_start);
-  void find_destructors(uint64_t gap_start);
   [[nodiscard]] Shape shape_at(uint64_t address) const;
-  [[nodiscard]] Shape x86_shape(uint64_t address) const;
-  [[nodiscard]] Shape x86_stub_shape(uint64_t address, uint64_t section_start) const;
   [[nodiscard]] Shape arm64_shape(uint64_t address) const;
   [[nodiscard]] Shape power_shape(uint64_t address) const;
 
@@ -52,9 +45,6 @@ class BareCode {
   uint64_t gap_end_;
   uint64_t bytes_start_ = 0;
   std::string bytes_;  // The code here, and a stretch before it.
-  uint64_t first_prologue_ = ~uint64_t{0};
-  uint64_t destructors_ = 0;
-  uint64_t destructors_pop_ = 0;
   uint64_t entry_ = 0;
   uint64_t entry_size_ = 0;
   std::vector<binary::Section> stub_sections_;

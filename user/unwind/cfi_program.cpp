@@ -46,9 +46,13 @@ void pin_to_address(Expression& cfa, uint64_t address) {
 
 }  // namespace
 
+uint64_t CfiProgram::on_host(uint64_t number) const { return host_number(number, cie_->is_32_bit); }
+
 unsigned CfiProgram::column(uint64_t number) const {
   if (number < kGeneralRegisters) return number;
-  return kGeneralRegisters + (number == kReturnColumn ? 0 : number == cie_->return_column ? 1 : 2);
+  return kGeneralRegisters + (number == kReturnColumn                  ? 0
+                              : number == on_host(cie_->return_column) ? 1
+                                                                       : 2);
 }
 
 int64_t CfiProgram::scaled(uint64_t offset) const {
@@ -56,11 +60,11 @@ int64_t CfiProgram::scaled(uint64_t offset) const {
 }
 
 void CfiProgram::set(uint64_t number, How how, int64_t value) {
-  state_.rules[column(number)] = {how, 0, {value}};
+  state_.rules[column(on_host(number))] = {how, 0, {value}};
 }
 
 void CfiProgram::set_expression(How how) {
-  RegisterRule& rule = state_.rules[column(code_.uleb())];
+  RegisterRule& rule = state_.rules[column(on_host(code_.uleb()))];
   const std::string_view bytes = code_.take(code_.uleb());
   rule = {how, static_cast<uint32_t>(bytes.size()), {.expression = bytes.data()}};
 }
@@ -74,9 +78,12 @@ uint64_t CfiProgram::execute() {
   };
   const auto unsigned_offset = [this] { return scaled(code_.uleb()); };
   const auto signed_offset = [this] { return scaled(code_.sleb()); };
-  const auto restore = [this](unsigned at) { state_.rules[at] = initial_.rules[at]; };
+  const auto restore = [this](uint64_t number) {
+    const unsigned at = column(on_host(number));
+    state_.rules[at] = initial_.rules[at];
+  };
   const auto set_cfa_register = [this] {
-    state_.cfa_register = code_.uleb();
+    state_.cfa_register = on_host(code_.uleb());
     state_.cfa_expression = {};
   };
   switch (op < 0x40 ? op : op & 0xc0) {
@@ -92,13 +99,13 @@ uint64_t CfiProgram::execute() {
       with_register(How::kAtOffset, [this] { return scaled(-code_.uleb()); }); break;
     case DW_CFA_val_offset: with_register(How::kOffset, unsigned_offset); break;
     case DW_CFA_val_offset_sf: with_register(How::kOffset, signed_offset); break;
-    case DW_CFA_register: with_register(How::kInRegister, [this] { return code_.uleb(); }); break;
+    case DW_CFA_register: with_register(How::kInRegister, [this] { return on_host(code_.uleb()); }); break;
     case DW_CFA_expression: set_expression(How::kAtExpression); break;
     case DW_CFA_val_expression: set_expression(How::kExpression); break;
     case DW_CFA_undefined: set(code_.uleb(), How::kUndefined); break;
     case DW_CFA_same_value: set(code_.uleb(), How::kSame); break;
-    case DW_CFA_restore: restore(column(operand)); break;
-    case DW_CFA_restore_extended: restore(column(code_.uleb())); break;
+    case DW_CFA_restore: restore(operand); break;
+    case DW_CFA_restore_extended: restore(code_.uleb()); break;
     case DW_CFA_def_cfa_register: set_cfa_register(); break;
     case DW_CFA_def_cfa: set_cfa_register(); [[fallthrough]];
     case DW_CFA_def_cfa_offset: state_.cfa_offset = static_cast<int64_t>(code_.uleb()); break;
@@ -167,7 +174,7 @@ Expression CfiProgram::value_of(uint64_t number) const {
     case How::kExpression:
       break;
   }
-  Expression value = decode_expression({rule.expression, rule.size});
+  Expression value = decode_expression({rule.expression, rule.size}, cie_->is_32_bit);
   if (value.empty()) return value;
   value.push_back(cfa);  // It starts with that on its stack.
   std::rotate(value.begin(), value.end() - 1, value.end());
@@ -178,12 +185,14 @@ Expression CfiProgram::value_of(uint64_t number) const {
 CfiSpan CfiProgram::row(uint64_t address) const {
   CfiSpan span{.end = row_end_};
   if (code_.failed()) return span;
-  if (state_.rules[column(cie_->return_column)].how == How::kUndefined) {
+  if (state_.rules[column(on_host(cie_->return_column))].how == How::kUndefined) {
     return {{CfiRow::Kind::kRoot}, row_end_};
   }
   const bool is_signal = cie_->is_signal_frame;
   CfiRow row{is_signal ? CfiRow::Kind::kSignal : CfiRow::Kind::kTable,
-             decode_expression(state_.cfa_expression), value_of(cie_->return_column)};
+             decode_expression(state_.cfa_expression, cie_->is_32_bit),
+             value_of(on_host(cie_->return_column))};
+  row.is_32_bit = cie_->is_32_bit;
   if (state_.cfa_expression.empty() && state_.cfa_register < kGeneralRegisters) {
     row.cfa = register_plus(state_.cfa_register, state_.cfa_offset);
   }
@@ -200,7 +209,7 @@ CfiSpan CfiProgram::row(uint64_t address) const {
       row.saved.emplace_back(number, std::move(value));
   };
   for (unsigned number = 0; number < kGeneralRegisters; ++number) {
-    if (is_signal || number == kSp || (kCalleeSaved >> number & 1) != 0) note(number);
+    if (is_signal || number == kSp || is_callee_saved(number, row.is_32_bit)) note(number);
   }
   if (is_signal && kHostArch == Arch::kPowerPc) note(kReturnColumn);
   if (kHostArch == Arch::kArm64) include_plt_push(row);
@@ -213,7 +222,7 @@ CfiSpan CfiProgram::row(uint64_t address) const {
 }
 
 CfiProgram::RuleKey CfiProgram::rule_key() const {
-  const RegisterRule& returns = state_.rules[column(cie_->return_column)];
+  const RegisterRule& returns = state_.rules[column(on_host(cie_->return_column))];
   const RegisterRule& fp = state_.rules[kFp];
   if (code_.failed() || !state_.cfa_expression.empty() || cie_->is_signal_frame ||
       state_.rules[kSp].how != How::kSame || returns.how >= How::kAtExpression ||
@@ -232,7 +241,7 @@ CfiProgram::RuleKey CfiProgram::rule_key() const {
 }
 
 bool CfiProgram::depends_on_address() const {
-  return uses_pc(decode_expression(state_.cfa_expression));
+  return uses_pc(decode_expression(state_.cfa_expression, cie_->is_32_bit));
 }
 
 }  // namespace bpfsamp::unwind

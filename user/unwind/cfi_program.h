@@ -58,6 +58,7 @@ class CfiProgram {
     std::array<RegisterRule, kColumns> rules;
   };
 
+  [[nodiscard]] uint64_t on_host(uint64_t number) const;
   [[nodiscard]] unsigned column(uint64_t number) const;
   [[nodiscard]] int64_t scaled(uint64_t offset) const;
   void set(uint64_t number, How how, int64_t value = 0);

@@ -1,7 +1,8 @@
 #pragma once
 
+#include <array>
+#include <bit>
 #include <cstdint>
-#include <tuple>
 #include <vector>
 
 #include "bpfsamp/rule_tables.h"
@@ -16,10 +17,10 @@ struct ChunkRules {
 };
 
 // For use as the key of a map.
-[[nodiscard]] inline auto identity_of(const unwind_rule& rule) {
-  return std::tuple(rule.kind, rule.cfa_offset, rule.return_slot, rule.fp_slot, rule.addend,
-                    rule.assumed);
+using RuleIdentity = std::array<uint64_t, 2>;
+[[nodiscard]] inline RuleIdentity identity_of(const unwind_rule& rule) {
+  static_assert(std::has_unique_object_representations_v<unwind_rule>);
+  return std::bit_cast<RuleIdentity>(rule);
 }
-using RuleIdentity = decltype(identity_of({}));
 
 }  // namespace bpfsamp::unwind

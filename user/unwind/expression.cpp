@@ -145,7 +145,7 @@ class Machine {
 
 }  // namespace
 
-Expression decode_expression(std::string_view bytes) {
+Expression decode_expression(std::string_view bytes, bool is_32_bit) {
   Expression expression;
   for (ByteReader code(bytes); !code.done();) {
     Operation op{.offset = bytes.size() - code.rest().size()};
@@ -154,7 +154,10 @@ Expression decode_expression(std::string_view bytes) {
     if (op.atom >= DW_OP_breg0 && op.atom <= DW_OP_breg31) {
       op.first = std::exchange(op.atom, DW_OP_bregx) - DW_OP_breg0;
     }
-    if (op.atom == DW_OP_bregx) op.second = code.sleb();
+    if (op.atom == DW_OP_bregx) {
+      op.first = host_number(op.first, is_32_bit);
+      op.second = code.sleb();
+    }
     if (code.failed() || expression.size() == kMaxOperations) return {};
     expression.push_back(op);
   }

@@ -28,7 +28,7 @@ struct Operation {
 using Expression = absl::InlinedVector<Operation, 3>;
 
 // Empty if it is malformed or too long.
-[[nodiscard]] Expression decode_expression(std::string_view bytes);
+[[nodiscard]] Expression decode_expression(std::string_view bytes, bool is_32_bit = false);
 
 struct StackPiece {
   uint64_t address = 0;
@@ -39,9 +39,11 @@ struct StackPiece {
 struct StackCopy {
   StackPiece near;
   std::span<const StackPiece> far;
+  size_t word_bytes = 8;
   uint64_t missed = 0;  // The last address asked for in vain.
 
-  [[nodiscard]] std::optional<uint64_t> read(uint64_t at, size_t size = sizeof(uint64_t));
+  [[nodiscard]] std::optional<uint64_t> read(uint64_t at, size_t size);
+  [[nodiscard]] std::optional<uint64_t> read(uint64_t at) { return read(at, word_bytes); }
 };
 
 // Empty if it needs an unknown register or missing memory, or is malformed or endless.

@@ -2,8 +2,6 @@
 
 #include <algorithm>
 
-#include <absl/container/flat_hash_map.h>
-
 #include "base/arch.h"
 #include "base/files.h"
 #include "binary/debug_file.h"
@@ -48,57 +46,18 @@ bool is_loader(std::string_view path) {
 
 }  // namespace
 
-// Gathers rules for one stretch of the file after another, and cuts them into chunks.
-class FileCfi::RuleList {
- public:
-  explicit RuleList(uint64_t offset) : offset_(offset) { number_of(unwind_rule{.kind = RULE_ASK}); }
-
-  [[nodiscard]] uint64_t offset() const { return offset_; }
-
-  uint16_t number_of(const unwind_rule& rule) {
-    const auto known = numbers_.find(identity_of(rule));
-    if (known != numbers_.end()) return known->second;
-    if (result_.rules.size() > UINT16_MAX) return 0;
-    result_.rules.push_back(rule);
-    return numbers_[identity_of(rule)] = result_.rules.size() - 1;
-  }
-
-  uint16_t number_of(const CfiProgram& program, CfiProgram::RuleKey key) {
-    if (by_key_.size() > UINT16_MAX) by_key_.clear();
-    const auto [known, is_new] = by_key_.try_emplace(key);
-    if (is_new) known->second = number_of(simplify(program.row(0).row));
-    return known->second;
-  }
-
-  void add(uint16_t rule, uint64_t size) {
-    for (const uint64_t end = offset_ + size; offset_ < end;) {
-      const uint64_t within = offset_ % CHUNK_BYTES;
-      if (within == 0 || result_.rows.back().rule != rule) {
-        result_.rows.push_back({static_cast<uint16_t>(within), rule});
-      }
-      offset_ = std::min(end, offset_ - within + CHUNK_BYTES);
-    }
-  }
-
-  [[nodiscard]] ChunkRules finish() && { return std::move(result_); }
-
- private:
-  uint64_t offset_;
-  ChunkRules result_;
-  absl::flat_hash_map<RuleIdentity, uint16_t> numbers_;
-  absl::flat_hash_map<CfiProgram::RuleKey, uint16_t> by_key_;
-};
-
 FileCfi::FileCfi(binary::CodeFilePtr file) : file_(std::move(file)) {
   auto elf = binary::ElfFile::open(file_->fd.get());
-  if (!elf || elf->header().e_ident[EI_CLASS] != ELFCLASS64 ||
-      elf->header().e_machine != kHostMachine) {
-    return;
-  }
-  is_go_ = elf->section(".go.buildinfo") != nullptr || elf->section(".gopclntab") != nullptr;
+  if (!elf) return;
+  const bool is_i386 = kHostArch == Arch::kX86 && elf->header().e_machine == EM_386;
+  if (elf->is_64_bit() ? elf->header().e_machine != kHostMachine : !is_i386) return;
+  is_go_ = elf->is_64_bit() &&
+           (elf->section(".go.buildinfo") != nullptr || elf->section(".gopclntab") != nullptr);
   if (is_go_) go_table_ = binary::GoTable::read(*elf);
+  is_loader_ = is_loader(file_->path);
   // The table of _start marks it as outermost only after its first instruction.
   if (is_program(*elf)) entry_point_ = elf->header().e_entry;
+  if (kHostArch == Arch::kX86) x86_code_.emplace(*elf, is_program(*elf) || is_loader_);
   open_eh_frame(elf_.emplace(std::move(*elf)));
 }
 
@@ -106,9 +65,9 @@ void FileCfi::open_eh_frame(const binary::ElfFile& elf) {
   eh_frame_ = binary::FrameTable::indexed(elf);
   const binary::Section* section = elf.section(".eh_frame");
   if (!eh_frame_ && section != nullptr) {
-    eh_frame_ = binary::FrameTable::scanned(
-        binary::FrameTable::reader_of(elf), binary::FrameTable::Format::kEhFrame,
-        section->header.sh_addr, section->header.sh_size, elf.layout().lowest_address());
+    eh_frame_ = binary::FrameTable::scanned(binary::FrameTable::reader_of(elf),
+                                            binary::FrameTable::Format::kEhFrame,
+                                            section->header.sh_addr, section->header.sh_size, elf);
   }
 }
 
@@ -124,9 +83,8 @@ void FileCfi::open_debug_frame(const binary::ElfFile& elf) {
   auto reader = [bytes = std::move(*section)](uint64_t offset, size_t wanted) {
     return bytes.substr(std::min(offset, bytes.size()), wanted);
   };
-  debug_frame_ =
-      binary::FrameTable::scanned(std::move(reader), binary::FrameTable::Format::kDebugFrame, 0,
-                                  size, elf.layout().lowest_address());
+  debug_frame_ = binary::FrameTable::scanned(std::move(reader),
+                                             binary::FrameTable::Format::kDebugFrame, 0, size, elf);
 }
 
 FileCfi::Extent FileCfi::extent_from(uint64_t offset) const {
@@ -148,6 +106,9 @@ FileCfi::Extent FileCfi::extent_from(uint64_t offset) const {
 // .debug_frame is costly to find, so it is opened only for an address that `is_wanted`.
 binary::FrameTable::Found FileCfi::find_entry(uint64_t address, bool is_wanted) {
   const auto found = eh_frame_ ? eh_frame_->find(address) : binary::FrameTable::Found{};
+  if (found.entry && x86_code_ && x86_code_->is_plainly_wrong(*found.entry)) {
+    return {.gap_start = found.entry->start, .gap_end = found.entry->end};
+  }
   // Go's .debug_frame leaves out fp, and runs past the runtime's switches of stack.
   if (found.entry || is_go_) return found;
   if (is_wanted && !looked_for_debug_frame_) open_debug_frame(*elf_);
@@ -163,9 +124,9 @@ std::vector<binary::GoTable::Frame> FileCfi::go_frames(uint64_t address) const {
 }
 
 CfiSpan FileCfi::bare_row(const binary::FrameTable::Found& gap, uint64_t address) {
+  if (x86_code_) return x86_code_->at({gap.gap_start, gap.gap_end}, address);
   if (!bare_code_ || !bare_code_->covers(address)) {
-    bare_code_ = std::make_unique<BareCode>(*elf_, is_loader(file_->path), gap.gap_start,
-                                            gap.gap_end, address);
+    bare_code_ = std::make_unique<BareCode>(*elf_, is_loader_, gap.gap_start, gap.gap_end, address);
   }
   return bare_code_->at(address);
 }
@@ -183,7 +144,31 @@ FileCfi::Found FileCfi::at(uint64_t offset) {
   return {program_.row(*address).row, program_.depends_on_address() || debug_frame_};
 }
 
+std::string FileCfi::function_code(uint64_t offset) {
+  constexpr uint64_t kMaxFunctionBytes = 256 << 10;
+  const std::optional<uint64_t> address = extent_from(offset).address;
+  if (!address) return {};
+  const binary::FrameTable::Found found = find_entry(*address, true);
+  std::optional<DerivedCfi::Function> function;
+  if (found.entry) {
+    function = {found.entry->start, found.entry->end};
+  } else if (x86_code_) {
+    function = x86_code_->function_at({found.gap_start, found.gap_end}, *address);
+  }
+  if (!function || function->end - function->start > kMaxFunctionBytes) return {};
+  return elf_->content().bytes(offset - (*address - function->start),
+                               function->end - function->start);
+}
+
+bool FileCfi::follows_call(uint64_t offset) const {
+  const auto bytes =
+      elf_ ? elf_->content().get<uint64_t>(offset + 1 - sizeof(uint64_t)) : std::nullopt;
+  return bytes && ends_in_call(*bytes) != 0;
+}
+
 void FileCfi::add_rules(uint64_t address, uint64_t end, bool with_costly, RuleList& list) {
+  // The frame of the loader's lazy binding hangs on bx, which its callees save.
+  const bool follows_bx = kHostArch == Arch::kX86 && is_loader_;
   const auto add_until = [&](uint64_t until, uint16_t rule) {
     until = std::clamp(until, address + 1, end);
     if (entry_point_ >= address && entry_point_ < until) {
@@ -194,7 +179,7 @@ void FileCfi::add_rules(uint64_t address, uint64_t end, bool with_costly, RuleLi
     list.add(rule, until - std::exchange(address, until));
   };
   const auto add_span = [&](const CfiSpan& span) {
-    add_until(span.end, list.number_of(simplify(span.row)));
+    add_until(span.end, list.number_of(simplify(span.row, follows_bx)));
   };
   while (address < end) {
     const binary::FrameTable::Found found = find_entry(address, with_costly);
@@ -204,7 +189,7 @@ void FileCfi::add_rules(uint64_t address, uint64_t end, bool with_costly, RuleLi
       program_.start(*found.entry);
       while (address < until) {
         const uint64_t row_end = program_.advance_to(address);
-        if (const auto key = program_.rule_key(); key != CfiProgram::kUnusual) {
+        if (const auto key = program_.rule_key(); key != CfiProgram::kUnusual && !follows_bx) {
           add_until(row_end, list.number_of(program_, key));
         } else if (!with_costly && program_.depends_on_address()) {
           add_until(row_end, 0);
@@ -242,7 +227,8 @@ ChunkRules FileCfi::rules(uint64_t offset, uint32_t chunks, bool with_costly) {
 size_t FileCfi::memory() const {
   constexpr size_t kHeadersAndCode = 64 << 10;
   return kHeadersAndCode + (eh_frame_ ? eh_frame_->memory() : 0) + debug_frame_bytes_ +
-         (debug_frame_ ? debug_frame_->memory() : 0) + (go_table_ ? go_table_->memory() : 0);
+         (debug_frame_ ? debug_frame_->memory() : 0) + (go_table_ ? go_table_->memory() : 0) +
+         (x86_code_ ? x86_code_->memory() : 0);
 }
 
 }  // namespace bpfsamp::unwind

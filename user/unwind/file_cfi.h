@@ -10,7 +10,8 @@
 #include "binary/go_table.h"
 #include "unwind/bare_code.h"
 #include "unwind/cfi_program.h"
-#include "unwind/chunk_rules.h"
+#include "unwind/rule_list.h"
+#include "unwind/x86_bare_code.h"
 
 namespace bpfsamp::unwind {
 
@@ -28,13 +29,16 @@ class FileCfi {
   FileCfi& operator=(const FileCfi&) = delete;
 
   [[nodiscard]] Found at(uint64_t offset);
+  // The instructions of the function there. Empty if its bounds are not known, or it is huge.
+  [[nodiscard]] std::string function_code(uint64_t offset);
+  // Whether a call of x86 ends with the byte there.
+  [[nodiscard]] bool follows_call(uint64_t offset) const;
   // `offset` is that of a chunk. Unless `with_costly`, the rows that are costly get RULE_ASK:
   // most of them are for the padding between functions.
   [[nodiscard]] ChunkRules rules(uint64_t offset, uint32_t chunks, bool with_costly);
   [[nodiscard]] size_t memory() const;
 
  private:
-  class RuleList;
   // A stretch of the file that is all within one executable segment, or all outside.
   struct Extent {
     std::optional<uint64_t> address;
@@ -58,7 +62,9 @@ class FileCfi {
   size_t debug_frame_bytes_ = 0;
   bool looked_for_debug_frame_ = false;
   bool is_go_ = false;
+  bool is_loader_ = false;
   CfiProgram program_;
+  std::optional<X86BareCode> x86_code_;
   std::unique_ptr<BareCode> bare_code_;  // Neighbouring addresses are asked for in a row.
 };
 

@@ -1,5 +1,7 @@
 #include "unwind/unwinder.h"
 
+#include <dwarf.h>
+
 #include <algorithm>
 
 #include <absl/container/flat_hash_map.h>
@@ -23,6 +25,7 @@ struct Cursor {
   uint64_t pc = 0;
   Registers registers;
   StackCopy stack;
+  bool is_unproven = false;  // pc is a return address only if a call precedes it.
 };
 
 walk_end why_missing(const StackCopy& stack) {
@@ -43,7 +46,7 @@ std::optional<uint64_t> find_cfa(const Interned& interned, Cursor& at) {
 
 Registers restore(const CfiRow& row, uint64_t cfa, Cursor& at) {
   Registers caller = at.registers;
-  if (row.kind != CfiRow::Kind::kSignal) caller.keep_callee_saved();
+  if (row.kind != CfiRow::Kind::kSignal) caller.return_from_call();
   if (row.is_guess()) caller = {};
   caller.set(kSp, cfa);
   for (const auto& [number, expression] : row.saved) {
@@ -56,10 +59,20 @@ Registers restore(const CfiRow& row, uint64_t cfa, Cursor& at) {
   return caller;
 }
 
+bool hangs_on_scratch_register(const CfiRow& row) {
+  return kHostArch == Arch::kX86 && std::ranges::any_of(row.cfa, [&](const Operation& op) {
+           return op.atom == DW_OP_bregx && op.first != kSp && op.first < kGeneralRegisters &&
+                  !is_callee_saved(op.first, row.is_32_bit);
+         });
+}
+
 // Moves to the caller, or tells why the walk ends here.
 std::optional<walk_end> step_out(const Interned& interned, Cursor& at) {
   const CfiRow& row = interned.first;
-  if (row.kind == CfiRow::Kind::kRoot) return WALK_COMPLETE;
+  if (interned.second.kind == RULE_ROOT ||
+      (row.kind == CfiRow::Kind::kClone && at.registers.get(0) == 0))
+    return WALK_COMPLETE;
+  at.stack.word_bytes = row.is_32_bit ? 4 : 8;
   const bool is_go = row.kind == CfiRow::Kind::kGoGuess;
   const bool is_signal = row.kind == CfiRow::Kind::kSignal;
   if (is_go && at.registers.get(kFp) == 0) return WALK_COMPLETE;
@@ -81,6 +94,7 @@ std::optional<walk_end> step_out(const Interned& interned, Cursor& at) {
   if (pc == at.pc && cfa == at.registers.get(kSp)) return WALK_NO_RULE;
   at.registers = restore(row, *cfa, at);
   at.pc = pc;
+  at.is_unproven = row.kind == CfiRow::Kind::kDerived || hangs_on_scratch_register(row);
   return std::nullopt;
 }
 
@@ -103,7 +117,8 @@ struct Unwinder::State {
   absl::flat_hash_map<uint32_t, File> files;
   absl::node_hash_map<CfiRow, unwind_rule> cfi_rows;
   absl::flat_hash_map<uint64_t, Known> by_code;
-  const Interned generated{frame_pointer_guess(), simplify(frame_pointer_guess())};
+  GeneratedCfi generated;
+  bool is_32_bit = false;  // Of the present walk's process.
 
   void drop(uint32_t id) {
     if (const auto dropped = files.extract(id)) memory -= dropped.mapped().memory;
@@ -126,23 +141,39 @@ struct Unwinder::State {
     return answer;
   }
 
+  const Interned* intern(CfiRow row) {
+    const auto [known, is_new] = cfi_rows.try_emplace(std::move(row));
+    if (is_new) known->second = simplify(known->first);
+    return &*known;
+  }
+
+  // The bytes of generated code are not at hand.
+  bool may_follow_call(const binary::CodeMapping& mapping, uint64_t pc) {
+    return mapping.file->kind == binary::CodeFile::Kind::kAnonymous ||
+           ask(mapping.file,
+               [&](FileCfi& cfi) { return cfi.follows_call(code_offset(mapping.code_of(pc))); });
+  }
+
   // Appends the frame and returns how to leave it. Null outside any mapping.
   const Interned* enter(const FindMapping& find, uint64_t pc, Walk& walk) {
     const binary::CodeMapping* mapping = find(pc);
     if (mapping == nullptr) return nullptr;
     const uint64_t code = walk.frames.emplace_back(mapping->code_of(pc));
-    if (mapping->file->kind == binary::CodeFile::Kind::kAnonymous) return &generated;
+    if (by_code.size() > kMaxAddresses || cfi_rows.size() > kMaxCfiRows) {
+      by_code.clear();
+      cfi_rows.clear();
+    }
+    if (mapping->file->kind == binary::CodeFile::Kind::kAnonymous) {
+      CfiRow row = generated.at(code);
+      return intern(row.kind != CfiRow::Kind::kNone
+                        ? std::move(row)
+                        : frame_pointer_guess(CfiRow::Kind::kGuess, is_32_bit));
+    }
     auto known = by_code.find(code);
     if (known == by_code.end()) {
-      if (by_code.size() > kMaxAddresses || cfi_rows.size() > kMaxCfiRows) {
-        by_code.clear();
-        cfi_rows.clear();
-      }
       FileCfi::Found found =
           ask(mapping->file, [&](FileCfi& cfi) { return cfi.at(code_offset(code)); });
-      const auto [row, is_new] = cfi_rows.try_emplace(std::move(found.row));
-      if (is_new) row->second = simplify(row->first);
-      known = by_code.try_emplace(code, Known{&*row, found.is_costly}).first;
+      known = by_code.try_emplace(code, Known{intern(std::move(found.row)), found.is_costly}).first;
     }
     if (known->second.is_costly) walk.costly.push_back(code);
     return known->second.row;
@@ -152,6 +183,11 @@ struct Unwinder::State {
     while (walk.frames.size() < max_frames) {
       const Interned* row = enter(find, at.pc, walk);
       if (row == nullptr) return WALK_UNMAPPED_CODE;
+      if (at.is_unproven && is_entered_without_call(&row->second) == 0 &&
+          !may_follow_call(*find(at.pc), at.pc)) {
+        walk.frames.pop_back();
+        return WALK_NO_RULE;
+      }
       if (const auto end = step_out(*row, at)) return *end;
     }
     return WALK_TOO_DEEP;
@@ -179,6 +215,8 @@ Unwinder::~Unwinder() = default;
 Walk Unwinder::finish(const FindMapping& find, const Start& start, size_t max_frames) {
   Cursor at{
       start.pc, Registers(start.registers), {{start.copy_address, start.copy}, start.far_copies}};
+  at.is_unproven = start.is_unproven;
+  state_->is_32_bit = kHostArch == Arch::kX86 && (start.pc | start.sp) <= UINT32_MAX;
   at.registers.set(kSp, start.sp);
   at.registers.set(kFp, start.fp);
   Walk walk;
@@ -188,6 +226,7 @@ Walk Unwinder::finish(const FindMapping& find, const Start& start, size_t max_fr
 
 Walk Unwinder::confirm(const FindMapping& find, std::span<const uint64_t> guessed, walk_end end) {
   Walk walk;
+  state_->is_32_bit = false;
   walk.end = state_->confirm(find, guessed, end, walk);
   return walk;
 }
@@ -197,7 +236,14 @@ ChunkRules Unwinder::rules(const binary::CodeFilePtr& file, uint64_t offset, uin
   return state_->ask(file, [&](FileCfi& cfi) { return cfi.rules(offset, chunks, with_costly); });
 }
 
+ChunkRules Unwinder::rules(const CodeCopy& copy) { return state_->generated.derive(copy); }
+
+std::string Unwinder::function_code(const binary::CodeFilePtr& file, uint64_t offset) {
+  return state_->ask(file, [&](FileCfi& cfi) { return cfi.function_code(offset); });
+}
+
 void Unwinder::forget(uint32_t file_id) {
+  state_->generated.forget(file_id);
   state_->drop(file_id);
   absl::erase_if(state_->by_code,
                  [file_id](auto& known) { return code_file(known.first) == file_id; });

@@ -11,6 +11,7 @@
 #include "bpfsamp/unwind_rule.h"
 #include "unwind/chunk_rules.h"
 #include "unwind/expression.h"
+#include "unwind/generated_cfi.h"
 
 namespace bpfsamp::unwind {
 
@@ -24,6 +25,7 @@ struct Start {
   uint64_t copy_address = 0;  // Where `copy` was in the process. May be below sp.
   std::span<const std::byte> copy;
   std::span<const StackPiece> far_copies;
+  bool is_unproven = false;  // pc is a return address only if a call precedes it.
 };
 
 // The mapping of a process that holds an address, or null. Valid until the next call.
@@ -55,6 +57,12 @@ class Unwinder {
   // As FileCfi::rules.
   [[nodiscard]] ChunkRules rules(const binary::CodeFilePtr& file, uint64_t offset, uint32_t chunks,
                                  bool with_costly);
+
+  // As GeneratedCfi::derive. Later walks use them too.
+  [[nodiscard]] ChunkRules rules(const CodeCopy& copy);
+
+  // As FileCfi::function_code.
+  [[nodiscard]] std::string function_code(const binary::CodeFilePtr& file, uint64_t offset);
 
   void forget(uint32_t file_id);
   [[nodiscard]] size_t memory() const;

@@ -77,20 +77,25 @@ static void scale_both(void) {
 static void add_both(void) {
   add_full();
   add_half();
+  scale_healthy();
 }
 
-// Two entries for probes, since the kernel emulates a push and single-steps most other things.
-asm(".text; .globl takes_push, takes_step; .type takes_push, @function; .type takes_step, "
+// Entries for probes. The kernel emulates a push, and single-steps a copy of most other things.
+asm(".text; .globl takes_push, takes_step, takes_relative; .type takes_relative, @function;"
+    ".type takes_push, @function; .type takes_step, "
     "@function;"
     "takes_push: push %rbp; pxor %xmm0, %xmm0; pop %rbp; ret; .size takes_push, . - takes_push;"
+    "takes_relative: movsd ones(%rip), %xmm0; ret; .size takes_relative, . - takes_relative;"
     "takes_step: pxor %xmm0, %xmm0; ret; .size takes_step, . - takes_step");
 void takes_push(double argument);
-void takes_step(double argument);
+void takes_step(double argument, double second);
+void takes_relative(double argument);
 
 static void call_with_floats(void) {
   for (int i = 0; i < CALLS; ++i) {
     takes_push(i % 4 == 0 ? -0.5 : 2.25);
-    takes_step(i % 4 == 0 ? -0.5 : 2.25);
+    takes_step(i % 4 == 0 ? -0.5 : 2.25, i == 7 ? 1.12 : 1);
+    takes_relative(i % 4 == 0 ? -0.5 : 2.25);
   }
 }
 
