@@ -55,7 +55,8 @@ class RandomProfile {
             static_cast<uint32_t>(number()),
             outer.kernel,
             inlined,
-            number()};
+            number(),
+            static_cast<uint32_t>(below(3))};
   }
 
   profile::Reasons reasons() {

@@ -1,11 +1,14 @@
 #include <gmock/gmock.h>
 
 #include "examples.h"
+#include "formats/folded.h"
 #include "formats/json.h"
 #include "formats/pprof.h"
 #include "formats/saved_result.h"
+#include "profile/builder.h"
 #include "support/paths.h"
 #include "support/process.h"
+#include "support/profiles.h"
 #include "support/results.h"
 
 // The formats as independent programs read them.
@@ -62,6 +65,35 @@ TEST(GoPprof, ShowsLinesInlinesLabelsAndEvents) {
       ContainsRegex("10 +10.00% .* do_read_\\[k\\]"));
   EXPECT_THAT(read_with("go tool pprof -top -sample_index mem-loads $FILE", pprof),
               ContainsRegex("700 +100% .* 0xffffffffffffffff"));
+}
+
+TEST(GoPprof, ShowsNamesWholeWithTheirStartLines) {
+  if (!test::has_program("go")) GTEST_SKIP() << "needs go";
+  const std::vector<std::string> names = {"<a::Tea as a::Brew>::run", "<a::Ale as a::Brew>::run",
+                                          "(anonymous namespace)::run", "main.(*T).run"};
+  profile::Builder builder;
+  builder.add_event({.name = "cpu-clock", .keys = {"stack"}});
+  for (const std::string& name : names) {
+    builder.add_row(
+        0, {.stack = {builder.intern({.function = builder.intern(name), .start_line = 12})},
+            .samples = 1,
+            .total = 1});
+  }
+  const profile::Profile profile = std::move(builder).finish();
+  const std::string pprof = formats::to_pprof(profile);
+  const std::string top = read_with("go tool pprof -top $FILE", pprof);
+  for (const std::string& name : names) EXPECT_THAT(top, HasSubstr(' ' + name + '\n'));
+  EXPECT_EQ(read_with("go tool pprof -raw $FILE | grep -c ' s=12'", pprof), "4\n");
+  EXPECT_TRUE(test::must(formats::parse_saved_result(pprof)) == profile);
+}
+
+TEST(Folded, NoLineEndsInTwoNumbers) {
+  const profile::Profile profile = test::known_profile(
+      {"comm", "stack"},
+      {{{"pool 1"}, "run 2.5", 4}, {{"7"}, "v 1.2.3", 3}, {{"a"}, "f 2x", 2}, {{"a"}, "g 3.", 1}});
+  EXPECT_THAT(test::lines_of(formats::to_folded(profile)),
+              testing::ElementsAre(R"(pool\x201;run\x202.5 4)", "7;v 1.2.3 3", "a;f 2x 2",
+                                   R"(a;g\x203. 1)"));
 }
 
 TEST(GoPprof, AcceptsEmptyAndAwkwardProfiles) {

@@ -122,7 +122,7 @@ TEST(Folded, PutsEventAndKeysFirstAndJoinsSourceLines) {
 TEST(Folded, KeepsSeparatorsInNamesAsText) {
   EXPECT_EQ(formats::to_folded(
                 test::known_profile({"stack", "comm"}, {{{"", "a;b\n\x1b 9"}, "main", 2}})),
-            "a\\x3bb\\x0a\\x1b 9;main 2\n");
+            "a\\x3bb\\x0a\\x1b\\x209;main 2\n");
 }
 
 }  // namespace

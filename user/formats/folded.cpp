@@ -1,5 +1,8 @@
 #include "formats/folded.h"
 
+#include <algorithm>
+
+#include <absl/strings/ascii.h>
 #include <absl/strings/str_replace.h>
 
 #include "base/text.h"
@@ -10,7 +13,15 @@ namespace {
 
 std::string folded_field(std::string_view text) {
   if (text.empty()) return "[empty]";
-  return absl::StrReplaceAll(printable(text), {{";", "\\x3b"}});
+  std::string field = absl::StrReplaceAll(printable(text), {{";", "\\x3b"}});
+  // flamegraph.pl takes a line that ends in two numbers for a comparison. Names that are not last
+  // change too, so that a function has one spelling.
+  const size_t space = field.find_last_not_of("0123456789.");
+  if (space != std::string::npos && field[space] == ' ' && absl::ascii_isdigit(field[space + 1]) &&
+      std::ranges::count(std::string_view(field).substr(space), '.') <= 1) {
+    field.replace(space, 1, "\\x20");
+  }
+  return field;
 }
 
 }  // namespace

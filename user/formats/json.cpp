@@ -166,6 +166,7 @@ class JsonWriter {
       write_text("build_id", profile_.strings[frame.build_id]);
       write_text("source", profile_.strings[frame.source]);
       if (frame.line != 0) sink_.print(R"(, "line": {})", frame.line);
+      if (frame.start_line != 0) sink_.print(R"(, "start_line": {})", frame.start_line);
       if (frame.kernel) sink_ << R"(, "kernel": true)";
       if (frame.inlined) sink_ << R"(, "inlined": true)";
       sink_ << '}';

@@ -232,7 +232,8 @@ class JsonReader {
                           .line = static_cast<uint32_t>(location.count("line")),
                           .kernel = location.flag("kernel"),
                           .inlined = location.flag("inlined"),
-                          .offset = location.count("offset")});
+                          .offset = location.count("offset"),
+                          .start_line = static_cast<uint32_t>(location.count("start_line"))});
   }
 
   void take_row(std::deque<ParsedRow>& rows, const Members& row) {

@@ -20,6 +20,12 @@ namespace {
 
 using protozero::pbf_builder;
 
+bool is_shortened_by_pprof(std::string_view name) {
+  return name.find('<') != name.npos ||
+         (name.find('(') != name.npos &&
+          (name.find("::") != name.npos || name.find_first_of(">[]") != name.npos));
+}
+
 // The fields of a message may come in any order, so each string, function and location is written
 // where it is first needed.
 class PprofWriter {
@@ -132,14 +138,18 @@ class PprofWriter {
 
   uint64_t function_id(const profile::Frame& frame) {
     using Field = pprof::Function;
-    const auto [place, is_new] =
-        functions_.try_emplace({frame.function, frame.source, frame.kernel}, functions_.size() + 1);
+    const auto [place, is_new] = functions_.try_emplace(
+        {frame.function, frame.source, frame.kernel, frame.start_line}, functions_.size() + 1);
     const uint64_t id = place->second;
     if (!is_new) return id;
     write_message<Field>(pprof::Profile::kFunction, [&](auto& message) {
       message.add_uint64(Field::kId, id);
       message.add_uint64(Field::kName, string_id(frame_label(profile_, frame)));
-      message.add_uint64(Field::kSystemName, string_id(profile_.strings[frame.function]));
+      // pprof takes a name that equals its system name for C++, and cuts out all <...> and (...).
+      const std::string& name = profile_.strings[frame.function];
+      if (frame.kernel || !is_shortened_by_pprof(name))
+        message.add_uint64(Field::kSystemName, string_id(name));
+      if (frame.start_line != 0) message.add_uint64(Field::kStartLine, frame.start_line);
       message.add_uint64(Field::kFile, string_id(profile_.strings[frame.source]));
     });
     return id;
@@ -234,7 +244,8 @@ class PprofWriter {
   Sink& sink_;
   absl::flat_hash_map<std::string, uint64_t> strings_;
   absl::flat_hash_map<Module, uint64_t> mappings_;
-  absl::flat_hash_map<std::tuple<profile::StringId, profile::StringId, bool>, uint64_t> functions_;
+  absl::flat_hash_map<std::tuple<profile::StringId, profile::StringId, bool, uint32_t>, uint64_t>
+      functions_;
   std::vector<uint64_t> plain_locations_;  // By frame.
   absl::flat_hash_map<std::vector<profile::FrameId>, uint64_t> inlined_locations_;
   absl::flat_hash_map<profile::StringId, uint64_t> key_locations_;

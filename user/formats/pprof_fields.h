@@ -42,6 +42,6 @@ enum class Mapping : uint32_t {
 };
 enum class Location : uint32_t { kId = 1, kMapping = 2, kAddress = 3, kLine = 4 };
 enum class Line : uint32_t { kFunction = 1, kNumber = 2, kOffset = 1000 };
-enum class Function : uint32_t { kId = 1, kName = 2, kSystemName = 3, kFile = 4 };
+enum class Function : uint32_t { kId = 1, kName = 2, kSystemName = 3, kFile = 4, kStartLine = 5 };
 
 }  // namespace bpfsamp::formats::pprof

@@ -127,11 +127,13 @@ class PprofReader {
 
   void read_function(std::string_view message) {
     using Field = pprof::Function;
-    const profile::StringId name = string_in(message, Field::kSystemName);
+    const profile::StringId name = string_in(
+        message, find_number(message, Field::kSystemName) ? Field::kSystemName : Field::kName);
     functions_[number_in(message, Field::kId)] = {
         .function = name,
         .source = string_in(message, Field::kFile),
-        .kernel = name != string_in(message, Field::kName)};
+        .kernel = name != string_in(message, Field::kName),
+        .start_line = static_cast<uint32_t>(number_in(message, Field::kStartLine))};
   }
 
   void read_location(std::string_view message) {

@@ -8,7 +8,7 @@ namespace bpfsamp::profile {
 
 [[nodiscard]] inline auto identity(const Frame& frame) {
   return std::tie(frame.function, frame.kernel, frame.module, frame.build_id, frame.source,
-                  frame.line, frame.inlined);
+                  frame.line, frame.inlined, frame.start_line);
 }
 
 // The strings that a frame refers to.

@@ -31,8 +31,9 @@ struct Frame {
   StringId source = 0;
   uint32_t line = 0;
   bool kernel = false;
-  bool inlined = false;  // Into the frame before it.
-  uint64_t offset = 0;   // Into the module, of one of its samples. No part of its identity.
+  bool inlined = false;     // Into the frame before it.
+  uint64_t offset = 0;      // Into the module, of one of its samples. No part of its identity.
+  uint32_t start_line = 0;  // Where the function is declared.
 
   bool operator==(const Frame&) const = default;
 };
