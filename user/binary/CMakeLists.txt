@@ -1,1 +1,1 @@
-bpfsamp_stage(binary bpfsamp_base dw elf iberty lzma z)
+bpfsamp_stage(binary bpfsamp_base dw elf iberty lzma z zstd)

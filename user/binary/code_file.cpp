@@ -94,6 +94,8 @@ Result<Fd> CodeFile::open(Companion companion, const std::string& name) const {
       return Fd(fcntl(kind == Kind::kElf ? held.get() : -1, F_DUPFD_CLOEXEC, 0));
     case Companion::kPerfMap:
       return open_perf_map(*this);
+    case Companion::kJitDump:
+      return Fd(jit_dump ? fcntl(jit_dump->fd.get(), F_DUPFD_CLOEXEC, 0) : -1);
     case Companion::kDownload:
       return download_debug_file(name);
   }

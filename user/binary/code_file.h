@@ -42,6 +42,7 @@ enum class Companion : uint8_t {
   kOnHost,    // An ELF file at a path within our own root.
   kLinked,    // What the debuglink led to when the file was opened, unverified.
   kPerfMap,   // Of generated code.
+  kJitDump,   // Likewise.
   kDownload,  // A debug file by build ID, from debuginfod. Invalid if no server has it.
 };
 
@@ -63,6 +64,8 @@ struct CodeFile {
   uid_t owner = 0;      // kAnonymous: the process's user.
   std::shared_ptr<const CodeFile>
       inherited;  // kAnonymous: of the process that this one was forked from.
+  uint64_t forked_ns = 0;
+  std::shared_ptr<const CodeFile> jit_dump;  // kAnonymous: what the process has announced, or null.
   // kElf: as it was when opened. A file that is rewritten in place no longer names that code.
   FileStamp stamp = FileStamp::of(fd.get());
   ElfSummary summary;

@@ -8,8 +8,12 @@ namespace bpfsamp::binary {
 
 inline constexpr size_t kMaxNameBytes = 2048;
 
-// A symbol as people know it: C++ without parameter lists, Rust without hashes, and no version
-// suffix. A name that is longer than kMaxNameBytes ends in "..." and a checksum of the symbol.
+// A symbol as people know it: C++ and D without parameter lists, Rust without hashes, OCaml with
+// its dots, and no version suffix. A name that is longer than kMaxNameBytes ends in "..." and a
+// checksum of the symbol.
 [[nodiscard]] std::string demangle(std::string_view symbol);
+
+// The same for a symbol that is known to be Ada's, which its looks do not tell.
+[[nodiscard]] std::string demangle_ada(std::string_view symbol);
 
 }  // namespace bpfsamp::binary

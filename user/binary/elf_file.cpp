@@ -28,7 +28,8 @@ bool has_modest_tables(const Header& header) {
          header.e_phnum <= kMaxSegments;
 }
 
-std::string build_id_in_notes(Elf* elf, uint64_t offset, uint64_t size, uint64_t alignment) {
+std::string find_note(Elf* elf, uint64_t offset, uint64_t size, uint64_t alignment,
+                      std::string_view owner, uint32_t type) {
   Elf_Data* notes =
       elf_getdata_rawchunk(elf, static_cast<int64_t>(offset), std::min(size, kMaxNoteBytes),
                            alignment == 8 ? ELF_T_NHDR8 : ELF_T_NHDR);
@@ -38,10 +39,9 @@ std::string build_id_in_notes(Elf* elf, uint64_t offset, uint64_t size, uint64_t
   size_t name = 0;
   size_t content = 0;
   for (size_t next = 0; (next = gelf_getnote(notes, next, &note, &name, &content)) != 0;) {
-    if (note.n_type == NT_GNU_BUILD_ID && note.n_namesz == sizeof ELF_NOTE_GNU &&
-        memcmp(bytes + name, ELF_NOTE_GNU, sizeof ELF_NOTE_GNU) == 0 &&
-        note.n_descsz <= kMaxBuildIdBytes) {
-      return absl::BytesToHexString({bytes + content, note.n_descsz});
+    if (note.n_type == type &&
+        owner == std::string_view(bytes + name, strnlen(bytes + name, note.n_namesz))) {
+      return {bytes + content, note.n_descsz};
     }
   }
   return {};
@@ -160,23 +160,24 @@ const Section* ElfFile::linked(const Section& section) const {
   return section.header.sh_link < sections_.size() ? &sections_[section.header.sh_link] : nullptr;
 }
 
-uint64_t ElfFile::memory_size(const Section& section) const {
-  const GElf_Shdr& header = section.header;
-  uint64_t inflated = 0;
-  if ((header.sh_flags & SHF_COMPRESSED) != 0) {
-    if (!is_64_bit()) {
-      if (Elf32_Chdr start; read_into(header.sh_offset, &start, sizeof start)) {
-        inflated = start.ch_size;
-      }
-    } else if (Elf64_Chdr start; read_into(header.sh_offset, &start, sizeof start)) {
-      inflated = start.ch_size;
-    }
-  } else if (section.name.starts_with(".zdebug") &&
-             read_into(header.sh_offset + strlen("ZLIB"), &inflated, sizeof inflated)) {
-    inflated = be64toh(inflated);
+std::optional<Compression> ElfFile::compression(const Section& section) const {
+  const FileRange bytes = content(section);
+  if ((section.header.sh_flags & SHF_COMPRESSED) != 0) {
+    const auto from = [](const auto& header) {
+      return header ? Compression{header->ch_type, sizeof *header, header->ch_size} : Compression{};
+    };
+    return is_64_bit() ? from(bytes.get<Elf64_Chdr>(0)) : from(bytes.get<Elf32_Chdr>(0));
   }
+  // GNU's older form: "ZLIB" and the size.
+  const auto size = section.name.starts_with(".zdebug") ? bytes.get<uint64_t>(4) : std::nullopt;
+  if (!size) return std::nullopt;
+  return Compression{ELFCOMPRESS_ZLIB, 4 + sizeof *size, be64toh(*size)};
+}
+
+uint64_t ElfFile::memory_size(const Section& section) const {
+  const uint64_t inflated = compression(section).value_or(Compression{}).inflated_size;
   // Capped, so that callers can add sizes up.
-  return std::min(std::max(header.sh_size, inflated), uint64_t{1} << 48);
+  return std::min(std::max(section.header.sh_size, inflated), uint64_t{1} << 48);
 }
 
 bool ElfFile::read_into(uint64_t offset, void* buffer, size_t size) const {
@@ -191,18 +192,24 @@ Result<std::string> ElfFile::read(uint64_t offset, uint64_t size, uint64_t limit
   return bytes;
 }
 
-std::string ElfFile::build_id() const {
-  // In debug files, only the section headers tell where the notes are.
-  if (const Section* note = section(".note.gnu.build-id")) {
-    const GElf_Shdr& header = note->header;
-    return build_id_in_notes(get(), header.sh_offset, header.sh_size, header.sh_addralign);
-  }
+std::string ElfFile::note(std::string_view owner, uint32_t type) const {
   for (const GElf_Phdr& segment : segments_) {
     if (segment.p_type != PT_NOTE) continue;
-    std::string id = build_id_in_notes(get(), segment.p_offset, segment.p_filesz, segment.p_align);
-    if (!id.empty()) return id;
+    std::string found =
+        find_note(get(), segment.p_offset, segment.p_filesz, segment.p_align, owner, type);
+    if (!found.empty()) return found;
   }
   return {};
+}
+
+std::string ElfFile::build_id() const {
+  // In debug files, only the section headers tell where the notes are.
+  const Section* notes = section(".note.gnu.build-id");
+  const std::string id = notes == nullptr
+                             ? note(ELF_NOTE_GNU, NT_GNU_BUILD_ID)
+                             : find_note(get(), notes->header.sh_offset, notes->header.sh_size,
+                                         notes->header.sh_addralign, ELF_NOTE_GNU, NT_GNU_BUILD_ID);
+  return id.size() <= kMaxBuildIdBytes ? absl::BytesToHexString(id) : "";
 }
 
 }  // namespace bpfsamp::binary

@@ -22,6 +22,12 @@ struct Section {
   Elf_Scn* handle;
 };
 
+struct Compression {
+  uint32_t method;  // An ELFCOMPRESS_ number.
+  uint64_t header_size;
+  uint64_t inflated_size;
+};
+
 // Converts between file offsets and the addresses that the linker gave.
 class LoadLayout {
  public:
@@ -53,6 +59,9 @@ class ElfFile {
   // Keeps an adopted descriptor open beyond this object; else null.
   [[nodiscard]] const std::shared_ptr<const Fd>& owned_fd() const { return owned_; }
   [[nodiscard]] bool is_64_bit() const { return header_.e_ident[EI_CLASS] == ELFCLASS64; }
+  [[nodiscard]] uint64_t symbol_size() const {
+    return is_64_bit() ? sizeof(Elf64_Sym) : sizeof(Elf32_Sym);
+  }
   [[nodiscard]] uint64_t size() const { return size_; }
   [[nodiscard]] const GElf_Ehdr& header() const { return header_; }
   [[nodiscard]] const LoadLayout& layout() const { return layout_; }
@@ -63,6 +72,8 @@ class ElfFile {
   [[nodiscard]] const GElf_Phdr* segment(uint32_t type) const;
   [[nodiscard]] const Section* section(std::string_view name) const;
   [[nodiscard]] const Section* section_of_type(uint32_t type) const;
+  // Empty if the section is stored as it is.
+  [[nodiscard]] std::optional<Compression> compression(const Section& section) const;
   // What the section takes once it is read and, if compressed, inflated.
   [[nodiscard]] uint64_t memory_size(const Section& section) const;
 
@@ -75,9 +86,15 @@ class ElfFile {
   [[nodiscard]] FileRange content(const Section& section) const {
     return content().from(section.header.sh_offset, section.header.sh_size);
   }
+  // From a load address to the end of the file. Empty if no segment holds it.
+  [[nodiscard]] FileRange content_at(uint64_t address) const {
+    return content().from(layout_.offset_of(address).value_or(UINT64_MAX));
+  }
   // The section that sh_link names, such as the strings of a symbol table; or null.
   [[nodiscard]] const Section* linked(const Section& section) const;
 
+  // The content of the first such note in a segment; empty if there is none.
+  [[nodiscard]] std::string note(std::string_view owner, uint32_t type) const;
   // In hexadecimal; empty if there is none.
   [[nodiscard]] std::string build_id() const;
 

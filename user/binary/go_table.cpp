@@ -1,70 +1,13 @@
 #include "binary/go_table.h"
 
 #include <algorithm>
-#include <array>
-#include <cstring>
 
 #include "base/files.h"
+#include "binary/go_code.h"
+#include "binary/go_module.h"
 
 namespace bpfsamp::binary {
 namespace {
-
-constexpr uint32_t kGo118Magic = 0xfffffff0;
-constexpr uint32_t kGo120Magic = 0xfffffff1;
-constexpr uint64_t kMaxGoFunctions = 2'000'000;
-constexpr uint64_t kMaxGoSearchBytes = 256 * kMiB;
-
-// The runtime's pcHeader. Its offsets count from its own start.
-struct GoHeader {
-  uint32_t magic;
-  uint16_t zero;
-  uint8_t instruction_size;
-  uint8_t pointer_size;
-  uint64_t functions;
-  uint64_t files;
-  uint64_t text;
-  uint64_t names;
-  uint64_t unit_files;
-  uint64_t file_names;
-  uint64_t value_tables;
-  uint64_t records;
-};
-
-// The position of the first aligned word for which `accept(word, position)` holds.
-template <typename Accept>
-std::optional<uint64_t> find_word(const FileRange& range, Accept accept) {
-  std::optional<uint64_t> found;
-  for (uint64_t piece = 0; !found && piece < std::min(range.size(), kMaxGoSearchBytes);
-       piece += kMiB) {
-    uint64_t position = piece;
-    range.from(piece, kMiB).for_each<uint64_t>([&](uint64_t word) {
-      if (!found && accept(word, position)) found = position;
-      position += sizeof word;
-    });
-  }
-  return found;
-}
-
-bool is_go_header(const GoHeader& header) {
-  return (header.magic == kGo118Magic || header.magic == kGo120Magic) && header.zero == 0 &&
-         header.pointer_size == 8 && header.functions <= kMaxGoFunctions;
-}
-
-// A C linker merges the table of a position-independent program into .data.rel.ro.
-std::optional<uint64_t> find_go_header(const ElfFile& elf) {
-  for (const std::string_view name : {".gopclntab", ".data.rel.ro.gopclntab"}) {
-    if (const Section* section = elf.section(name)) return section->header.sh_offset;
-  }
-  const Section* merged = elf.section(".data.rel.ro");
-  if (merged == nullptr || elf.section(".go.buildinfo") == nullptr) return std::nullopt;
-  const auto position = find_word(elf.content(*merged), [](uint64_t word, uint64_t) {
-    GoHeader start{};
-    memcpy(&start, &word, sizeof word);
-    return is_go_header(start);
-  });
-  if (!position) return std::nullopt;
-  return merged->header.sh_offset + *position;
-}
 
 // Reads the runtime's variable-length numbers.
 class GoNumbers {
@@ -112,6 +55,7 @@ struct GoTable::Function {
   uint64_t start;
   uint64_t end;
   Record record;
+  uint32_t start_line;
   uint8_t flags;
   FileRange tail;  // The count of its data, then the offsets of its tables and of its data.
 };
@@ -119,19 +63,22 @@ struct GoTable::Function {
 struct GoTable::InlinedCall {
   uint32_t name;
   uint32_t call_position;  // An instruction whose line is that of the call.
+  uint32_t start_line;     // Since Go 1.20.
 };
 
 std::optional<GoTable> GoTable::read(const ElfFile& elf) {
-  const std::optional<uint64_t> offset = find_go_header(elf);
-  if (!offset) return std::nullopt;
-  const FileRange content = elf.content().from(*offset);
-  const std::optional<GoHeader> header = content.get<GoHeader>(0);
-  if (!header || !is_go_header(*header)) return std::nullopt;
+  const std::optional<GoModule> module = GoModule::find(elf);
+  if (!module) return std::nullopt;
+  const FileRange& content = module->table;
+  const GoHeader* header = &module->header;
 
   GoTable table;
-  table.since_1_20_ = header->magic == kGo120Magic;
+  table.since_1_20_ = header->magic == GoHeader::kGo120Magic;
+  table.machine_ = elf.header().e_machine;
   table.instruction_size_ = header->instruction_size;
-  table.text_ = header->text;
+  table.text_ = module->text;
+  table.code_ = elf.content_at(module->text);
+  table.function_data_ = module->function_data;
   table.names_ = content.from(header->names, header->unit_files - header->names);
   table.unit_files_ = content.from(header->unit_files);
   table.file_names_ = content.from(header->file_names);
@@ -141,34 +88,7 @@ std::optional<GoTable> GoTable::read(const ElfFile& elf) {
   if (!table.records_.read(0, table.index_.data(), table.index_.size() * sizeof(IndexRow))) {
     return std::nullopt;
   }
-  table.read_module_data(elf, elf.layout().address_of(*offset).value_or(0));
-  if (table.text_ == 0) return std::nullopt;
   return table;
-}
-
-// The runtime's moduledata starts with pointers to the table and its names. Only it tells where
-// the trees of inlined calls are and, where the header leaves that out, where the code starts.
-void GoTable::read_module_data(const ElfFile& elf, uint64_t table_address) {
-  constexpr uint64_t kNamesSizeWord = 2;
-  constexpr uint64_t kTextWord = 22;
-  const uint64_t function_data_word = since_1_20_ ? 40 : 38;
-  for (const std::string_view name : {".go.module", ".noptrdata"}) {
-    const Section* section = elf.section(name);
-    if (section == nullptr) continue;
-    const FileRange data = elf.content(*section);
-    const auto word_at = [&](uint64_t start, uint64_t index) {
-      return data.get<uint64_t>(start + (index * 8)).value_or(0);
-    };
-    const auto start = find_word(data, [&](uint64_t word, uint64_t position) {
-      // The names may be followed by padding.
-      return word == table_address && names_.size() - word_at(position, kNamesSizeWord) < 64;
-    });
-    if (!start) continue;
-    if (text_ == 0) text_ = word_at(*start, kTextWord);
-    const auto offset = elf.layout().offset_of(word_at(*start, function_data_word));
-    if (offset) function_data_ = elf.content().from(*offset);
-    return;
-  }
 }
 
 std::optional<GoTable::Function> GoTable::function_at(uint64_t address) const {
@@ -178,7 +98,10 @@ std::optional<GoTable::Function> GoTable::function_at(uint64_t address) const {
   const std::optional<Record> record = records_.get<Record>(row.record);
   if (!record || record->start != row.start) return std::nullopt;
   const uint64_t count_position = sizeof(Record) + (since_1_20_ ? 7 : 3);
-  return Function{text_ + row.start, text_ + after->start, *record,
+  return Function{text_ + row.start,
+                  text_ + after->start,
+                  *record,
+                  since_1_20_ ? records_.get<uint32_t>(row.record + sizeof(Record)).value_or(0) : 0,
                   records_.get<uint8_t>(row.record + count_position - 2).value_or(0),
                   records_.from(row.record + count_position)};
 }
@@ -227,11 +150,12 @@ std::vector<GoTable::Frame> GoTable::frames_from(uint64_t address) const {
         {.end = next == index_.end() ? UINT64_MAX : std::max(text_ + next->start, address + 1)}};
   }
   const bool switches_stack = (function->flags & 2) != 0;
+  const std::string name = switches_stack ? names_.text(function->record.name) : "";
   // mcall leaves its goroutine for good, which may be running elsewhere by now.
-  const bool is_outermost =
-      (function->flags & 1) != 0 ||
-      (switches_stack && names_.text(function->record.name) == "runtime.mcall");
+  const bool is_outermost = (function->flags & 1) != 0 || name == "runtime.mcall";
   std::vector<Frame> frames;
+  if (name == "runtime.morestack") frames = morestack_frames(*function, address);
+  if (!frames.empty()) return frames;
   for_each_value(function->record.sp_table, [&](int32_t size, uint64_t length) {
     const uint64_t end = std::min(function->start + length, function->end);
     if (end > address) frames.push_back({size, end, is_outermost, switches_stack});
@@ -239,6 +163,36 @@ std::vector<GoTable::Frame> GoTable::frames_from(uint64_t address) const {
   });
   frames.push_back({.end = std::max(function->end, address + 1)});
   return frames;
+}
+
+std::string GoTable::code_of(const Function& function, uint64_t max_size) const {
+  return code_.bytes(function.start - text_, std::min(function.end - function.start, max_size));
+}
+
+// It has no frame, so until it switches stacks the function that grew is its plain caller.
+std::vector<GoTable::Frame> GoTable::morestack_frames(const Function& morestack,
+                                                      uint64_t address) const {
+  constexpr uint64_t kMaxCodeBytes = 512;
+  constexpr int kMaxFunctionsBetween = 8;
+  const auto before_switch = go_code_before_switch(machine_, code_of(morestack, kMaxCodeBytes));
+  if (!before_switch) return {};
+  Frame switched{0, std::max(morestack.end, address + 1), false, true};
+  std::optional<Function> earlier = morestack;
+  for (int i = 0; i < kMaxFunctionsBetween && (earlier = function_at(earlier->start - 1)); ++i) {
+    if (names_.text(earlier->record.name) != "runtime.systemstack") continue;
+    switched.curg_offset = go_curg_offset(machine_, code_of(*earlier, kMaxCodeBytes)).value_or(0);
+  }
+  if (address >= morestack.start + *before_switch) return {switched};
+  return {{0, morestack.start + *before_switch}, switched};
+}
+
+uint64_t GoTable::past_stack_check(uint64_t entry) const {
+  constexpr uint64_t kMaxCheckBytes = 64;
+  const std::optional<Function> function = function_at(entry);
+  if (!function || function->start != entry) return entry;
+  const uint64_t without_frame = frames_from(entry).front().end - entry;
+  if (without_frame > kMaxCheckBytes) return entry;
+  return entry + go_stack_check_size(machine_, code_of(*function, without_frame));
 }
 
 SourceFrame GoTable::place_of(const Function& function, uint64_t position) const {
@@ -289,6 +243,7 @@ std::vector<SourceFrame> GoTable::frames(uint64_t address) const {
     const std::optional<InlinedCall> call = inlined_at(*function, position);
     frames.push_back(place_of(*function, position));
     frames.back().function = names_.text(call ? call->name : function->record.name);
+    if (since_1_20_) frames.back().start_line = call ? call->start_line : function->start_line;
     if (!call) {
       std::ranges::reverse(frames);
       return frames;

@@ -22,7 +22,15 @@ class GoTable {
     uint64_t end = 0;
     bool is_outermost = false;
     bool switches_stack = false;
+    // Not 0 where runtime.morestack has left the goroutine's stack. The function that grew goes on
+    // at g->m->curg->sched, from any g of the thread; this is the offset of curg in m.
+    uint32_t curg_offset = 0;
   };
+
+  // Offsets in the runtime's struct g, which its linker and assembly rely on.
+  static constexpr uint32_t kThreadOffset = 48;   // m
+  static constexpr uint32_t kSavedSpOffset = 56;  // sched.sp
+  static constexpr uint32_t kSavedPcOffset = 64;  // sched.pc, a return address
 
   // Empty unless this is a 64-bit Go program.
   [[nodiscard]] static std::optional<GoTable> read(const ElfFile& elf);
@@ -33,6 +41,9 @@ class GoTable {
   [[nodiscard]] std::vector<SourceFrame> frames(uint64_t address) const;
   // From the address to the end of its function, or of the code that the table lacks. Never empty.
   [[nodiscard]] std::vector<Frame> frames_from(uint64_t address) const;
+  // A function starts over when its stack has grown. This is the first of its instructions that
+  // runs once a call, where sp and the arguments are still those of the entry.
+  [[nodiscard]] uint64_t past_stack_check(uint64_t entry) const;
   [[nodiscard]] size_t memory() const { return index_.capacity() * sizeof(IndexRow); }
 
  private:
@@ -44,8 +55,10 @@ class GoTable {
   struct Function;
   struct InlinedCall;
 
-  void read_module_data(const ElfFile& elf, uint64_t table_address);
   [[nodiscard]] std::optional<Function> function_at(uint64_t address) const;
+  [[nodiscard]] std::string code_of(const Function& function, uint64_t max_size) const;
+  [[nodiscard]] std::vector<Frame> morestack_frames(const Function& morestack,
+                                                    uint64_t address) const;
   template <typename Visit>
   void for_each_value(uint32_t table, Visit visit) const;
   [[nodiscard]] int32_t value_at(uint32_t table, uint64_t position) const;
@@ -54,9 +67,11 @@ class GoTable {
                                                       uint64_t position) const;
 
   bool since_1_20_ = false;
+  uint16_t machine_ = 0;
   uint32_t instruction_size_ = 1;
   uint64_t text_ = 0;
   std::vector<IndexRow> index_;  // With one more row for the end.
+  FileRange code_;               // From text_.
   FileRange names_;
   FileRange unit_files_;
   FileRange file_names_;

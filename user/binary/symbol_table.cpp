@@ -8,7 +8,7 @@
 #include <fmt/core.h>
 
 #include "base/files.h"
-#include "binary/demangle.h"
+#include "binary/dynamic_tables.h"
 
 namespace bpfsamp::binary {
 namespace {
@@ -18,32 +18,60 @@ constexpr uint64_t kMaxSymbolSize = (uint64_t{1} << 29) - 1;
 // How many earlier symbols may end before one that encloses them, and how many aliases compete.
 constexpr ptrdiff_t kMaxNeighbours = 64;
 
-// Arm marks code and data with $x and $d; assemblers may keep their .L labels.
+}  // namespace
+
 bool is_assembler_mark(std::string_view name) {
   return name.starts_with(".L") ||
          (name.starts_with('$') && (name.size() == 2 || name.find('.') == 2));
 }
 
-}  // namespace
+Result<ElfSymbols> ElfSymbols::of(const ElfFile& elf, uint32_t type) {
+  ElfSymbols table{.is_64_bit = elf.is_64_bit()};
+  if (const Section* section = elf.section_of_type(type)) {
+    const Section* names = elf.linked(*section);
+    table.entries = elf.content(*section);
+    if (names != nullptr) table.names = elf.content(*names);
+    if (names == nullptr || table.entries.size() != section->header.sh_size ||
+        table.names.size() != names->header.sh_size) {
+      return failure("its symbol table is cut short or corrupt");
+    }
+  } else if (type == SHT_DYNSYM) {
+    const DynamicTables dynamic = DynamicTables::of(elf);
+    table.entries = dynamic.symbols;
+    table.names = dynamic.names;
+  }
+  if (table.entries.size() / elf.symbol_size() > kMaxSymbols) {
+    return failure(fmt::format("it has more than {} symbols", kMaxSymbols));
+  }
+  return table;
+}
+
+std::optional<SymbolHome> home_of(const ElfFile& elf, uint16_t section, uint64_t address) {
+  if (section < elf.sections().size()) {
+    const GElf_Shdr& header = elf.sections()[section].header;
+    const uint64_t position = address - header.sh_addr;
+    if ((header.sh_flags & SHF_ALLOC) == 0 || position >= header.sh_size) return std::nullopt;
+    return SymbolHome{header.sh_size - position, (header.sh_flags & SHF_EXECINSTR) != 0};
+  }
+  if (!elf.sections().empty() || section == SHN_UNDEF || section >= SHN_LORESERVE)
+    return std::nullopt;
+  for (const GElf_Phdr& segment : elf.segments()) {
+    const uint64_t position = address - segment.p_vaddr;
+    if (segment.p_type == PT_LOAD && position < segment.p_memsz)
+      return SymbolHome{segment.p_memsz - position, (segment.p_flags & PF_X) != 0};
+  }
+  return std::nullopt;
+}
 
 Result<SymbolTable> SymbolTable::read(const ElfFile& elf, uint32_t type, Content content) {
+  const ElfSymbols symbols = TRY(ElfSymbols::of(elf, type));
   SymbolTable table;
-  const Section* section = elf.section_of_type(type);
-  if (section == nullptr) return table;
-  const Section* names = elf.linked(*section);
-  const FileRange symbols = elf.content(*section);
-  if (names == nullptr || symbols.size() != section->header.sh_size ||
-      elf.content(*names).size() != names->header.sh_size) {
-    return failure("its symbol table is cut short or corrupt");
-  }
-  const uint64_t count = symbols.size() / (elf.is_64_bit() ? sizeof(Elf64_Sym) : sizeof(Elf32_Sym));
-  if (count > kMaxSymbols) return failure(fmt::format("it has more than {} symbols", kMaxSymbols));
-
-  table.names_ = elf.content(*names);
+  table.names_ = symbols.names;
+  table.ada_ = AdaUnits(symbols.names);
   table.owned_fd_ = elf.owned_fd();
-  table.entries_.reserve(count);
+  table.entries_.reserve(symbols.entries.size() / elf.symbol_size());
   const auto add = [&](const auto& symbol) { table.add(elf, symbol, content); };
-  if (!for_each_symbol(elf, *section, add)) return failure("it is cut short");
+  if (!symbols.for_each(add)) return failure("it is cut short");
   table.sort();
   table.settle_labels();
   return table;
@@ -51,23 +79,21 @@ Result<SymbolTable> SymbolTable::read(const ElfFile& elf, uint32_t type, Content
 
 template <typename ElfSymbol>
 void SymbolTable::add(const ElfFile& elf, const ElfSymbol& symbol, Content content) {
-  if (symbol.st_name == 0 || symbol.st_shndx >= elf.sections().size()) return;
-  const GElf_Shdr& section = elf.sections()[symbol.st_shndx].header;
-  const uint64_t position = symbol.st_value - section.sh_addr;
-  if ((section.sh_flags & SHF_ALLOC) == 0 || position >= section.sh_size) return;
+  const std::optional<SymbolHome> home = home_of(elf, symbol.st_shndx, symbol.st_value);
+  if (symbol.st_name == 0 || !home) return;
+  if (!home->is_code) ada_.notice(symbol);
 
   const int type = GELF_ST_TYPE(symbol.st_info);
   const int binding = GELF_ST_BIND(symbol.st_info);
   const bool sized = symbol.st_size != 0;
-  const bool in_code = (section.sh_flags & SHF_EXECINSTR) != 0;
   if (content == Content::kVariables) {
-    if (!sized || (type != STT_OBJECT && (type != STT_NOTYPE || in_code))) return;
-  } else if (type != STT_FUNC && type != STT_GNU_IFUNC && (type != STT_NOTYPE || !in_code)) {
+    if (!sized || (type != STT_OBJECT && (type != STT_NOTYPE || home->is_code))) return;
+  } else if (!names_code(symbol.st_info, home->is_code)) {
     return;
   }
   if (content == Content::kStrongFunctions && binding == STB_WEAK) return;
 
-  const uint64_t size = sized ? symbol.st_size : section.sh_size - position;
+  const uint64_t size = sized ? symbol.st_size : home->bytes_left;
   entries_.push_back({symbol.st_value, symbol.st_name,
                       static_cast<uint32_t>(std::min(size, kMaxSymbolSize)), sized,
                       binding == STB_LOCAL, binding == STB_WEAK});

@@ -2,6 +2,7 @@
 
 #include "binary/demangle.h"
 #include "binary/mini_debug_info.h"
+#include "binary/signal_return.h"
 
 namespace bpfsamp::symbols {
 
@@ -45,7 +46,10 @@ size_t SymbolTables::memory() const {
 
 // In the vDSO, "__vdso_time" tells itself from the C library's "time"; its weak alias would not.
 ElfNames::ElfNames(const binary::ElfFile& elf, const binary::ElfFile* debug, bool is_vdso)
-    : symbols_(elf, debug,
+    : content_(elf.content()),
+      layout_(elf.layout()),
+      machine_(elf.header().e_machine),
+      symbols_(elf, debug,
                is_vdso ? binary::SymbolTable::Content::kStrongFunctions
                        : binary::SymbolTable::Content::kFunctions),
       frames_(binary::FrameTable::indexed(elf)),
@@ -73,14 +77,22 @@ void ElfNames::name_jump_targets(const binary::ElfFile& elf) {
 
 ElfNames::Function ElfNames::function(uint64_t address) {
   if (std::optional<binary::Symbol> symbol = go_ ? go_->find(address) : std::nullopt) {
-    return {std::move(symbol->name), symbol->start};
+    // Go's table counts the padding before a function towards the one before.
+    std::optional<Function> next =
+        address + 1 == symbol->end ? signal_return(address) : std::nullopt;
+    return std::move(next).value_or(Function{std::move(symbol->name), symbol->start});
   }
-  if (std::optional<Function> found = stub(address)) return std::move(*found);
   std::optional<binary::Symbol> symbol = symbols_.find(address);
+  if (!symbol || !symbol->sized || !stubs_.goes_by_looks()) {
+    if (std::optional<Function> found = stub(address)) return std::move(*found);
+  }
   if (symbol && symbol->sized) return {std::move(symbol->name), symbol->start};
 
   const std::optional<binary::FrameEntry> entry =
       frames_ ? frames_->find(address).entry : std::nullopt;
+  if (!entry || entry->cie->is_signal_frame) {
+    if (std::optional<Function> found = signal_return(address)) return std::move(*found);
+  }
   const auto start = entry ? std::optional(entry->start) : std::nullopt;
   // A symbol without a size may be followed by functions whose symbols were stripped.
   if (symbol && (start ? *start <= symbol->start : symbols_.complete)) {
@@ -97,7 +109,22 @@ std::optional<ElfNames::Function> ElfNames::stub(uint64_t address) {
   if (const auto resolver = stub->resolver != 0 ? symbols_.find(stub->resolver) : std::nullopt) {
     if (resolver->start == stub->resolver) stub->symbol = resolver->name;
   }
-  return Function{stub->symbol.empty() ? "" : binary::demangle(stub->symbol) + "@plt", stub->start};
+  if (stub->symbol.empty()) return Function{"", stub->start};
+  const std::string target = symbols_.tables.empty() ? binary::demangle(stub->symbol)
+                                                     : symbols_.tables[0].demangle(stub->symbol);
+  return Function{target + binary::kStubSuffix, stub->start};
+}
+
+std::optional<ElfNames::Function> ElfNames::signal_return(uint64_t address) {
+  const std::optional<uint64_t> offset = layout_.offset_of(address);
+  const auto found =
+      offset ? binary::find_signal_return(content_, machine_, *offset) : std::nullopt;
+  if (!found) return std::nullopt;
+  const uint64_t start = address + (found->offset - *offset);
+  std::optional<binary::Symbol> symbol = go_ ? go_->find(start) : std::nullopt;
+  if (!symbol) symbol = symbols_.find(start);
+  const bool is_its_own = symbol && (symbol->sized || symbol->start == start);
+  return Function{is_its_own ? std::move(symbol->name) : std::string(found->name), start};
 }
 
 size_t ElfNames::memory() const {

@@ -48,7 +48,11 @@ class ElfNames {
  private:
   void name_jump_targets(const binary::ElfFile& elf);
   [[nodiscard]] std::optional<Function> stub(uint64_t address);
+  [[nodiscard]] std::optional<Function> signal_return(uint64_t address);
 
+  binary::FileRange content_;
+  binary::LoadLayout layout_;
+  uint16_t machine_;
   SymbolTables symbols_;
   std::optional<binary::FrameTable> frames_;  // Tells where nameless functions start.
   binary::PltStubs stubs_;
