@@ -9,19 +9,13 @@
 #include <vector>
 
 #include "base/result.h"
-#include "binary/elf_file.h"
+#include "binary/debug_file.h"
 #include "binary/source_frame.h"
+#include "symbols/dwarf_session.h"
 #include "symbols/dwarf_unit.h"
+#include "symbols/split_dwarf.h"
 
 namespace bpfsamp::symbols {
-
-// How much of an ELF file's DWARF it takes to find lines and inlined calls.
-struct DwarfSize {
-  uint64_t bytes = 0;  // Inflated. 0 if there is none.
-  bool compressed = false;
-
-  [[nodiscard]] static DwarfSize of(const binary::ElfFile& elf);
-};
 
 // Lines and inlined calls from DWARF, which is held in memory. For one thread at a time.
 class DwarfFile {
@@ -30,27 +24,29 @@ class DwarfFile {
   struct Limits {
     uint64_t line_table;  // Bytes. libdw needs about 30 times that while it reads one.
     size_t units;
-    double cpu_seconds;  // For reading all units.
+    double cpu_seconds;    // For reading all units.
+    uint64_t split_bytes;  // Of all .dwo and .dwp files.
   };
 
   // `supplement` is the file that dwz shares between several.
   [[nodiscard]] static Result<std::unique_ptr<DwarfFile>> open(
-      binary::ElfFile elf, std::optional<binary::ElfFile> supplement, const Limits& limits);
+      const binary::DebugFile& found, const std::optional<binary::ElfFile>& supplement,
+      const Limits& limits);
 
   // The function, which is left without a name, then what was inlined into it; or nothing.
   // Reads no further unit once memory() is beyond `memory_limit`.
-  [[nodiscard]] std::vector<binary::SourceFrame> frames(uint64_t address, size_t memory_limit);
-  [[nodiscard]] size_t memory() const { return memory_; }
+  [[nodiscard]] std::vector<binary::SourceFrame> frames(const binary::CodeFile& file,
+                                                        uint64_t address, size_t memory_limit);
+  [[nodiscard]] size_t memory() const { return memory_ + split_->memory(); }
   // Whether a limit has kept an address from its lines.
   [[nodiscard]] bool hit_limit() const { return hit_limit_; }
+  // Why the last split unit that was missed has no inlined calls; or empty.
+  [[nodiscard]] const std::string& split_problem() const { return split_problem_; }
 
  private:
-  struct End {
-    void operator()(Dwarf* dwarf) const { dwarf_end(dwarf); }
-  };
   struct Source {
-    binary::ElfFile elf;
-    std::unique_ptr<Dwarf, End> dwarf;
+    DwarfSections sections;
+    std::optional<DwarfSession> session;
   };
   struct UnitRange {
     uint64_t start;
@@ -58,14 +54,17 @@ class DwarfFile {
     Dwarf_Off unit;
   };
 
-  [[nodiscard]] static Result<Source> load(binary::ElfFile elf);
-  void index_units();
-  [[nodiscard]] DwarfUnit* unit_at(Dwarf_Off offset, size_t memory_limit);
+  [[nodiscard]] static Result<Source> load(const binary::ElfFile& elf);
+  void index_units(const binary::ElfFile& elf);
+  [[nodiscard]] DwarfUnit* unit_at(const binary::CodeFile& file, Dwarf_Off offset,
+                                   size_t memory_limit);
   void restart_libdw();
   [[nodiscard]] uint64_t line_table_size(Dwarf_Die& unit) const;
 
   std::optional<Source> supplement_;
   std::optional<Source> main_;
+  std::optional<SplitDwarf> split_;
+  std::string split_problem_;
   Limits limits_{};
   double cpu_seconds_ = 0;
   uint64_t lowest_code_ = 1;

@@ -3,10 +3,8 @@
 #include <dwarf.h>
 
 #include <algorithm>
-#include <cstring>
 
 #include "binary/demangle.h"
-#include "binary/file_range.h"
 
 namespace bpfsamp::symbols {
 namespace {
@@ -14,21 +12,10 @@ namespace {
 constexpr int kMaxEntryNesting = 512;
 constexpr size_t kMaxRangesPerUnit = 1'000'000;
 
-Dwarf_Word number_attribute(Dwarf_Die& entry, unsigned name) {
-  Dwarf_Attribute attribute;
-  Dwarf_Word value = 0;
-  return dwarf_formudata(dwarf_attr(&entry, name, &attribute), &value) == 0 ? value : 0;
-}
-
-const char* text_attribute(Dwarf_Die& entry, unsigned name) {
-  Dwarf_Attribute attribute;
-  return dwarf_formstring(dwarf_attr_integrate(&entry, name, &attribute));
-}
-
-std::string inlined_name(Dwarf_Die& entry) {
+std::string inlined_name(Dwarf_Die& entry, bool is_ada) {
   for (const unsigned attribute : {DW_AT_linkage_name, DW_AT_MIPS_linkage_name, DW_AT_name}) {
-    if (const char* name = text_attribute(entry, attribute); name != nullptr && *name != '\0') {
-      return binary::demangle({name, strnlen(name, binary::FileRange::kMaxTextBytes)});
+    if (const std::string_view name = text_attribute(entry, attribute); !name.empty()) {
+      return is_ada ? binary::demangle_ada(name) : binary::demangle(name);
     }
   }
   return {};
@@ -55,9 +42,12 @@ bool may_hold_code(Dwarf_Die& entry, int tag) {
 
 }  // namespace
 
-DwarfUnit::DwarfUnit(Dwarf_Die& unit, uint64_t lowest_code)
-    : lines_(unit), lowest_code_(lowest_code) {
-  index_children(unit, kNoScope, 0);
+DwarfUnit::DwarfUnit(Dwarf_Die& unit, std::optional<SplitUnit> split, uint64_t lowest_code)
+    : lines_(unit), split_(std::move(split)), lowest_code_(lowest_code) {
+  Dwarf_Die root = split_ ? split_->root() : unit;
+  const Dwarf_Word language = number_attribute(root, DW_AT_language);
+  is_ada_ = language == DW_LANG_Ada83 || language == DW_LANG_Ada95;
+  index_children(root, kNoScope, 0);
   // Scopes are numbered parents first.
   std::sort(ranges_.begin(), ranges_.end(), [](const Range& a, const Range& b) {
     return a.start != b.start ? a.start < b.start : a.scope < b.scope;
@@ -89,11 +79,12 @@ void DwarfUnit::index_children(Dwarf_Die& parent, uint32_t scope, int nesting) {
 uint32_t DwarfUnit::add_scope(Dwarf_Die& entry, uint32_t parent) {
   const auto scope = static_cast<uint32_t>(scopes_.size());
   const size_t earlier_ranges = ranges_.size();
-  for_each_code_range(entry, lowest_code_, [&](uint64_t start, uint64_t end) {
-    if (ranges_.size() == kMaxRangesPerUnit) return false;
-    ranges_.push_back({start, end, scope});
-    return true;
-  });
+  for_each_code_range(entry, lowest_code_, split_ ? &*split_ : nullptr,
+                      [&](uint64_t start, uint64_t end) {
+                        if (ranges_.size() == kMaxRangesPerUnit) return false;
+                        ranges_.push_back({start, end, scope});
+                        return true;
+                      });
   if (ranges_.size() == earlier_ranges) return parent;
   scopes_.push_back(
       {dwarf_dieoffset(&entry), parent, parent == kNoScope ? 0 : scopes_[parent].depth + 1});
@@ -114,22 +105,33 @@ uint32_t DwarfUnit::innermost_scope(uint64_t address) const {
   return innermost;
 }
 
-std::vector<binary::SourceFrame> DwarfUnit::frames(Dwarf* dwarf, uint64_t address) {
+const DwarfUnit::Declaration& DwarfUnit::declaration_of(uint32_t scope, Dwarf_Die& entry) {
   constexpr size_t kBytesPerName = 80;
+  const auto [known, is_new] = declarations_.try_emplace(scope);
+  if (is_new) {
+    int line = 0;
+    dwarf_decl_line(&entry, &line);
+    known->second = {scopes_[scope].depth > 0 ? inlined_name(entry, is_ada_) : "",
+                     static_cast<uint32_t>(line)};
+    name_bytes_ += kBytesPerName + known->second.name.size();
+  }
+  return known->second;
+}
+
+std::vector<binary::SourceFrame> DwarfUnit::frames(Dwarf* dwarf, uint64_t address) {
+  if (split_) dwarf = split_->dwarf();
   std::vector<binary::SourceFrame> frames{lines_.find(address)};
-  for (uint32_t scope = innermost_scope(address); scope != kNoScope && scopes_[scope].depth > 0;
+  for (uint32_t scope = innermost_scope(address); scope != kNoScope;
        scope = scopes_[scope].parent) {
     Dwarf_Die entry;
     if (dwarf_offdie(dwarf, scopes_[scope].entry, &entry) == nullptr) return {};
-    const auto [name, is_new] = names_.try_emplace(scope);
-    if (is_new) {
-      name->second = inlined_name(entry);
-      name_bytes_ += kBytesPerName + name->second.size();
-    }
-    if (name->second.empty()) {
+    const Declaration& declared = declaration_of(scope, entry);
+    frames.back().start_line = declared.line;
+    if (scopes_[scope].depth == 0) break;
+    if (declared.name.empty()) {
       frames.pop_back();
     } else {
-      frames.back().function = name->second;
+      frames.back().function = declared.name;
     }
     frames.push_back(dwarf_hasattr(&entry, DW_AT_call_file) == 0
                          ? binary::SourceFrame()

@@ -3,32 +3,36 @@
 #include <elfutils/libdw.h>
 
 #include <cstdint>
+#include <optional>
 #include <string>
 #include <unordered_map>
 #include <vector>
 
 #include "binary/source_frame.h"
 #include "symbols/line_table.h"
+#include "symbols/split_dwarf.h"
 
 namespace bpfsamp::symbols {
 
 // Calls `visit(start, end)` for the code of an entry, but not for what the linker discarded and
-// left at addresses below `lowest`.
+// left at addresses below `lowest`. `split` is the unit that has the entry, or null.
 template <typename Visit>
-void for_each_code_range(Dwarf_Die& entry, uint64_t lowest, Visit visit) {
-  Dwarf_Addr base = 0;
+void for_each_code_range(Dwarf_Die& entry, uint64_t lowest, const SplitUnit* split, Visit visit) {
+  Dwarf_Addr base = split != nullptr ? split->base_address() : 0;
   Dwarf_Addr start = 0;
   Dwarf_Addr end = 0;
-  for (ptrdiff_t next = 0; (next = dwarf_ranges(&entry, next, &base, &start, &end)) > 0;) {
+  ptrdiff_t next = split != nullptr ? split->ranges_offset(entry) : 0;
+  while ((next = dwarf_ranges(&entry, next, &base, &start, &end)) > 0) {
     if (start >= lowest && start < end && !visit(start, end)) return;
   }
 }
 
 // The lines and inlined calls of one compilation unit, indexed in one walk: libdw's own search
-// walks the unit anew for every address. It keeps no pointer into libdw.
+// walks the unit anew for every address. It keeps no pointer into the program's session.
 class DwarfUnit {
  public:
-  DwarfUnit(Dwarf_Die& unit, uint64_t lowest_code);
+  // `split` has the entries of a unit that is only a skeleton.
+  DwarfUnit(Dwarf_Die& unit, std::optional<SplitUnit> split, uint64_t lowest_code);
 
   // The function, which is left without a name, then what was inlined into it.
   [[nodiscard]] std::vector<binary::SourceFrame> frames(Dwarf* dwarf, uint64_t address);
@@ -48,17 +52,25 @@ class DwarfUnit {
     uint32_t scope;
   };
 
+  struct Declaration {
+    std::string name;  // Of an inlined function only.
+    uint32_t line = 0;
+  };
+
+  [[nodiscard]] const Declaration& declaration_of(uint32_t scope, Dwarf_Die& entry);
   void index_children(Dwarf_Die& parent, uint32_t scope, int nesting);
   uint32_t add_scope(Dwarf_Die& entry, uint32_t parent);
   [[nodiscard]] uint32_t innermost_scope(uint64_t address) const;
 
   LineTable lines_;
+  std::optional<SplitUnit> split_;
+  bool is_ada_ = false;
   uint64_t lowest_code_;
   size_t steps_left_ = 20'000'000;
   size_t name_bytes_ = 0;
   std::vector<Scope> scopes_;
-  std::unordered_map<uint32_t, std::string> names_;  // By scope; read on first use.
-  std::vector<Range> ranges_;                        // By start, then outermost first.
+  std::unordered_map<uint32_t, Declaration> declarations_;  // By scope; read on first use.
+  std::vector<Range> ranges_;                               // By start, then outermost first.
 };
 
 }  // namespace bpfsamp::symbols

@@ -13,8 +13,9 @@ struct DwarfLimits {
   uint64_t packaged;    // Compressed, in a debug package: every profile would pay for libc's.
   DwarfFile::Limits reading;
 };
-constexpr DwarfLimits kCheapDwarf{12 * kMiB, 3 * kMiB, kMiB / 2, {kMiB / 2, 8192, 2}};
-constexpr DwarfLimits kFullDwarf{1024 * kMiB, 1024 * kMiB, 1024 * kMiB, {8 * kMiB, 200'000, 60}};
+constexpr DwarfLimits kCheapDwarf{12 * kMiB, 3 * kMiB, kMiB / 2, {kMiB / 2, 8192, 2, 12 * kMiB}};
+constexpr DwarfLimits kFullDwarf{
+    1024 * kMiB, 1024 * kMiB, 1024 * kMiB, {8 * kMiB, 200'000, 60, 1024 * kMiB}};
 
 bool is_vdso(const binary::CodeFile& file) { return file.path == "[vdso]"; }
 
@@ -103,7 +104,7 @@ std::vector<binary::SourceFrame> ElfFileNames::dwarf_frames(const binary::CodeFi
   Status status;
   if (room_needed_ && room >= *room_needed_) status = read_lines(file, room);
   std::vector<binary::SourceFrame> frames;
-  if (dwarf_) frames = dwarf_->frames(address, memory_limit);
+  if (dwarf_) frames = dwarf_->frames(file, address, memory_limit);
   // Who asks for no lines needs no word about missing ones.
   if (detail_ == Detail::kFull) {
     if (room_needed_ || (dwarf_ && dwarf_->hit_limit())) {
@@ -111,6 +112,10 @@ std::vector<binary::SourceFrame> ElfFileNames::dwarf_frames(const binary::CodeFi
     }
     if (!status) {
       warnings_.add(fmt::format("lines are missing for {}: {}", file.path, status.error().cause));
+    }
+    if (dwarf_ && !dwarf_->split_problem().empty()) {
+      warnings_.add(
+          fmt::format("inlined calls are missing for {}: {}", file.path, dwarf_->split_problem()));
     }
   }
   return frames;
@@ -156,7 +161,7 @@ Status ElfFileNames::read_lines(const binary::CodeFile& file, size_t room) {
     room_needed_ = size.bytes;
     return {};
   }
-  dwarf_ = TRY(DwarfFile::open(std::move(found->elf), std::move(supplement), limits.reading));
+  dwarf_ = TRY(DwarfFile::open(*found, supplement, limits.reading));
   return {};
 }
 
