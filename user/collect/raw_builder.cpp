@@ -33,6 +33,7 @@ profile::RawProfile RawBuilder::restart() {
   place_index_ = {};
   frames_ = {};
   frames_.reserve(built.frames.size());
+  timed_frames_ = {};
   files_.clear();
   copied_frames_.assign(built.frames.size(), 0);
   rows_ = bytes_ = 0;
@@ -40,7 +41,7 @@ profile::RawProfile RawBuilder::restart() {
 }
 
 template <typename FindItsFile>
-RawFrameId RawBuilder::frame_of(uint64_t code, const FindItsFile& find_file) {
+RawFrameId RawBuilder::frame_of(uint64_t code, uint64_t time_ns, const FindItsFile& find_file) {
   constexpr size_t kBytesPerFrame = 48;
   if (const auto known = frames_.find(code); known != frames_.end()) return known->second;
   RawFrame frame{RawFrame::Kind::kKernel, 0, code};
@@ -55,11 +56,13 @@ RawFrameId RawBuilder::frame_of(uint64_t code, const FindItsFile& find_file) {
     }
     const bool is_native = raw_.files[file->second]->kind == binary::CodeFile::Kind::kElf;
     frame = {is_native ? RawFrame::Kind::kNative : RawFrame::Kind::kGenerated, file->second,
-             code_offset(code)};
+             code_offset(code), raw_.files[file->second]->jit_dump ? time_ns : 0};
   }
+  RawFrameId& id = frame.time_ns != 0 ? timed_frames_[{code, time_ns}] : frames_[code];
+  if (id != 0) return id;
   bytes_ += kBytesPerFrame;
   raw_.frames.push_back(frame);
-  return frames_[code] = raw_.frames.size() - 1;
+  return id = raw_.frames.size() - 1;
 }
 
 uint32_t RawBuilder::place_of(const profile::DataPlace& place) {
@@ -101,21 +104,23 @@ uint32_t RawBuilder::insert(size_t index, const RawKey& key) {
 }
 
 uint32_t RawBuilder::row_of(size_t event, const Decoded& decoded) {
+  const auto frame = [this, time_ns = profile::end_of_jit_tick(decoded.time_ns)](uint64_t code) {
+    return frame_of(code, time_ns, find_file_);
+  };
   words_ = decoded.words;
   for (const query::Column& column : plan_.columns) {
-    if (column.holds_code_address())
-      words_[column.word] = frame_of(words_[column.word], find_file_);
+    if (column.holds_code_address()) words_[column.word] = frame(words_[column.word]);
     if (column.kind == query::Column::Kind::kDataSym) words_[column.word] = place_of(decoded.data);
   }
   stack_.clear();
   // The profiled program has long pushed these out of the CPU's caches.
   for (const uint64_t code : decoded.user_frames) frames_.prefetch(code);
-  for (const uint64_t code : decoded.kernel_frames) stack_.push_back(frame_of(code, find_file_));
+  for (const uint64_t code : decoded.kernel_frames) stack_.push_back(frame(code));
   // The user frames must not look like the callers of a kernel stack that was cut.
   if (!decoded.is_kernel_stack_cut) {
-    for (const uint64_t code : decoded.user_frames) stack_.push_back(frame_of(code, find_file_));
+    for (const uint64_t code : decoded.user_frames) stack_.push_back(frame(code));
   }
-  return insert(event, {words_, stack_, frame_of(decoded.precise_leaf, find_file_),
+  return insert(event, {words_, stack_, frame(decoded.precise_leaf),
                         decoded.is_kernel_stack_cut ? WALK_TOO_DEEP : decoded.end});
 }
 
@@ -128,7 +133,7 @@ uint32_t RawBuilder::copy_row(const profile::RawProfile& earlier, size_t event, 
     const bool is_kernel = frame.kind == RawFrame::Kind::kKernel;
     return copied = frame_of(is_kernel ? frame.address
                                        : code_in_file(earlier.files[frame.file]->id, frame.address),
-                             its_file);
+                             frame.time_ns, its_file);
   };
   const RawKey key = earlier.events[event].key(row);
   if (key.is_other) return insert(event, key);

@@ -46,7 +46,8 @@ class RawBuilder {
 
  private:
   template <typename FindItsFile>
-  [[nodiscard]] profile::RawFrameId frame_of(uint64_t code, const FindItsFile& find_file);
+  [[nodiscard]] profile::RawFrameId frame_of(uint64_t code, uint64_t time_ns,
+                                             const FindItsFile& find_file);
   [[nodiscard]] uint32_t place_of(const profile::DataPlace& place);
   [[nodiscard]] uint32_t insert(size_t event, const profile::RawKey& key);
 
@@ -57,8 +58,10 @@ class RawBuilder {
   std::vector<profile::HashIndex> row_indexes_;  // By event.
   profile::HashIndex place_index_;
   absl::flat_hash_map<uint64_t, profile::RawFrameId> frames_;  // By code address.
-  absl::flat_hash_map<uint32_t, uint32_t> files_;              // By ID.
-  std::vector<profile::RawFrameId> copied_frames_;             // By their earlier IDs, or 0.
+  // Those of code with a jitdump, by code address and time.
+  absl::flat_hash_map<std::pair<uint64_t, uint64_t>, profile::RawFrameId> timed_frames_;
+  absl::flat_hash_map<uint32_t, uint32_t> files_;   // By ID.
+  std::vector<profile::RawFrameId> copied_frames_;  // By their earlier IDs, or 0.
   size_t rows_ = 0;
   size_t bytes_ = 0;
   std::vector<uint64_t> words_;

@@ -63,10 +63,11 @@ Fd open_any_range(pid_t thread, const Mapping& wanted) {
   return {};
 }
 
-Fd open_path(const Fd& root, const Mapping& mapping) {
+Fd open_path(const Fd& root, const Mapping& mapping, Writes writes) {
   auto fd = open_regular_in_root(root.get(), mapping.name);
+  if (!fd || !has_same_inode(*fd, mapping)) return {};
   // Inode numbers come back at once, and a file can be rewritten in place.
-  if (!fd || !has_same_inode(*fd, mapping) || changed_since(*fd, mapping.time_ns)) return {};
+  if (writes == Writes::kSpoilIt && changed_since(*fd, mapping.time_ns)) return {};
   return std::move(*fd);
 }
 
@@ -98,13 +99,13 @@ Root Root::of(pid_t thread) {
   return {std::move(root), {status.stx_mnt_id, status.stx_ino}};
 }
 
-FoundFile find_mapped_file(const Mapping& mapping, const Mapper& mapper) {
+FoundFile find_mapped_file(const Mapping& mapping, const Mapper& mapper, Writes writes) {
   const pid_t thread = live_thread(mapper.pid);
   FoundFile found{open_range(thread, mapping, mapping), Root::of(thread)};
   for (const pid_t guide : {thread, mapper.parent, getpid()}) {
     if (found.fd.valid()) return found;
     Root candidate = Root::of(guide);
-    if (candidate.directory.valid()) found.fd = open_path(candidate.directory, mapping);
+    if (candidate.directory.valid()) found.fd = open_path(candidate.directory, mapping, writes);
     if (found.fd.valid() && !found.root.directory.valid()) found.root = std::move(candidate);
   }
   if (!found.fd.valid()) found.fd = open_any_range(thread, mapping);

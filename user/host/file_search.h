@@ -29,8 +29,11 @@ struct FoundFile {
   Fd fd;  // Invalid if it is out of reach.
   Root root;
 };
+// Whether a file that has changed since it was mapped may still be taken by its path.
+enum class Writes { kSpoilIt, kAreExpected };
 // The very file that is mapped, whatever has become of its path.
-[[nodiscard]] FoundFile find_mapped_file(const Mapping& mapping, const Mapper& mapper);
+[[nodiscard]] FoundFile find_mapped_file(const Mapping& mapping, const Mapper& mapper,
+                                         Writes writes);
 
 // Since a monotonic time. This one does not block.
 [[nodiscard]] bool changed_since(const Fd& fd, uint64_t time_ns);

@@ -8,10 +8,12 @@
 #include <sys/sysmacros.h>
 
 #include <algorithm>
+#include <cstring>
 
 #include <fmt/core.h>
 
 #include "base/files.h"
+#include "base/text.h"
 #include "base/time.h"
 #include "bpfsamp/code_address.h"
 
@@ -25,6 +27,16 @@ constexpr uint64_t kMaxIdleNs = 60'000'000'000;
 bool names_plain_memory(std::string_view name) {
   return !name.starts_with('/') || name == "/dev/zero" || name == "/anon_hugepage" ||
          name.starts_with("/SYSV");
+}
+
+// A runtime announces its jit-PID.dump by mapping it as code.
+std::optional<uint64_t> jit_dump_pid(const Mapping& mapping) {
+  std::string_view name = mapping.name;
+  name.remove_prefix(name.rfind('/') + 1);
+  if (!mapping.executable || !name.starts_with("jit-") || !name.ends_with(".dump"))
+    return std::nullopt;
+  name.remove_prefix(strlen("jit-"));
+  return parse_digits(name.substr(0, name.find_first_of(".-")), 10);
 }
 
 size_t descriptors_of(const binary::CodeFile& file) {
@@ -48,20 +60,31 @@ FileTable::~FileTable() {
   calls_.destroy(std::move(entries_));
 }
 
-FileTable::File FileTable::open(const Mapping& mapping, const Mapper& mapper) {
-  if (mapping.name == "[vdso]") return vdso(mapping);
-  if (names_plain_memory(mapping.name)) return nullptr;
-  // An inode that we hold open cannot have been reused.
-  if (File file = held({mapping.device, mapping.inode})) return file;
-
+std::optional<FoundFile> FileTable::search(const Mapping& mapping, const Mapper& mapper,
+                                           Writes writes) {
   if (open_files_ >= max_open_files_) drop_idle(0);
-  if (open_files_ >= max_open_files_) return unreachable(mapping);
-  std::optional<FoundFile> found = calls_.run({mapping.device, mapping.inode}, [mapping, mapper] {
-    return find_mapped_file(mapping, mapper);
-  });
+  if (open_files_ >= max_open_files_) return std::nullopt;
+  std::optional<FoundFile> found =
+      calls_.run({mapping.device, mapping.inode},
+                 [mapping, mapper, writes] { return find_mapped_file(mapping, mapper, writes); });
   if (!found)
     warnings_.add(fmt::format("names and stacks are missing for {}: opening it does not return",
                               mapping.name));
+  return found;
+}
+
+CodeOwner FileTable::owner_of(const Mapper& mapper) {
+  return calls_.run(TimedCalls::alone(mapper.pid), [mapper] { return find_code_owner(mapper); })
+      .value_or(CodeOwner{});
+}
+
+FileTable::File FileTable::open(const Mapping& mapping, const Mapper& mapper) {
+  if (mapping.name == "[vdso]") return vdso(mapping);
+  if (names_plain_memory(mapping.name) || jit_dump_pid(mapping)) return nullptr;
+  // An inode that we hold open cannot have been reused.
+  if (File file = held({mapping.device, mapping.inode})) return file;
+
+  std::optional<FoundFile> found = search(mapping, mapper, Writes::kSpoilIt);
   if (!found || !found->fd.valid()) return unreachable(mapping);
 
   const struct statx status = binary::cached_status(found->fd.get());
@@ -69,8 +92,8 @@ FileTable::File FileTable::open(const Mapping& mapping, const Mapper& mapper) {
   File file = held(inode);
   if (!file) {
     auto summary = reader_.summarize(found->fd, mapping.name);
-    // JITs that must not write to their code map it twice from a nameless file.
-    if (!summary || summary->is_elf || status.stx_nlink != 0) {
+    // JITs that must not write to their code map it twice from a file, or keep it in one.
+    if (!summary || summary->is_elf) {
       return add({.path = mapping.name,
                   .fd = std::move(found->fd),
                   .root = share(std::move(found->root)),
@@ -82,11 +105,23 @@ FileTable::File FileTable::open(const Mapping& mapping, const Mapper& mapper) {
   return file;
 }
 
-FileTable::File FileTable::add_anonymous(const Mapper& mapper, uint64_t base,
-                                         const File& inherited) {
-  CodeOwner owner =
-      calls_.run(TimedCalls::alone(mapper.pid), [mapper] { return find_code_owner(mapper); })
-          .value_or(CodeOwner{});
+FileTable::File FileTable::open_jit_dump(const Mapping& mapping, const Mapper& mapper,
+                                         const File& known) {
+  const std::optional<uint64_t> pid = jit_dump_pid(mapping);
+  if (!pid) return nullptr;
+  // A forked child has its parent's mapped too.
+  if (known && (jit_dump_pid({.executable = true, .name = known->path}) == pid ||
+                std::cmp_not_equal(*pid, owner_of(mapper).inner_pid))) {
+    return nullptr;
+  }
+  std::optional<FoundFile> found = search(mapping, mapper, Writes::kAreExpected);
+  if (!found || !found->fd.valid()) return nullptr;
+  return add({.path = mapping.name, .fd = std::move(found->fd)});
+}
+
+FileTable::File FileTable::add_anonymous(const Mapper& mapper, uint64_t base, const File& jit_dump,
+                                         const File& inherited, uint64_t forked_ns) {
+  CodeOwner owner = owner_of(mapper);
   // Of a family that is gone, and its mounts with it, the parent's folder may still be held.
   const bool takes_over = inherited && !owner.root.directory.valid();
   return add({.kind = binary::CodeFile::Kind::kAnonymous,
@@ -96,6 +131,8 @@ FileTable::File FileTable::add_anonymous(const Mapper& mapper, uint64_t base,
               .inner_pid = owner.inner_pid,
               .owner = takes_over ? inherited->owner : owner.user,
               .inherited = inherited,
+              .forked_ns = forked_ns,
+              .jit_dump = jit_dump,
               .held = Fd(takes_over ? fcntl(inherited->held.get(), F_DUPFD_CLOEXEC, 0) : -1)});
 }
 

@@ -34,7 +34,11 @@ class FileTable {
 
   // Null if the mapping holds generated code. A file out of reach has no descriptor.
   [[nodiscard]] File open(const Mapping& mapping, const Mapper& mapper);
-  [[nodiscard]] File add_anonymous(const Mapper& mapper, uint64_t base, const File& inherited);
+  // Null unless the mapping announces a jitdump that is to take the place of `known`, if any.
+  [[nodiscard]] File open_jit_dump(const Mapping& mapping, const Mapper& mapper, const File& known);
+  // `inherited` is the parent's, of a process that was forked at `forked_ns`.
+  [[nodiscard]] File add_anonymous(const Mapper& mapper, uint64_t base, const File& jit_dump,
+                                   const File& inherited, uint64_t forked_ns);
   [[nodiscard]] File find(uint32_t id) const;
   // Its ID is known outside, where it may be for a while before anything holds the file.
   void mark_used(uint32_t id);
@@ -52,6 +56,9 @@ class FileTable {
     binary::FileStamp checked;  // It still had its content then.
   };
 
+  [[nodiscard]] std::optional<FoundFile> search(const Mapping& mapping, const Mapper& mapper,
+                                                Writes writes);
+  [[nodiscard]] CodeOwner owner_of(const Mapper& mapper);
   [[nodiscard]] File held(const Inode& inode);
   [[nodiscard]] File add(binary::CodeFile file, const Inode& inode = {});
   void erase(uint32_t id);

@@ -16,6 +16,8 @@ class FileNames {
 
   // Comes before each batch of questions, since the file may have changed.
   virtual void refresh(const binary::CodeFile& file) = 0;
+  // The monotonic time that the next questions are about, or 0 for the present.
+  virtual void choose_time(uint64_t /*time_ns*/) {}
   // The function, then what was inlined into it. Lines may take memory until there is `limit`.
   [[nodiscard]] virtual std::vector<binary::SourceFrame> frames(const binary::CodeFile& file,
                                                                 uint64_t offset, size_t /*limit*/) {

@@ -48,9 +48,13 @@ void FrameNames::name_in_file(const binary::CodeFilePtr& file, std::vector<RawFr
                               Need need, NameSource& source) {
   std::ranges::sort(ids, {}, [this](RawFrameId id) { return raw_.frames[id].address; });
   std::vector<uint64_t> offsets;
-  for (const RawFrameId id : ids) offsets.push_back(raw_.frames[id].address);
+  std::vector<uint64_t> times;
+  for (const RawFrameId id : ids) {
+    offsets.push_back(raw_.frames[id].address);
+    if (file->jit_dump) times.push_back(raw_.frames[id].time_ns);
+  }
   const Names names = own_or_inherited_names(
-      source, file, need == Need::kLines ? Question::kFrames : Question::kFunction, offsets);
+      source, file, need == Need::kLines ? Question::kFrames : Question::kFunction, offsets, times);
   std::vector<profile::StringId> strings;
   for (const std::string& text : names.strings) strings.push_back(builder_.intern(text));
 
@@ -67,6 +71,7 @@ void FrameNames::name_in_file(const binary::CodeFilePtr& file, std::vector<RawFr
       frame.function = strings[found.name];
       named.source = frame.source = strings[found.source];
       named.line = frame.line = found.line;
+      frame.start_line = found.start_line;
       frame.inlined = named.count++ > 0;
       frames_.push_back(builder_.intern(frame));
     }

@@ -26,6 +26,7 @@ struct Names {
     uint32_t name = 0;  // These two are indexes of `strings`.
     uint32_t source = 0;
     uint32_t line = 0;
+    uint32_t start_line = 0;
   };
 
   std::vector<std::string> strings;
@@ -47,13 +48,17 @@ class NameSource {
   virtual ~NameSource() = default;
 
   // Offsets point into the instruction: callers take 1 off a return address. Ascending is fastest.
+  // Generated code changes, so each offset may have a monotonic time. None, or 0, means the
+  // present.
   [[nodiscard]] virtual Names names(const binary::CodeFilePtr& file, Question question,
-                                    std::span<const uint64_t> offsets) = 0;
+                                    std::span<const uint64_t> offsets,
+                                    std::span<const uint64_t> times = {}) = 0;
 };
 
-// A forked child's generated code has its parent's names, until its own perf map gives others.
+// A forked child's generated code has the names that it had in the parent, until it gets others.
 [[nodiscard]] Names own_or_inherited_names(NameSource& source, const binary::CodeFilePtr& file,
-                                           Question question, std::span<const uint64_t> offsets);
+                                           Question question, std::span<const uint64_t> offsets,
+                                           std::span<const uint64_t> times = {});
 
 // The answers for a file that cannot be read.
 [[nodiscard]] Names missing_names(const binary::CodeFile& file, Question question,

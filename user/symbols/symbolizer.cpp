@@ -1,12 +1,14 @@
 #include "symbols/symbolizer.h"
 
+#include <algorithm>
+
 #include <fmt/core.h>
 
 #include "base/files.h"
 #include "base/time.h"
 #include "profile/hash_index.h"
 #include "symbols/elf_file_names.h"
-#include "symbols/perf_map_names.h"
+#include "symbols/generated_names.h"
 
 namespace bpfsamp::symbols {
 namespace {
@@ -21,7 +23,8 @@ class Unreadable : public FileNames {
 };
 
 Names answer(FileNames& source, const binary::CodeFile& file, Question question,
-             std::span<const uint64_t> offsets, size_t memory_limit) {
+             std::span<const uint64_t> offsets, std::span<const uint64_t> times,
+             size_t memory_limit) {
   Names names{.strings = {""}};
   profile::HashIndex index;
   const auto intern = [&names, &index](std::string text) -> uint32_t {
@@ -33,11 +36,13 @@ Names answer(FileNames& source, const binary::CodeFile& file, Question question,
     if (id == all.size()) all.push_back(std::move(text));
     return id;
   };
-  for (const uint64_t offset : offsets) {
+  for (size_t i = 0; i < offsets.size(); ++i) {
+    const uint64_t offset = offsets[i];
+    source.choose_time(i < times.size() ? times[i] : 0);
     if (question == Question::kFrames) {
       for (binary::SourceFrame& frame : source.frames(file, offset, memory_limit)) {
-        names.frames.push_back(
-            {intern(std::move(frame.function)), intern(std::move(frame.source)), frame.line});
+        names.frames.push_back({intern(std::move(frame.function)), intern(std::move(frame.source)),
+                                frame.line, frame.start_line});
       }
     } else {
       names.frames.push_back(
@@ -61,18 +66,22 @@ std::string nameless(const binary::CodeFile& file, uint64_t offset) {
 Names missing_names(const binary::CodeFile& file, Question question,
                     std::span<const uint64_t> offsets) {
   Unreadable nothing;
-  return answer(nothing, file, question, offsets, 0);
+  return answer(nothing, file, question, offsets, {}, 0);
 }
 
 Names own_or_inherited_names(NameSource& source, const binary::CodeFilePtr& file, Question question,
-                             std::span<const uint64_t> offsets) {
-  Names names = source.names(file, question, offsets);
+                             std::span<const uint64_t> offsets, std::span<const uint64_t> times) {
+  Names names = source.names(file, question, offsets, times);
   if (!file->inherited) return names;
-  const Names inherited = own_or_inherited_names(source, file->inherited, question, offsets);
+  const Names inherited = own_or_inherited_names(source, file->inherited, question, offsets,
+                                                 std::vector(offsets.size(), file->forked_ns));
+  const auto first_string = static_cast<uint32_t>(names.strings.size());
+  std::ranges::copy(inherited.strings, std::back_inserter(names.strings));
   for (size_t i = 0; i < offsets.size(); ++i) {
     if (names.first_name(i) != binary::kGeneratedCode) continue;
-    names.frames[names.ends[i] - 1].name = names.strings.size();
-    names.strings.push_back(inherited.first_name(i));
+    const Names::Frame& frame = inherited.of(i).front();
+    names.frames[names.ends[i] - 1] = {first_string + frame.name, first_string + frame.source,
+                                       frame.line};
   }
   return names;
 }
@@ -84,16 +93,16 @@ Symbolizer::Symbolizer(Detail detail, size_t memory_budget)
     : detail_(detail), files_(memory_budget, monotonic_ns) {}
 
 Names Symbolizer::names(const binary::CodeFilePtr& file, Question question,
-                        std::span<const uint64_t> offsets) {
+                        std::span<const uint64_t> offsets, std::span<const uint64_t> times) {
   const FileCache::Use use = files_.begin_use(file->id, [&]() -> std::unique_ptr<FileNames> {
     if (file->kind == binary::CodeFile::Kind::kAnonymous) {
-      return std::make_unique<PerfMapNames>(warnings_);
+      return std::make_unique<GeneratedNames>(warnings_);
     }
     return std::make_unique<ElfFileNames>(detail_, debuginfod_, warnings_);
   });
   const size_t memory_limit = use.names.memory() + use.room;
   use.names.refresh(*file);
-  Names names = answer(use.names, *file, question, offsets, memory_limit);
+  Names names = answer(use.names, *file, question, offsets, times, memory_limit);
   files_.end_use(file->id);
   return names;
 }

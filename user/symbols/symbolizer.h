@@ -20,7 +20,8 @@ class Symbolizer : public NameSource {
 
   // The file must stay open until forget().
   [[nodiscard]] Names names(const binary::CodeFilePtr& file, Question question,
-                            std::span<const uint64_t> offsets) override;
+                            std::span<const uint64_t> offsets,
+                            std::span<const uint64_t> times = {}) override;
 
   void forget(uint32_t file_id) { files_.forget(file_id); }
   // An estimate of the memory that is held for all files, in bytes.
