@@ -20,6 +20,7 @@ RecordView::RecordView(const RecordFormat& format, std::span<const std::byte> it
 void decode(const RecordFormat& format, const RecordView& record, Decoded& decoded) {
   const ::record& head = record.head;
   decoded.fate = Fate::kCounted;
+  decoded.time_ns = head.time;
   decoded.words.assign(record.key.begin(),
                        record.key.begin() + static_cast<ptrdiff_t>(format.key_words));
   decoded.kernel_frames.clear();

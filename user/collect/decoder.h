@@ -44,6 +44,7 @@ struct Decoded {
   bool is_kernel_stack_cut = false;
   uint64_t precise_leaf = 0;  // Where the frames are the interrupt's and not the sample's.
   profile::DataPlace data;
+  uint64_t time_ns = 0;                // Of the first of its samples.
   bool asks_again = false;             // The next sample of its key may get another answer.
   std::optional<uint64_t> hist_value;  // Set if all its samples have this one.
 };

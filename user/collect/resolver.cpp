@@ -130,7 +130,8 @@ void Resolver::run() {
       sources.push_back({member->cgroups ? member->cgroups->poll_fd() : -1, POLLIN});
     }
     poll(sources.data(), sources.size(),
-         prompt ? kResolverIdleMilliseconds : WakeBudget::kGapMilliseconds);
+         host_.tracker().wait_milliseconds(prompt ? kResolverIdleMilliseconds
+                                                  : WakeBudget::kGapMilliseconds));
     if (sources[kTracker].revents != 0) budget.spend();
     host_.tracker().update();
     for (size_t i = 0; i < members_.size(); ++i) {

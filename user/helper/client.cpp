@@ -237,10 +237,15 @@ unwind::ChunkRules Client::rules(const binary::CodeFilePtr& file, uint64_t offse
 }
 
 symbols::Names Client::names(const binary::CodeFilePtr& file, symbols::Detail detail,
-                             symbols::Question question, std::span<const uint64_t> offsets) {
+                             symbols::Question question, std::span<const uint64_t> offsets,
+                             std::span<const uint64_t> times) {
   const std::lock_guard lock(mutex_);
-  auto reply = call<NamesAndWarnings>(
-      FindNames{file->id, detail, question, {offsets.begin(), offsets.end()}}, {file});
+  auto reply = call<NamesAndWarnings>(FindNames{file->id,
+                                                detail,
+                                                question,
+                                                {offsets.begin(), offsets.end()},
+                                                {times.begin(), times.end()}},
+                                      {file});
   if (!reply || !is_sound(reply->names, offsets.size())) {
     return symbols::missing_names(*file, question, offsets);
   }

@@ -38,7 +38,8 @@ class Client {
   [[nodiscard]] unwind::ChunkRules rules(const binary::CodeFilePtr& file, uint64_t offset,
                                          uint32_t chunks, bool with_costly);
   [[nodiscard]] symbols::Names names(const binary::CodeFilePtr& file, symbols::Detail detail,
-                                     symbols::Question question, std::span<const uint64_t> offsets);
+                                     symbols::Question question, std::span<const uint64_t> offsets,
+                                     std::span<const uint64_t> times = {});
 
   // Whether the file is set aside, so that its answers are those for a file out of reach.
   [[nodiscard]] bool is_resting(uint32_t file_id);
@@ -104,8 +105,9 @@ class HelperNames : public symbols::NameSource {
   HelperNames(Client& client, symbols::Detail detail) : client_(client), detail_(detail) {}
 
   symbols::Names names(const binary::CodeFilePtr& file, symbols::Question question,
-                       std::span<const uint64_t> offsets) override {
-    return client_.names(file, detail_, question, offsets);
+                       std::span<const uint64_t> offsets,
+                       std::span<const uint64_t> times = {}) override {
+    return client_.names(file, detail_, question, offsets, times);
   }
 
  private:

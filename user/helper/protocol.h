@@ -63,6 +63,7 @@ struct FindNames {
   symbols::Detail detail{};
   symbols::Question question{};
   std::vector<uint64_t> offsets;
+  std::vector<uint64_t> times;
 };
 
 struct Forget {
@@ -118,7 +119,7 @@ BPFSAMP_FIELDS(FinishWalk, it.epoch, it.pc, it.sp, it.fp, it.max_frames, it.regi
 BPFSAMP_FIELDS(ConfirmWalk, it.epoch, it.guessed, it.end)
 BPFSAMP_FIELDS(CompileRules, it.file, it.chunks, it.offset, it.with_costly)
 BPFSAMP_FIELDS(NamesAndWarnings, it.names.strings, it.names.frames, it.names.ends, it.warnings)
-BPFSAMP_FIELDS(FindNames, it.file, it.detail, it.question, it.offsets)
+BPFSAMP_FIELDS(FindNames, it.file, it.detail, it.question, it.offsets, it.times)
 BPFSAMP_FIELDS(Forget, it.files)
 BPFSAMP_FIELDS(FileDescription, it.kind, it.path, it.base, it.inner_pid, it.stamp, it.summary)
 BPFSAMP_FIELDS(NeedCompanion, it.file, it.companion, it.name)

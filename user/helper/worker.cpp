@@ -116,7 +116,8 @@ class Worker {
   NamesAndWarnings handle(const FindNames& request) {
     symbols::Symbolizer& symbolizer =
         symbolizers_.try_emplace(request.detail, request.detail).first->second;
-    symbols::Names names = symbolizer.names(file(request.file), request.question, request.offsets);
+    symbols::Names names =
+        symbolizer.names(file(request.file), request.question, request.offsets, request.times);
     return {std::move(names), symbolizer.take_warnings()};
   }
 

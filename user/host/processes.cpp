@@ -97,6 +97,7 @@ void Processes::lose(uint64_t time_ns) {
     Image& after = begin(pid, time_ns, before->mapper);
     after.program_ns = before->program_ns;
     after.anonymous = before->anonymous;
+    after.jit_dump = before->jit_dump;
     after.lacks_start = true;
     process.exit_ns = exit_ns;
     process.checked_ns = 0;  // Its exit may be among the lost.

@@ -33,6 +33,7 @@ struct Image {
   uint64_t next_read_ns = 0;  // Of /proc.
   uint64_t heap_start = 0;
   std::map<uint64_t, binary::CodeFilePtr> anonymous;  // By base.
+  binary::CodeFilePtr jit_dump;
 };
 
 // Everything known to have had one process ID.

@@ -36,6 +36,7 @@ void Tracker::update() {
     const Processes::Change change = processes_.apply(record, rings_.has_data_mappings());
     if (change.replaces_code && listeners_.on_replaced_code)
       listeners_.on_replaced_code(record.pid);
+    if (change.code) notice_jit_dump(processes_.of(record.pid).latest(), mapping);
     if (record.kind != Record::Kind::kMapping || !record.is_eager) continue;
     const std::shared_ptr<Image> image = processes_.of(record.pid).images.back();
     if (change.code)
@@ -44,6 +45,15 @@ void Tracker::update() {
     if (!mapping.executable && mapping.name.empty()) read_heap_start(*image, record.thread);
   }
   processes_.keep_budget();
+  if (listeners_.on_replaced_code) jit_clock_.tick(listeners_.on_replaced_code);
+}
+
+void Tracker::notice_jit_dump(Image& image, const Mapping& mapping) {
+  binary::CodeFilePtr dump = files_.open_jit_dump(mapping, image.mapper, image.jit_dump);
+  if (!dump) return;
+  image.jit_dump = std::move(dump);
+  image.anonymous.clear();  // They were made without it.
+  jit_clock_.follow(image.mapper.pid);
 }
 
 void Tracker::read_heap_start(Image& image, pid_t thread) {
@@ -79,6 +89,7 @@ bool Tracker::read_proc(Image& image) {
   }
   for (const Mapping& mapping : mappings) {
     if (mapping.executable && !code_is_kernel(mapping.start)) image.code.underlay(mapping);
+    notice_jit_dump(image, mapping);
     if (rings_.has_data_mappings()) image.data.underlay(mapping);
   }
   image.lacks_start = false;
@@ -142,7 +153,8 @@ std::optional<binary::CodeMapping> Tracker::open(const Found& found, uint64_t ad
   const uint64_t base = address & ~(kOffsetSpan - 1);
   const auto file_of = [&](Image& image, const binary::CodeFilePtr& inherited) {
     binary::CodeFilePtr& known = image.anonymous[base];
-    if (!known) known = files_.add_anonymous(image.mapper, base, inherited);
+    if (!known)
+      known = files_.add_anonymous(image.mapper, base, image.jit_dump, inherited, image.program_ns);
     return known;
   };
   binary::CodeFilePtr file = file_of(*found.owner, nullptr);
@@ -167,6 +179,7 @@ std::optional<binary::CodeMapping> Tracker::code_at(pid_t pid, uint64_t time_ns,
   std::optional<binary::CodeMapping> mapping =
       open(found, address, image != found.owner ? image.get() : nullptr);
   if (mapping) files_.mark_used(mapping->file->id);
+  if (image->jit_dump) jit_clock_.follow(pid);
   return mapping;
 }
 

@@ -12,6 +12,7 @@
 #include "base/result.h"
 #include "binary/code_mapping.h"
 #include "host/file_table.h"
+#include "host/jit_clock.h"
 #include "host/processes.h"
 #include "host/record_rings.h"
 #include "profile/raw_profile.h"
@@ -36,6 +37,10 @@ class Tracker {
   [[nodiscard]] RecordRings& rings() { return rings_; }
   // Reads pending records.
   void update();
+  // How long the next update() can wait if no record comes.
+  [[nodiscard]] int wait_milliseconds(int limit) const {
+    return jit_clock_.wait_milliseconds(limit);
+  }
 
   // What held an address at a monotonic time, reading newer records first if needed. Some changes
   // leave no record (mremap, a thread that began while the events were opened), so a miss consults
@@ -71,12 +76,14 @@ class Tracker {
   [[nodiscard]] profile::DataPlace place_in_image(const std::shared_ptr<Image>& image,
                                                   uint64_t time_ns, uint64_t address);
   void read_heap_start(Image& image, pid_t thread);
+  void notice_jit_dump(Image& image, const Mapping& mapping);
 
   FileTable& files_;
   TimedCalls& calls_;
   Listeners listeners_;
   RecordRings rings_;
   Processes processes_;
+  JitClock jit_clock_;
 };
 
 }  // namespace bpfsamp::host
