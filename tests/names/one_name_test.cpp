@@ -53,6 +53,29 @@ TEST_F(OneName, TemplatesAndNamelessFunctionsInAUprobe) {
               HasSubstr("no function is known to start"));
 }
 
+TEST_F(OneName, FunctionsFromEverySourceOfNamesInAUprobe) {
+  folder.write("a.c", R"(
+    #include <unistd.h>
+    asm(".text; label: ret");
+    void label(void);
+    void exported(void) { getppid(); }
+    static void hidden(void) { label(); exported(); }
+    int main() { for (int i = 0; i < 5; ++i) hidden(); })");
+  build(
+      "gcc -rdynamic a.c -o a && objcopy --only-keep-debug a a.debug && "
+      "objcopy -x -g --add-gnu-debuglink=a.debug a linked && "
+      "xz -k a.debug && objcopy -S --add-section .gnu_debugdata=a.debug.xz a mini");
+  without_sections(folder / "a");
+  for (const auto& [file, function] : {std::pair{"a", "label"},
+                                       {"a", "getppid@plt"},
+                                       {"linked", "hidden"},
+                                       {"mini", "hidden"},
+                                       {"a.bare", "exported"},
+                                       {"a.bare", "getppid@plt"}}) {
+    EXPECT_EQ(hits(file, function), 5U) << file << ':' << function;
+  }
+}
+
 TEST_F(OneName, GoFunctionsInAUprobeWithTheirArguments) {
   if (!has_program("go")) GTEST_SKIP() << "needs go";
   folder.write(

@@ -36,6 +36,20 @@ TEST(Demangle, GivesNamesAsPeopleKnowThem) {
            {"_ZN3app3mix17h0123456789abcdefE.llvm.99", "app::mix"},
            {"_ZN3app4main28_$u7b$$u7b$closure$u7d$$u7d$17h0123456789abcdefE",
             "app::main::{{closure}}"},
+           {"_Dmain", "D main"},
+           {"_D4shop4Cart5totalMxFiZl", "shop.Cart.total"},
+           {"_D4shop__T5twiceTiZQjFNaNbNiNfiZi", "shop.twice!(int).twice"},
+           {"_DYNAMIC", "_DYNAMIC"},
+           {"camlShop__total_price_81", "Shop.total_price_81"},
+           {"camlStdlib__List.map_334", "Stdlib.List.map_334"},
+           {"camlStdlib__List$add_7", "Stdlib.List.add_7"},
+           {"camlStdlib__$40_192", "Stdlib.@_192"},
+           {"camlStdlib__Set__of_enum__68", "Stdlib.Set.of_enum__68"},
+           {"camlShop__entry", "Shop.entry"},
+           {"caml_alloc__small_2", "caml_alloc__small_2"},
+           {"camlCase__helper", "camlCase__helper"},
+           {"camlCase_2", "camlCase_2"},
+           {"uv__io_poll", "uv__io_poll"},
            {"_RNvNtCs1234_3app4math3mix", "app::math::mix"}}) {
     EXPECT_EQ(demangle(symbol), name);
   }
@@ -60,6 +74,21 @@ TEST(Demangle, SymbolsThatExplodeAreBounded) {
   for (const char* start : {"_Z1fI", "_RINvC1a1f"}) {
     EXPECT_LE(demangle(start + std::string(100000, 'P')).size(), binary::kMaxNameBytes);
   }
+}
+
+TEST(Demangle, DSymbolsThatExplodeAreBounded) {
+  // Each parameter is a map whose key and value are both the parameter before.
+  std::string symbol = "_D1fFHiiHQeQg";
+  EXPECT_EQ(demangle(symbol + "HQgQiZv"), "f");
+  for (int i = 0; i < 60; ++i) symbol += "HQgQi";
+  EXPECT_EQ(demangle(symbol + "Zv"), symbol + "Zv");
+}
+
+TEST(Demangle, AdaNeverOutgrowsItsBuffer) {
+  EXPECT_EQ(binary::demangle_ada("shop__cart__Oadd__2"), "shop.cart.\"+\"");
+  std::string symbol = "a";
+  for (int i = 0; i < 100; ++i) symbol += "SO__a";
+  EXPECT_EQ(binary::demangle_ada(symbol), symbol);
 }
 
 TEST(Demangle, AgreesWithCppFiltOnRealSymbolsAndSurvivesTheirMutations) {

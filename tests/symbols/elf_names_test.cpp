@@ -1,3 +1,5 @@
+#include <set>
+
 #include "fixture.h"
 
 namespace bpfsamp::test {
@@ -151,12 +153,36 @@ TEST_F(Names, StrippedGoAgreesWithGosOwnTool) {
   }
 }
 
-TEST_F(Names, GoThatACLinkerHasLinked) {
-  if (!has_program("go")) GTEST_SKIP() << "needs go";
-  const std::string whole = build_go(root, "whole", "-buildmode=pie -ldflags=-linkmode=external");
-  output_of(fmt::format("strip -o {} {}", root / "stripped", whole));
-  EXPECT_THAT(describe_all(names, code_file(root / "stripped"), symbol_extent(whole, "main.hot")),
-              Contains(testing::MatchesRegex("main.hot .* > main.mix .*")));
+TEST_F(Names, WithoutSectionHeadersExportsAndStubsKeepTheirNames) {
+  std::vector<std::string> paths;
+  for (const char* options : {"-Wl,--hash-style=sysv", "-Wl,--hash-style=gnu", "-fuse-ld=lld",
+                              "-fcf-protection -Wl,-z,ibtplt"}) {
+    paths.push_back(root / std::to_string(paths.size()));
+    output_of(fmt::format("gcc -O1 -s -shared -fpic -DHOT=hot_a {} -o {} {} {}", options,
+                          paths.back(), program_source("hot.c"), program_source("spin.c")));
+  }
+  for (const char* name : {"arm64.so", "arm64_bti.so", "i386.so", "bfd_fixed", "templates_gcc"}) {
+    paths.push_back(root / name);
+    output_of(fmt::format("llvm-strip -o {} {}", paths.back(), program(name)));
+  }
+  for (const std::string& path : paths) {
+    const CodeFile whole = code_file(path);
+    const CodeFile bare = code_file(without_sections(path));
+    const auto real_name = [&](const CodeFile& file, uint64_t offset) {
+      const std::string name = names.function(file, offset);
+      return name.find("+0x") == std::string::npos ? name : "";
+    };
+    std::set<std::string> seen;
+    for (const binary::ElfSummary::CodeSegment& code : whole.summary.code) {
+      for (uint64_t offset = code.offset; offset < code.offset + code.size; ++offset) {
+        const std::string expected = real_name(whole, offset);
+        ASSERT_EQ(real_name(bare, offset), expected) << path << " at " << offset;
+        seen.insert(expected);
+      }
+    }
+    EXPECT_GT(seen.size(), 1U) << path;
+  }
+  EXPECT_THAT(names.take_warnings(), IsEmpty());
 }
 
 }  // namespace

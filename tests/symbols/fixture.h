@@ -2,6 +2,7 @@
 
 #include <fcntl.h>
 
+#include <random>
 #include <sstream>
 
 #include "programs.h"
@@ -43,7 +44,7 @@ class Symbolizer : public symbols::Symbolizer {
     Location location;
     for (const symbols::Names::Frame& frame : answer.of(0)) {
       location.frames.push_back(
-          {answer.strings[frame.name], answer.strings[frame.source], frame.line});
+          {answer.strings[frame.name], answer.strings[frame.source], frame.line, frame.start_line});
     }
     return location;
   }
@@ -93,6 +94,15 @@ inline Extent symbol_extent(const std::string& path, const std::string& name,
 
 inline std::string build_id(const std::string& path) {
   return output_of("readelf -n " + path + " | awk '/Build ID/ {print $3}'");
+}
+
+// With a few bytes of that part changed.
+inline std::string mutated(std::string bytes, const Extent& part, std::mt19937& random) {
+  for (uint64_t left = 1 + (random() % 12); left > 0; --left) {
+    bytes[part.offset + (random() % part.size)] =
+        static_cast<char>(random() % 3 == 0 ? 0xff : random());
+  }
+  return bytes;
 }
 
 // "hot_a hot.c:25 > between hot.c:17"

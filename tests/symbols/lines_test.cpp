@@ -59,10 +59,19 @@ TEST_F(Names, EveryByteOfOptimizedCppAgreesWithAddr2line) {
   }
 }
 
-TEST_F(Names, SplitDwarfGivesLines) {
-  EXPECT_THAT(describe_all(names, code_file(program("split_dwarf")),
-                           symbol_extent(program("split_dwarf"), "hot_a")),
-              Contains(fmt::format("hot_a hot.c:{}", marked_line("hot.c", "innermost"))));
+TEST_F(Names, FunctionsAndInlinedCallsHaveTheLinesWhereTheyStart) {
+  for (const char* name : {"bfd_pie", "lld_pie", "shared_dwarf", "split_dwarf"}) {
+    const CodeFile file = code_file(program(name));
+    const Extent hot = symbol_extent(file.path, "hot_a");
+    std::map<std::string, uint32_t> starts;
+    for (uint64_t i = 0; i < hot.size; ++i) {
+      for (const binary::SourceFrame& frame : names.locate(file, hot.offset + i).frames)
+        starts[frame.function] = frame.start_line;
+    }
+    EXPECT_EQ(starts["hot_a"], marked_line("hot.c", "hot") - 1) << name;
+    EXPECT_EQ(starts["between"], marked_line("hot.c", "between") - 1) << name;
+    EXPECT_EQ(starts["innermost"], marked_line("hot.c", "innermost") - 1) << name;
+  }
 }
 
 TEST_F(Names, ThePackagedDwarfOfLibcIsReadOnlyOnRequest) {

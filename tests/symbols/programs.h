@@ -45,6 +45,14 @@ inline std::string output_of(const std::string& script) {
   return std::string(trim(outcome.out));
 }
 
+// A copy, as sstrip would leave it.
+inline std::string without_sections(const std::string& path) {
+  output_of(fmt::format("llvm-objcopy --strip-sections {0} {0}.bare", path));
+  return path + ".bare";
+}
+
+inline bool go_has_pgo() { return shell("go help build | grep -q -e -pgo").status == 0; }
+
 inline std::string build_go(const TempDir& folder, const std::string& name,
                             const std::string& options) {
   output_of(fmt::format("GOCACHE={} GOPROXY=off go build {} -o {} {}",

@@ -37,13 +37,8 @@ void mutate(const TempDir& folder, const std::string& path, std::vector<Extent> 
   for (uint64_t seed = 0; seed < rounds; ++seed) {
     SCOPED_TRACE(fmt::format("{}, seed {}", path, seed));
     std::mt19937 random(seed);
-    std::string bytes = original;
-    const Extent& part = parts[seed % parts.size()];
-    for (uint64_t left = 1 + (random() % 12); left > 0; --left) {
-      bytes[part.offset + (random() % part.size)] =
-          static_cast<char>(random() % 3 == 0 ? 0xff : random());
-    }
-    expect_answers(folder.write("mutant", bytes), code);
+    expect_answers(folder.write("mutant", mutated(original, parts[seed % parts.size()], random)),
+                   code);
   }
 }
 
@@ -62,6 +57,19 @@ TEST_F(Names, CorruptTablesCostOnlyNames) {
   mutate(root, program("mini"),
          sections_of(program("mini"), {".gnu_debugdata", ".eh_frame_hdr", ".eh_frame", ".dynsym",
                                        ".note.gnu.build-id"}));
+}
+
+TEST_F(Names, ACorruptDynamicSegmentCostsOnlyNames) {
+  const std::string whole = copy_program("libhot.so", root, "lib.so");
+  const std::string original = must(read_file(without_sections(whole)));
+  const std::vector<Extent> parts = sections_of(whole, {".dynamic", ".gnu.hash", ".dynsym"});
+  Extent code = section_extent(whole, ".text");
+  code = {.size = code.size + 0x40, .offset = code.offset - 0x40};  // With the PLT.
+  for (uint64_t seed = 0; seed < 300; ++seed) {
+    std::mt19937 random(seed);
+    expect_answers(root.write("mutant", mutated(original, parts[seed % parts.size()], random)),
+                   code);
+  }
 }
 
 TEST_F(Names, ACorruptGoTableCostsOnlyNames) {
