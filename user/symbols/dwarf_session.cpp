@@ -64,8 +64,11 @@ Result<DwarfSections> read_dwarf(const binary::ElfFile& elf, DwarfHalf half) {
     // libdw hands out pointers into string sections on trust that they end in a zero.
     if (part.ends_with("str") && !bytes.empty()) bytes.back() = '\0';
     // In a .dwo file, each type unit has a section of its own.
-    if (!sections.try_emplace(part, std::move(bytes)).second && part == "info")
-      sections[part] += bytes;  // NOLINT(bugprone-use-after-move): try_emplace has left it.
+    if (part == "info" && sections.contains(part)) {
+      sections[part] += bytes;
+    } else {
+      sections.try_emplace(part, std::move(bytes));
+    }
   }
   return sections;
 }

@@ -109,8 +109,9 @@ const DwarfUnit::Declaration& DwarfUnit::declaration_of(uint32_t scope, Dwarf_Di
   constexpr size_t kBytesPerName = 80;
   const auto [known, is_new] = declarations_.try_emplace(scope);
   if (is_new) {
-    int line = 0;
-    dwarf_decl_line(&entry, &line);
+    Dwarf_Attribute attribute;
+    Dwarf_Word line = 0;
+    dwarf_formudata(dwarf_attr_integrate(&entry, DW_AT_decl_line, &attribute), &line);
     known->second = {scopes_[scope].depth > 0 ? inlined_name(entry, is_ada_) : "",
                      static_cast<uint32_t>(line)};
     name_bytes_ += kBytesPerName + known->second.name.size();
