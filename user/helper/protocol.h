@@ -74,6 +74,7 @@ struct FindNames {
   symbols::Detail detail{};
   symbols::Question question{};
   std::vector<uint64_t> offsets;
+  std::vector<uint64_t> times;
 };
 
 struct Forget {
@@ -133,7 +134,7 @@ BPFSAMP_FIELDS(CompileRules, it.file, it.chunks, it.offset, it.with_costly)
 BPFSAMP_FIELDS(DeriveRules, it.frame, it.start, it.bytes, it.is_32_bit, it.is_kept)
 BPFSAMP_FIELDS(FindMasks, it.file, it.offset)
 BPFSAMP_FIELDS(NamesAndWarnings, it.names.strings, it.names.frames, it.names.ends, it.warnings)
-BPFSAMP_FIELDS(FindNames, it.file, it.detail, it.question, it.offsets)
+BPFSAMP_FIELDS(FindNames, it.file, it.detail, it.question, it.offsets, it.times)
 BPFSAMP_FIELDS(Forget, it.files)
 BPFSAMP_FIELDS(FileDescription, it.kind, it.path, it.base, it.inner_pid, it.stamp, it.summary)
 BPFSAMP_FIELDS(NeedCompanion, it.file, it.companion, it.name)

@@ -32,6 +32,7 @@ struct Image {
   bool lacks_start = false;   // Some mappings are older than the records, and only /proc has them.
   uint64_t next_read_ns = 0;  // Of /proc.
   std::map<uint64_t, binary::CodeFilePtr> anonymous;  // By base.
+  binary::CodeFilePtr jit_dump;
 };
 
 // Everything known to have had one process ID.

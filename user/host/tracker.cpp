@@ -38,11 +38,22 @@ void Tracker::update() {
     const Processes::Change change = processes_.apply(record, rings_.has_data_mappings());
     if (change.replaces_code && listeners_.on_replaced_code)
       listeners_.on_replaced_code(record.pid);
-    if (!change.code || !record.is_eager) continue;
+    if (!change.code) continue;
+    notice_jit_dump(processes_.of(record.pid).latest(), mapping);
+    if (!record.is_eager) continue;
     const std::shared_ptr<Image> image = processes_.of(record.pid).images.back();
     std::ignore = open({{mapping.start, mapping.end, 0, change.code}, image}, mapping.start);
   }
   processes_.keep_budget();
+  if (listeners_.on_replaced_code) jit_clock_.tick(listeners_.on_replaced_code);
+}
+
+void Tracker::notice_jit_dump(Image& image, const Mapping& mapping) {
+  binary::CodeFilePtr dump = files_.open_jit_dump(mapping, image.mapper, image.jit_dump);
+  if (!dump) return;
+  image.jit_dump = std::move(dump);
+  image.anonymous.clear();  // They were made without it.
+  jit_clock_.follow(image.mapper.pid);
 }
 
 std::shared_ptr<Image> Tracker::image_at(pid_t pid, uint64_t time_ns) {
@@ -75,6 +86,7 @@ bool Tracker::read_proc(Image& image) {
       image.code.underlay(mapping, is_anonymous(mapping) ? neighbouring_files(mappings, i)
                                                          : std::vector<Mapping>());
     }
+    notice_jit_dump(image, mapping);
     if (rings_.has_data_mappings()) image.data.underlay(mapping);
   }
   image.lacks_start = false;
@@ -138,7 +150,8 @@ std::optional<binary::CodeMapping> Tracker::open(const Found& found, uint64_t ad
   const uint64_t base = address & ~(kOffsetSpan - 1);
   const auto file_of = [&](Image& image, const binary::CodeFilePtr& inherited) {
     binary::CodeFilePtr& known = image.anonymous[base];
-    if (!known) known = files_.add_anonymous(image.mapper, base, inherited);
+    if (!known)
+      known = files_.add_anonymous(image.mapper, base, image.jit_dump, inherited, image.program_ns);
     return known;
   };
   binary::CodeFilePtr file = file_of(*found.owner, nullptr);
@@ -187,6 +200,7 @@ std::optional<binary::CodeMapping> Tracker::code_at(pid_t pid, uint64_t time_ns,
   std::optional<binary::CodeMapping> mapping = moved_code(found, image->mapper, address);
   if (!mapping) mapping = open(found, address, image != found.owner ? image.get() : nullptr);
   if (mapping) files_.mark_used(mapping->file->id);
+  if (image->jit_dump) jit_clock_.follow(pid);
   return mapping;
 }
 
