@@ -85,7 +85,8 @@ static __always_inline bool may_follow_call(__u64 pc) {
 static __always_inline bool load_base_register(const struct walk_state* walk,
                                                const struct unwind_rule* rule, bool is_caller,
                                                __u64* value) {
-  if (is_caller && (rule->kind != RULE_SCRATCH || walk->is_interrupted)) {
+  if (is_caller && rule->kind != RULE_GOROUTINE &&
+      (rule->kind != RULE_SCRATCH || walk->is_interrupted)) {
     if (rule->base_register != REG_BX || !walk->bx_at) return false;
     if (walk->bx_at != BX_IN_REGISTER)
       return bpf_probe_read_user(value, sizeof(*value), (const void*)walk->bx_at) == 0;
@@ -95,6 +96,29 @@ static __always_inline bool load_base_register(const struct walk_state* walk,
   OPAQUE(address);
   return bpf_probe_read_kernel(value, sizeof(*value),
                                (const void*)(address + rule->base_register * 8ULL)) == 0;
+}
+
+static __always_inline __u64 user_word(__u64 address) {
+  __u64 word;
+  bpf_probe_read_user(&word, sizeof(word), (const void*)address);
+  return word;
+}
+
+// Once the scheduler has put the goroutine aside, morestack is the outermost frame.
+static __always_inline enum step resume_goroutine(struct scratch* scratch, __u64 g,
+                                                  __u64 curg_offset) {
+  enum { MORESTACK_BYTES = 512 };
+  struct walk_state* walk = &scratch->walk;
+  const __u64 thread = user_word(g + G_THREAD);
+  if (!thread) return stop(scratch, WALK_NO_RULE);
+  const __u64 goroutine = user_word(thread + curg_offset);
+  const __u64 pc = user_word(goroutine + G_SAVED_PC);
+  const __u64 callee = pc + (__s32)user_word(pc - 4);
+  if (callee - walk->pc + MORESTACK_BYTES > 2 * MORESTACK_BYTES)
+    return stop(scratch, WALK_COMPLETE);
+  walk->pc = pc - 1;
+  walk->sp = user_word(goroutine + G_SAVED_SP);
+  return STEP_ON;
 }
 
 // One frame by any rule, with whatever lookups and copies it takes.
@@ -130,6 +154,10 @@ static __always_inline enum step general_step(struct scratch* scratch, bool is_c
   if (IS_X86 && rule.kind >= RULE_REGISTER) {
     __u64 value;
     if (!load_base_register(walk, &rule, is_caller, &value)) return ask(scratch);
+    if (rule.kind == RULE_GOROUTINE) {
+      push_frame(scratch, frame);
+      return resume_goroutine(scratch, value, rule.cfa_offset);
+    }
     if (rule.kind == RULE_CLONE && value == 0) return stop_at(scratch, frame, WALK_COMPLETE);
     base = rule.kind == RULE_CLONE ? walk->sp : value & word_mask;
   }

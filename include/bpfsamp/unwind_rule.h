@@ -14,12 +14,15 @@ enum rule_kind {
   RULE_STORED,    // cfa = *(sp + cfa_offset) + addend
   RULE_REALIGN,   // cfa = *(fp + cfa_offset). The slots are relative to fp.
   RULE_SIGNAL,  // cfa = *(sp + cfa_offset). The slots are relative to sp. The caller's pc is exact.
-  // These three are for x86, and read `base_register`.
+  // These four are for x86, and read `base_register`.
   RULE_REGISTER,  // cfa = register + cfa_offset. Beyond the innermost frame only bx is known.
   RULE_SCRATCH,   // The same for a register that callees need not keep, and so have left alone.
   RULE_CLONE,     // As RULE_SP, unless the register is 0: that is the new thread's root.
-  RULE_ROOT,      // The outermost frame.
-  RULE_STOP,      // Userspace knows no way on either.
+  // Go's morestack, on the thread's own stack. The register is a g, and the caller is where
+  // g->m->curg has saved its place. cfa_offset is that of curg.
+  RULE_GOROUTINE,
+  RULE_ROOT,  // The outermost frame.
+  RULE_STOP,  // Userspace knows no way on either.
 };
 
 enum {
@@ -27,6 +30,9 @@ enum {
   SLOT_LOST = -0x8000,    // The caller's value is not known.
   MAX_SLOT_SPREAD = 2048  // The words that one rule reads lie this close together.
 };
+
+// In Go's struct g, where its linker and assembly rely on them: m, sched.sp and sched.pc.
+enum { G_THREAD = 48, G_SAVED_SP = 56, G_SAVED_PC = 64 };
 
 enum rule_origin {
   RULE_FROM_TABLE,

@@ -82,13 +82,9 @@ void sample_passing_bpf_program(Tally& tally) {
 }
 
 TEST_F(Naming, ABpfProgramThatComesAndGoesDuringTheRun) {
-  const auto named = Contains(Pair(testing::MatchesRegex("bpf_prog_.*_busy_latecomer"), Gt(50)));
   Tally tally;
-  // Any other process may load a program at the address that has just become free.
-  for (int tries = 0; tries < 4 && !testing::Value(tally, named); ++tries) {
-    sample_passing_bpf_program(tally);
-  }
-  EXPECT_THAT(tally, named);
+  sample_passing_bpf_program(tally);
+  EXPECT_THAT(tally, Contains(Pair(testing::MatchesRegex("bpf_prog_.*_busy_latecomer"), Gt(50))));
 }
 
 }  // namespace

@@ -153,5 +153,29 @@ TEST(GoFrames, FollowFramePointersEvenFromAFramelessLeaf) {
                 "runtime.goexit*;main.work;main.middle;main.leaf");
 }
 
+TEST(GoFrames, ShowTheFunctionWhoseStackGrows) {
+  SKIP_UNLESS_SAMPLING();
+  if (kHostArch != Arch::kX86 || !has_program("go")) GTEST_SKIP() << "needs Go on x86-64";
+  const TempDir dir;
+  must_run(
+      fmt::format("HOME={} go build -o {} {}", dir.path(), dir / "growing", dir.write("a.go", R"(
+    package main
+    import "time"
+    func dive(n int) byte {
+      var pad [200]byte
+      if pad[n%200] = byte(n); n > 0 { pad[0] = dive(n - 1) }
+      return pad[n%7]
+    }
+    func main() {
+      done := make(chan byte)
+      for end := time.Now().Add(700 * time.Millisecond); time.Now().Before(end); <-done {
+        go func() { done <- dive(100) }()
+      }
+    })")));
+  expect_stacks(sample_stacks({dir / "growing"}), "*;runtime.copystack*",
+                "runtime.goexit*;main.main.func1;main.dive;*runtime.morestack*;runtime.newstack;*",
+                0.95);
+}
+
 }  // namespace
 }  // namespace bpfsamp::test

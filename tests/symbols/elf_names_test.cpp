@@ -173,7 +173,7 @@ TEST_F(Names, WithoutSectionHeadersExportsAndStubsKeepTheirNames) {
       return name.find("+0x") == std::string::npos ? name : "";
     };
     std::set<std::string> seen;
-    for (const binary::ElfSummary::CodeSegment& code : whole.summary.code) {
+    for (const binary::ElfSummary::Segment& code : whole.summary.code) {
       for (uint64_t offset = code.offset; offset < code.offset + code.size; ++offset) {
         const std::string expected = real_name(whole, offset);
         ASSERT_EQ(real_name(bare, offset), expected) << path << " at " << offset;

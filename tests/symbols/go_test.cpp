@@ -1,5 +1,6 @@
 // With the Go that is on the PATH.
 #include "binary/go_table.h"
+#include "bpfsamp/unwind_rule.h"
 #include "fixture.h"
 
 namespace bpfsamp::test {
@@ -78,10 +79,10 @@ TEST_F(GoNames, MorestackTellsWhereTheGoroutineGoesOn) {
             output_of("go tool objdump -s '^runtime.morestack.abi0$' " + path +
                       " | awk 'moved {print $2; exit} /MOVQ.*, SP/ {moved = 1}'"));
   EXPECT_EQ(frames[1].curg_offset, member_offset(path, "m", "curg"));
-  EXPECT_EQ(binary::GoTable::kThreadOffset, member_offset(path, "g", "m"));
+  EXPECT_EQ(G_THREAD, member_offset(path, "g", "m"));
   const uint64_t sched = member_offset(path, "g", "sched");
-  EXPECT_EQ(binary::GoTable::kSavedSpOffset, sched + member_offset(path, "gobuf", "sp"));
-  EXPECT_EQ(binary::GoTable::kSavedPcOffset, sched + member_offset(path, "gobuf", "pc"));
+  EXPECT_EQ(G_SAVED_SP, sched + member_offset(path, "gobuf", "sp"));
+  EXPECT_EQ(G_SAVED_PC, sched + member_offset(path, "gobuf", "pc"));
 }
 
 // By Go's disassembler, a check ends with the first branch of a function that calls morestack.

@@ -61,17 +61,18 @@ TEST_F(Kernel, AnUnknownKernelAddressGivesNothingAway) {
   EXPECT_EQ(names.variable(0xffff'dead'beef'0000), "");
 }
 
-TEST_F(Kernel, AnUnloadedBpfProgramKeepsItsNameUntilAnotherTakesItsPlace) {
+TEST_F(Kernel, AnUnloadedBpfProgramKeepsItsNameEvenIfAnotherTakesItsPlace) {
   constexpr uint64_t kStart = 0xffff'dead'0000'0000;
-  names.announce(kStart, 0x100, "bpf_prog_0123456789abcdef_old");
+  names.announce(kStart, 0x100, "bpf_prog_0123456789abcdef_old", 10);
   const symbols::KernelLocation location = names.locate(kStart + 0xff);
   EXPECT_EQ(location.function, "bpf_prog_0123456789abcdef_old");
   EXPECT_EQ(location.module, "[bpf]");
   EXPECT_EQ(location.offset, 0xffU);
   EXPECT_EQ(names.locate(kStart + 0x100).function, "[kernel]");
-  names.announce(kStart + 0x80, 0x100, "bpf_prog_0123456789abcdef_new");
+  names.announce(kStart + 0x80, 0x100, "bpf_prog_0123456789abcdef_new", 20);
   EXPECT_EQ(names.locate(kStart + 0xff).function, "bpf_prog_0123456789abcdef_new");
-  EXPECT_EQ(names.locate(kStart).function, "[kernel]");
+  EXPECT_EQ(names.locate(kStart + 0xff, 15).function, "bpf_prog_0123456789abcdef_old");
+  EXPECT_EQ(names.locate(kStart + 0xff, 5).function, "[kernel]");
 }
 
 TEST_F(Kernel, HiddenKernelAddressesCostOneWarning) {

@@ -1,5 +1,4 @@
 // Hides the tables of real files, and compares what their instructions give with the tables.
-#include <dlfcn.h>
 #include <fcntl.h>
 
 #include <random>
@@ -8,8 +7,6 @@
 #include <gtest/gtest.h>
 
 #include "base/arch.h"
-#include "base/process_usage.h"
-#include "binary/x86_instruction.h"
 #include "support/hidden_tables.h"
 #include "support/paths.h"
 #include "support/results.h"
@@ -79,11 +76,9 @@ Agreement compare_with_tables(const std::string& path) {
     const unwind_rule derived = simplify(hidden.at(offset).row);
     if (derived.kind == RULE_STOP || derived.kind == RULE_ASK) {
       ++sum.decline;
-      if (getenv("DECL") && int(sum.decline) % atoi(getenv("DECL")) == 0)
-        fmt::print("decline {:#x}\n", address);
     } else if (gives_same_caller(table, derived)) {
       ++sum.agree;
-    } else if (++sum.differ < 2000) {
+    } else if (++sum.differ < 20) {
       sum.examples += fmt::format("{:#x}: kind {} cfa {} fp {}, derived kind {} cfa {} fp {}\n",
                                   address, table.kind, table.cfa_offset, table.fp_slot,
                                   derived.kind, derived.cfa_offset, derived.fp_slot);
@@ -103,20 +98,6 @@ void expect_agreement(const std::string& path, double least_agreement) {
   EXPECT_GT(shares.agree, least_agreement);
 }
 
-TEST(Derived, Show) {
-  FileCfi cfi(opened(getenv("F")));
-  uint64_t from = strtoull(getenv("A"), 0, 0), to = strtoull(getenv("B"), 0, 0);
-  const uint64_t t = cpu_time_ns(getpid());
-  unwind_rule last{.kind = 99};
-  for (; from < to; ++from) {
-    auto r = simplify(cfi.at(from).row);
-    if (r.kind != last.kind || r.cfa_offset != last.cfa_offset)
-      fmt::print("{:x}:k{},{} ", from, r.kind, r.cfa_offset);
-    last = r;
-  }
-  fmt::print("\n{} ms\n", (cpu_time_ns(getpid()) - t) / 1000000);
-}
-TEST(Derived, Dev) { fmt::print("{}", compare_with_tables(getenv("F")).examples); }
 TEST(Derived, AgreesWithTheTablesOfTheCLibrary) {
   expect_agreement("/lib/x86_64-linux-gnu/libc.so.6", 0.97);
 }
@@ -124,21 +105,20 @@ TEST(Derived, AgreesWithTheTablesOfACppProgram) {
   expect_agreement("/usr/bin/x86_64-linux-gnu-ld.gold", 0.95);
 }
 
-TEST(Derived, TakesTimeInProportionToAnyBytes) {
+TEST(Derived, AnyBytesGiveOrderedSpansInLittleMemory) {
+  using namespace std::string_view_literals;
   constexpr size_t kBytes = 256 << 10;
   std::mt19937_64 random(3);
   // Uniform bytes soon fail to decode. These others are calls, branches, pushes and returns.
   for (const std::string_view alphabet :
-       {std::string_view(), std::string_view("\xe8\x74\xeb\x53\x5b\xc3\x90\x05\0\0\0", 11),
-        std::string_view("\x75\xf0\x53\xff\xd0")}) {
+       {""sv, "\xe8\x74\xeb\x53\x5b\xc3\x90\x05\0\0\0"sv, "\x75\xf0\x53\xff\xd0"sv}) {
     std::string bytes(kBytes, '\0');
     for (char& byte : bytes)
       byte = alphabet.empty() ? static_cast<char>(random()) : alphabet[random() % alphabet.size()];
-    const uint64_t start_ns = cpu_time_ns(getpid());
     const DerivedCfi cfi({0x1000, bytes});
-    fmt::print("{} bytes took {} ms\n", kBytes, (cpu_time_ns(getpid()) - start_ns) / 1'000'000);
     EXPECT_LT(cfi.memory(), kBytes * 32);
-    for (uint64_t at = 0x1000; at < 0x1000 + kBytes;) ASSERT_GT(at = cfi.at(at).end, 0x1000U);
+    for (uint64_t at = 0x1000; at < 0x1000 + kBytes; at = cfi.at(at).end)
+      ASSERT_GT(cfi.at(at).end, at);
   }
 }
 

@@ -27,11 +27,6 @@ class GoTable {
     uint32_t curg_offset = 0;
   };
 
-  // Offsets in the runtime's struct g, which its linker and assembly rely on.
-  static constexpr uint32_t kThreadOffset = 48;   // m
-  static constexpr uint32_t kSavedSpOffset = 56;  // sched.sp
-  static constexpr uint32_t kSavedPcOffset = 64;  // sched.pc, a return address
-
   // Empty unless this is a 64-bit Go program.
   [[nodiscard]] static std::optional<GoTable> read(const ElfFile& elf);
 

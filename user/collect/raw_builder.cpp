@@ -44,7 +44,7 @@ template <typename FindItsFile>
 RawFrameId RawBuilder::frame_of(uint64_t code, uint64_t time_ns, const FindItsFile& find_file) {
   constexpr size_t kBytesPerFrame = 48;
   if (const auto known = frames_.find(code); known != frames_.end()) return known->second;
-  RawFrame frame{RawFrame::Kind::kKernel, 0, code};
+  RawFrame frame{RawFrame::Kind::kKernel, 0, code, time_ns};
   if (!code_is_kernel(code)) {
     if (!code_is_in_file(code)) return 0;
     auto file = files_.find(code_file(code));
@@ -56,9 +56,12 @@ RawFrameId RawBuilder::frame_of(uint64_t code, uint64_t time_ns, const FindItsFi
     }
     const bool is_native = raw_.files[file->second]->kind == binary::CodeFile::Kind::kElf;
     frame = {is_native ? RawFrame::Kind::kNative : RawFrame::Kind::kGenerated, file->second,
-             code_offset(code), raw_.files[file->second]->jit_dump ? time_ns : 0};
+             code_offset(code),
+             raw_.files[file->second]->jit_dump ? profile::end_of_jit_tick(time_ns) : 0};
   }
-  RawFrameId& id = frame.time_ns != 0 ? timed_frames_[{code, time_ns}] : frames_[code];
+  RawFrameId& id = frame.kind != RawFrame::Kind::kKernel && frame.time_ns != 0
+                       ? timed_frames_[{code, frame.time_ns}]
+                       : frames_[code];
   if (id != 0) return id;
   bytes_ += kBytesPerFrame;
   raw_.frames.push_back(frame);
@@ -104,7 +107,7 @@ uint32_t RawBuilder::insert(size_t index, const RawKey& key) {
 }
 
 uint32_t RawBuilder::row_of(size_t event, const Decoded& decoded) {
-  const auto frame = [this, time_ns = profile::end_of_jit_tick(decoded.time_ns)](uint64_t code) {
+  const auto frame = [this, time_ns = decoded.time_ns](uint64_t code) {
     return frame_of(code, time_ns, find_file_);
   };
   words_ = decoded.words;

@@ -2,7 +2,7 @@ set(BPFSAMP_EVENT_TABLES "" CACHE PATH
     "A kernel tree whose event tables are embedded, with descriptions, instead of those in events/")
 
 add_subdirectory(perf_json)
-bpfsamp_stage(events bpfsamp_binary bpfsamp_perf_json)
+bpfsamp_stage(events bpfsamp_perf_json bpfsamp_unwind)
 # libpfm4's headers declare their own perf_event_attr.
 set_source_files_properties(libpfm.cpp PROPERTIES SKIP_UNITY_BUILD_INCLUSION ON)
 

@@ -13,9 +13,9 @@
 #include "base/fd.h"
 #include "base/text.h"
 #include "binary/entry_points.h"
-#include "binary/frame_table.h"
 #include "binary/go_table.h"
 #include "events/unknown_event.h"
+#include "unwind/function_index.h"
 
 namespace bpfsamp::events {
 namespace {
@@ -51,10 +51,8 @@ std::vector<binary::EntryPoint> go_functions_named(const binary::ElfFile& elf,
 Result<std::vector<binary::EntryPoint>> nameless_function(const binary::ElfFile& elf,
                                                           const std::string& name,
                                                           uint64_t offset) {
-  std::optional<binary::FrameTable> table = binary::FrameTable::indexed(elf);
   const std::optional<uint64_t> address = elf.layout().address_of(offset);
-  const auto entry = table && address ? table->find(*address).entry : std::nullopt;
-  if (!entry || entry->start != address) {
+  if (!address || unwind::FunctionIndex(elf).start(*address) != address) {
     return mistake(fmt::format("no function is known to start at '{}'", name),
                    "a probe elsewhere could corrupt the program");
   }
@@ -125,7 +123,7 @@ Result<UprobeTarget> find_uprobe_target(std::string_view text) {
 
   std::set<uint64_t> offsets;
   Convention arguments = Convention::kC;
-  bool has_own_convention = false;
+  bool has_own_convention = !elf->is_64_bit();  // i386 has them on the stack.
   for (const binary::EntryPoint& function : TRY(functions_named(file, *elf, go, symbol))) {
     if (function.is_indirect) {
       return mistake(fmt::format("'{}' is an indirect function (IFUNC): its symbol is code that "

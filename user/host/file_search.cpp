@@ -71,17 +71,6 @@ Fd open_path(const Fd& root, const Mapping& mapping, Writes writes) {
   return std::move(*fd);
 }
 
-// The last number on a line of /proc/PID/status, or the first.
-uint64_t status_number(std::string_view status, std::string_view label, bool last) {
-  for (const std::string_view line : split(status, '\n')) {
-    const auto fields = split(line, '\t');
-    if (fields.size() > 1 && fields[0] == label) {
-      return parse_number(last ? fields.back() : fields[1]).value_or(0);
-    }
-  }
-  return 0;
-}
-
 }  // namespace
 
 bool changed_since(const Fd& fd, uint64_t time_ns) {
@@ -114,13 +103,12 @@ FoundFile find_mapped_file(const Mapping& mapping, const Mapper& mapper, Writes 
 
 CodeOwner find_code_owner(const Mapper& mapper) {
   const pid_t thread = live_thread(mapper.pid);
-  const std::string status = read_file(fmt::format("/proc/{}/status", thread)).value_or("");
   // Of a process that is gone, the likeliest is that it shared its parent's root and user.
-  const std::string family =
-      thread != 0 ? status : read_file(fmt::format("/proc/{}/status", mapper.parent)).value_or("");
-  const auto inner_pid = static_cast<pid_t>(status_number(status, "NStgid:", true));
-  return {Root::of(thread != 0 ? thread : mapper.parent), inner_pid != 0 ? inner_pid : mapper.pid,
-          static_cast<uid_t>(status_number(family, "Uid:", false))};
+  const pid_t guide = thread != 0 ? thread : mapper.parent;
+  const ProcessStatus status(guide);
+  return {Root::of(guide),
+          static_cast<pid_t>(thread != 0 ? status.last("NStgid").value_or(mapper.pid) : mapper.pid),
+          static_cast<uid_t>(status.first("Uid").value_or(0))};
 }
 
 }  // namespace bpfsamp::host

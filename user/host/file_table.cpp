@@ -13,6 +13,7 @@
 #include <fmt/core.h>
 
 #include "base/files.h"
+#include "base/process_usage.h"
 #include "base/text.h"
 #include "base/time.h"
 #include "bpfsamp/code_address.h"
@@ -52,6 +53,7 @@ FileTable::FileTable(TimedCalls& calls, Warnings& warnings, Reader reader)
 
 FileTable::~FileTable() {
   vdso_.reset();
+  narrow_vdso_.reset();
   calls_.destroy(std::move(entries_));
 }
 
@@ -74,7 +76,8 @@ CodeOwner FileTable::owner_of(const Mapper& mapper) {
 }
 
 FileTable::File FileTable::open(const Mapping& mapping, const Mapper& mapper) {
-  if (mapping.name == "[vdso]") return vdso(mapping);
+  if (mapping.name == "[vdso]")
+    return mapping.end <= UINT32_MAX ? narrow_vdso(mapping, mapper) : vdso(mapping);
   if (is_anonymous(mapping) || jit_dump_pid(mapping)) return nullptr;
   // An inode that we hold open cannot have been reused.
   if (File file = held({mapping.device, mapping.inode})) return file;
@@ -188,8 +191,6 @@ void FileTable::erase(uint32_t id) {
 }
 
 FileTable::File FileTable::vdso(const Mapping& mapping) {
-  // A 32-bit process has another one.
-  if (mapping.end <= uint64_t{1} << 32) return unreachable(mapping);
   if (vdso_) return vdso_;
   // NOLINTNEXTLINE(performance-no-int-to-ptr)
   const auto* header = reinterpret_cast<const Elf64_Ehdr*>(getauxval(AT_SYSINFO_EHDR));
@@ -205,6 +206,24 @@ FileTable::File FileTable::vdso(const Mapping& mapping) {
                .root = share(Root::of(getpid())),
                .summary = std::move(summary)});
   return vdso_;
+}
+
+// Only a 32-bit process has it, so the first one's copy serves all.
+FileTable::File FileTable::narrow_vdso(const Mapping& mapping, const Mapper& mapper) {
+  static constexpr uint64_t kMaxVdsoBytes = 64 << 10;
+  if (narrow_vdso_) return narrow_vdso_;
+  const auto read = [mapping, mapper] {
+    return read_memory(live_thread(mapper.pid), mapping.start,
+                       std::min(mapping.end - mapping.start, kMaxVdsoBytes));
+  };
+  Fd copy(memfd_create("vdso", MFD_CLOEXEC));
+  if (!write_all(copy.get(), calls_.run(TimedCalls::alone(mapper.pid), read).value_or(""),
+                 "the vDSO"))
+    return unreachable(mapping);
+  std::optional<binary::ElfSummary> summary = reader_.summarize(copy, mapping.name);
+  if (!summary || summary->code.empty()) return unreachable(mapping);
+  return narrow_vdso_ =
+             add({.path = mapping.name, .fd = std::move(copy), .summary = std::move(*summary)});
 }
 
 FileTable::File FileTable::unreachable(const Mapping& mapping) {

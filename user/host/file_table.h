@@ -63,6 +63,7 @@ class FileTable {
   [[nodiscard]] File add(binary::CodeFile file, const Inode& inode = {});
   void erase(uint32_t id);
   [[nodiscard]] File vdso(const Mapping& mapping);
+  [[nodiscard]] File narrow_vdso(const Mapping& mapping, const Mapper& mapper);
   [[nodiscard]] File unreachable(const Mapping& mapping);
   [[nodiscard]] std::shared_ptr<const Fd> share(Root root);
 
@@ -75,6 +76,7 @@ class FileTable {
   std::map<std::string, std::weak_ptr<const binary::CodeFile>> unreachable_;
   std::map<Inode, std::weak_ptr<const Fd>> roots_;
   File vdso_;
+  File narrow_vdso_;
   uint32_t last_id_ = 0;
   size_t open_files_ = 0;
   size_t max_open_files_ = 0;

@@ -19,7 +19,7 @@ void JitClock::tick(const std::function<void(pid_t)>& renew_keys) {
   if (met_ns_.empty()) return;
   const uint64_t now = monotonic_ns();
   if (now < next_tick_ns_) return;
-  next_tick_ns_ = profile::end_of_jit_tick(now);
+  next_tick_ns_ = profile::end_of_jit_tick(now) + 1;
   std::erase_if(met_ns_, [now](const auto& met) { return met.second + kJitIdleNs < now; });
   for (const auto& [pid, met_ns] : met_ns_) renew_keys(pid);
 }

@@ -33,7 +33,8 @@ void Tracker::update() {
   for (Record& record : rings_.read()) {
     const Mapping& mapping = record.mapping;
     if (record.kind == Record::Kind::kKernelSymbol && listeners_.on_kernel_symbol) {
-      listeners_.on_kernel_symbol(mapping.start, mapping.end - mapping.start, mapping.name);
+      listeners_.on_kernel_symbol(mapping.start, mapping.end - mapping.start, mapping.name,
+                                  record.time_ns);
     }
     const Processes::Change change = processes_.apply(record, rings_.has_data_mappings());
     if (change.replaces_code && listeners_.on_replaced_code)

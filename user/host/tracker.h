@@ -24,7 +24,8 @@ namespace bpfsamp::host {
 class Tracker {
  public:
   struct Listeners {
-    std::function<void(uint64_t address, uint32_t size, std::string name)> on_kernel_symbol;
+    std::function<void(uint64_t address, uint32_t size, std::string name, uint64_t time_ns)>
+        on_kernel_symbol;
     // Some address of the process holds other code than before.
     std::function<void(pid_t pid)> on_replaced_code;
   };

@@ -24,13 +24,15 @@ struct RawFrame {
   Kind kind = Kind::kUnknown;
   uint32_t file = 0;     // Into RawProfile::files, for native and generated code.
   uint64_t address = 0;  // An offset into that file, or a kernel address. Within its instruction.
-  uint64_t time_ns = 0;  // Of code with a jitdump: the end of the tick in which it was sampled.
+  // Of code with a jitdump, the end of the tick in which it was sampled. Of the kernel's, when it
+  // was first sampled.
+  uint64_t time_ns = 0;
 };
 
 // How finely samples are matched with the times of a jitdump.
 inline constexpr uint64_t kJitTickNs = 20'000'000;
 [[nodiscard]] inline uint64_t end_of_jit_tick(uint64_t time_ns) {
-  return ((time_ns / kJitTickNs) + 1) * kJitTickNs;
+  return ((time_ns / kJitTickNs) * kJitTickNs) + kJitTickNs - 1;
 }
 
 // What lies behind a data address.

@@ -1,1 +1,1 @@
-bpfsamp_stage(symbols bpfsamp_binary bpfsamp_profile bpfsamp_query bpfsamp_runtimes)
+bpfsamp_stage(symbols bpfsamp_binary bpfsamp_profile bpfsamp_query bpfsamp_runtimes bpfsamp_unwind)

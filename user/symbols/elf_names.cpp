@@ -52,7 +52,7 @@ ElfNames::ElfNames(const binary::ElfFile& elf, const binary::ElfFile* debug, boo
       symbols_(elf, debug,
                is_vdso ? binary::SymbolTable::Content::kStrongFunctions
                        : binary::SymbolTable::Content::kFunctions),
-      frames_(binary::FrameTable::indexed(elf)),
+      functions_(elf),
       stubs_(elf),
       go_(binary::GoTable::read(elf)) {
   if (is_vdso && !symbols_.tables.empty()) name_jump_targets(elf);
@@ -88,14 +88,14 @@ ElfNames::Function ElfNames::function(uint64_t address) {
   }
   if (symbol && symbol->sized) return {std::move(symbol->name), symbol->start};
 
-  const std::optional<binary::FrameEntry> entry =
-      frames_ ? frames_->find(address).entry : std::nullopt;
+  const std::optional<binary::FrameEntry> entry = functions_.table_entry(address);
   if (!entry || entry->cie->is_signal_frame) {
     if (std::optional<Function> found = signal_return(address)) return std::move(*found);
   }
-  const auto start = entry ? std::optional(entry->start) : std::nullopt;
+  if (symbol && !entry && symbols_.complete) return {std::move(symbol->name), symbol->start};
+  const std::optional<uint64_t> start = functions_.start(address);
   // A symbol without a size may be followed by functions whose symbols were stripped.
-  if (symbol && (start ? *start <= symbol->start : symbols_.complete)) {
+  if (symbol && start && *start <= symbol->start) {
     return {std::move(symbol->name), symbol->start};
   }
   if (!start) return {"", address};
@@ -128,8 +128,7 @@ std::optional<ElfNames::Function> ElfNames::signal_return(uint64_t address) {
 }
 
 size_t ElfNames::memory() const {
-  return symbols_.memory() + (frames_ ? frames_->memory() : 0) + stubs_.memory() +
-         (go_ ? go_->memory() : 0);
+  return symbols_.memory() + functions_.memory() + stubs_.memory() + (go_ ? go_->memory() : 0);
 }
 
 }  // namespace bpfsamp::symbols

@@ -7,10 +7,10 @@
 #include <vector>
 
 #include "binary/elf_file.h"
-#include "binary/frame_table.h"
 #include "binary/go_table.h"
 #include "binary/plt_stubs.h"
 #include "binary/symbol_table.h"
+#include "unwind/function_index.h"
 
 namespace bpfsamp::symbols {
 
@@ -54,7 +54,7 @@ class ElfNames {
   binary::LoadLayout layout_;
   uint16_t machine_;
   SymbolTables symbols_;
-  std::optional<binary::FrameTable> frames_;  // Tells where nameless functions start.
+  unwind::FunctionIndex functions_;
   binary::PltStubs stubs_;
   std::optional<binary::GoTable> go_;
   std::map<uint64_t, std::string> jump_targets_;

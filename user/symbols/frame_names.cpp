@@ -18,7 +18,7 @@ FrameNames::FrameNames(const profile::RawProfile& raw, std::span<const Need> nee
     const RawFrame& frame = raw.frames[id];
     if (needs[id] == Need::kNothing) continue;
     if (frame.kind == RawFrame::Kind::kKernel) {
-      name_alone(id, sources.kernel.locate(frame.address), true);
+      name_alone(id, sources.kernel.locate(frame.address, frame.time_ns), true);
     } else {
       by_file[{frame.file, needs[id]}].push_back(id);
     }

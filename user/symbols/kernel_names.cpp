@@ -14,7 +14,7 @@ namespace bpfsamp::symbols {
 namespace {
 
 constexpr size_t kMaxRemembered = 7000;
-constexpr uint64_t kMaxAnnounced = 8192;
+constexpr uint64_t kMaxAnnounced = 4096;
 
 std::string kernel_build_id(const std::string& notes_path) {
   using namespace std::string_view_literals;
@@ -80,15 +80,20 @@ const KernelNames::Module& KernelNames::module_named(const std::string& name) {
   return module;
 }
 
-KernelLocation KernelNames::locate(uint64_t address) {
+KernelLocation KernelNames::locate(uint64_t address, uint64_t time_ns) {
   const std::lock_guard lock(mutex_);
   if (const auto known = in_image_.find(address); known != in_image_.end()) {
     return {known->second, "[kernel]", kernel_.build_id, address - kernel_.start};
   }
   std::optional<KernelSymbol> symbol = find(address);
-  if (const auto after = announced_.upper_bound(address); !symbol && after != announced_.begin()) {
-    const auto& [start, program] = *std::prev(after);
-    if (address - start < program.size) symbol = {program.name, "", address - start};
+  for (const Announced& program : announced_) {
+    if (address - program.start >= program.size) continue;
+    if (program.time_ns > time_ns) {
+      symbol.reset();  // It has taken the place of what was sampled.
+      continue;
+    }
+    if (!symbol) symbol = {program.name, "", address - program.start};
+    break;
   }
   if (!symbol) return {"[kernel]", "[kernel]"};
 
@@ -118,20 +123,10 @@ std::string KernelNames::variable(uint64_t address) {
   return symbol ? binary::demangle(symbol->name) : "";
 }
 
-void KernelNames::announce(uint64_t address, uint32_t size, std::string name) {
+void KernelNames::announce(uint64_t address, uint32_t size, std::string name, uint64_t time_ns) {
   const std::lock_guard lock(mutex_);
-  auto first = announced_.lower_bound(address);
-  if (first != announced_.begin()) {
-    const auto before = std::prev(first);
-    if (address - before->first < before->second.size) first = before;
-  }
-  announced_.erase(first, announced_.lower_bound(std::max(address, address + size)));
-  announced_[address] = {size, ++announcements_, std::move(name)};
-  if (announced_.size() > kMaxAnnounced) {
-    std::erase_if(announced_, [&](const auto& item) {
-      return announcements_ - item.second.number >= kMaxAnnounced / 2;
-    });
-  }
+  announced_.push_front({address, size, time_ns, std::move(name)});
+  if (announced_.size() > kMaxAnnounced) announced_.pop_back();
 }
 
 }  // namespace bpfsamp::symbols

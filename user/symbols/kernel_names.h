@@ -1,6 +1,7 @@
 #pragma once
 
 #include <cstdint>
+#include <deque>
 #include <map>
 #include <mutex>
 #include <optional>
@@ -27,15 +28,17 @@ class KernelNames {
   explicit KernelNames(Warnings& warnings, std::string root = "")
       : warnings_(warnings), root_(std::move(root)) {}
 
-  [[nodiscard]] KernelLocation locate(uint64_t address);
+  // What was there at a monotonic time.
+  [[nodiscard]] KernelLocation locate(uint64_t address, uint64_t time_ns = UINT64_MAX);
   [[nodiscard]] std::string variable(uint64_t address);
   // Keeps a BPF program's name for samples that are named after it was unloaded.
-  void announce(uint64_t address, uint32_t size, std::string name);
+  void announce(uint64_t address, uint32_t size, std::string name, uint64_t time_ns);
 
  private:
   struct Announced {
+    uint64_t start;
     uint32_t size;
-    uint64_t number;
+    uint64_t time_ns;
     std::string name;
   };
   struct Module {
@@ -58,8 +61,7 @@ class KernelNames {
   Module kernel_;
   absl::flat_hash_map<uint64_t, std::string> in_image_;  // These never change.
   std::map<std::string, Module> modules_;
-  std::map<uint64_t, Announced> announced_;  // Disjoint, by start.
-  uint64_t announcements_ = 0;
+  std::deque<Announced> announced_;  // The latest first.
 };
 
 }  // namespace bpfsamp::symbols

@@ -146,6 +146,11 @@ unwind_rule simplify(const CfiRow& row, bool follows_bx) {
   if (row.kind == CfiRow::Kind::kRoot) return {.kind = RULE_ROOT};
   if (row.kind == CfiRow::Kind::kNone) return {.kind = RULE_STOP};
   const auto cfa = as_operand(row.cfa);
+  if (row.kind == CfiRow::Kind::kGoroutine && cfa) {
+    return {.cfa_offset = static_cast<int32_t>(cfa->offset),
+            .kind = RULE_GOROUTINE,
+            .base_register = static_cast<uint8_t>(pt_regs_index(cfa->base))};
+  }
   const auto kind = cfa ? kind_of(row, *cfa) : std::nullopt;
   if (!cfa || !kind) return kAskUserspace;
 

@@ -17,10 +17,11 @@ struct CfiRow {
     kNone,  // Nothing trustworthy is known.
     kTable,
     kSignal,
-    kDerived,  // From the instructions.
-    kClone,    // Frameless in the parent, and the root of the child, which has 0 in rax.
-    kGuess,    // Frame pointers, assumed for want of tables.
-    kGoGuess,  // As kGuess, in a runtime that switches stacks and ends them with a zero.
+    kDerived,    // From the instructions.
+    kClone,      // Frameless in the parent, and the root of the child, which has 0 in rax.
+    kGuess,      // Frame pointers, assumed for want of tables.
+    kGoGuess,    // As kGuess, in a runtime that switches stacks and ends them with a zero.
+    kGoroutine,  // See RULE_GOROUTINE. Only the kernel can follow it: it reads beyond the stack.
     kRoot,
     kMadeUpRoot,  // Its callee was entered without a call.
   };

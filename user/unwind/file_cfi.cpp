@@ -5,6 +5,8 @@
 #include "base/arch.h"
 #include "base/files.h"
 #include "binary/debug_file.h"
+#include "binary/go_module.h"
+#include "binary/section_bytes.h"
 
 namespace bpfsamp::unwind {
 namespace {
@@ -13,22 +15,17 @@ constexpr uint64_t kMaxDebugFrameBytes = 16 * kMiB;  // It stays in memory.
 
 std::optional<std::string> debug_frame_of(const binary::ElfFile& elf) {
   const binary::Section* section = elf.section(".debug_frame");
-  if (section == nullptr || elf.memory_size(*section) > kMaxDebugFrameBytes) return std::nullopt;
-  // A handle of its own, so that libelf's copy goes with it.
-  const auto scratch = binary::ElfFile::open(elf.fd());
-  section = scratch ? scratch->section(".debug_frame") : nullptr;
   if (section == nullptr) return std::nullopt;
-  if ((section->header.sh_flags & SHF_COMPRESSED) != 0 && elf_compress(section->handle, 0, 0) < 0) {
-    return std::nullopt;
-  }
-  const Elf_Data* data = elf_rawdata(section->handle, nullptr);
-  if (data == nullptr || data->d_buf == nullptr) return std::nullopt;
-  return std::string(static_cast<const char*>(data->d_buf), data->d_size);
+  Result<std::string> bytes = binary::section_bytes(elf, *section, kMaxDebugFrameBytes);
+  return bytes ? std::optional(std::move(*bytes)) : std::nullopt;
 }
 
 CfiRow go_row(const binary::GoTable::Frame& frame) {
   // Where the table is silent, the runtime keeps frame pointers.
   if (frame.size < 0) return frame_pointer_guess(CfiRow::Kind::kGoGuess);
+  constexpr unsigned kGoroutineRegister = 14;
+  if (frame.curg_offset != 0)
+    return {CfiRow::Kind::kGoroutine, register_plus(kGoroutineRegister, frame.curg_offset)};
   if (frame.is_outermost) return {CfiRow::Kind::kRoot};
   if (frame.switches_stack) return frame_pointer_guess(CfiRow::Kind::kGoGuess);
   CfiRow row = frameless(frame.size);
@@ -51,8 +48,7 @@ FileCfi::FileCfi(binary::CodeFilePtr file) : file_(std::move(file)) {
   if (!elf) return;
   const bool is_i386 = kHostArch == Arch::kX86 && elf->header().e_machine == EM_386;
   if (elf->is_64_bit() ? elf->header().e_machine != kHostMachine : !is_i386) return;
-  is_go_ = elf->is_64_bit() &&
-           (elf->section(".go.buildinfo") != nullptr || elf->section(".gopclntab") != nullptr);
+  is_go_ = elf->is_64_bit() && binary::is_go_program(*elf);
   if (is_go_) go_table_ = binary::GoTable::read(*elf);
   is_loader_ = is_loader(file_->path);
   // The table of _start marks it as outermost only after its first instruction.

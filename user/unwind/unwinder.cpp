@@ -72,6 +72,7 @@ std::optional<walk_end> step_out(const Interned& interned, Cursor& at) {
   if (interned.second.kind == RULE_ROOT ||
       (row.kind == CfiRow::Kind::kClone && at.registers.get(0) == 0))
     return WALK_COMPLETE;
+  if (row.kind == CfiRow::Kind::kGoroutine) return WALK_COPY_EXHAUSTED;
   at.stack.word_bytes = row.is_32_bit ? 4 : 8;
   const bool is_go = row.kind == CfiRow::Kind::kGoGuess;
   const bool is_signal = row.kind == CfiRow::Kind::kSignal;
