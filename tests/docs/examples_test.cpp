@@ -62,7 +62,8 @@ TEST(Docs, ExamplesRunOrNameWhatThisMachineLacks) {
   const TempDir folder;
   folder.write("Makefile", "all:\n\t@true\n");
   folder.write("app.js",
-               "process.on('exit', () => require('fs').rmSync(`/tmp/perf-${process.pid}.map`))");
+               "process.on('exit', () => require('fs').rmSync(`/tmp/perf-${process.pid}.map`, "
+               "{force: true}))");
   const std::string set_up = fmt::format(
       "cd {}; for p in program server solver; do ln -sf {} $p; done; rm -f *.xz data.gz; "
       "seq 10000 | tee data >somefile; ",

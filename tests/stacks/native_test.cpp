@@ -63,6 +63,7 @@ TEST_F(Layouts, AssemblyThatRealignsItsStack) {
   expect_step("assembly", "uses_fp", "stores_sp;keeps_sp_in_bx;");
 }
 TEST_F(Layouts, ATableThatSaysNothing) { expect_step("empty_table", "has_empty_table", ""); }
+TEST_F(Layouts, ATableThatLeadsNowhere) { expect_step("wrong_table", "has_wrong_table", ""); }
 TEST_F(Layouts, AFrameThatHangsOnAScratchRegister) {
   expect_step("scratch", "leaves_ax", "keeps_sp_in_ax;");
 }

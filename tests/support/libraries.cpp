@@ -11,8 +11,8 @@ namespace bpfsamp::test {
 
 bool LibraryProgram::build(const std::string& output) const {
   const std::string command =
-      fmt::format("{} -O2 {} {} -o {}", compiler, source_path("tests/stacks/programs/libraries.c"),
-                  flags, output);
+      fmt::format("{} -O2 -fno-optimize-sibling-calls {} {} -o {}", compiler,
+                  source_path("tests/stacks/programs/libraries.c"), flags, output);
   if (kHostArch != Arch::kX86 || shell(command).status != 0) return false;
   if (hides_tables) copy_without_tables(output, output);
   return true;

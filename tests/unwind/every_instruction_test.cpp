@@ -138,7 +138,8 @@ Comparison compare_stacks(const std::string& path, bool has_breakpoints) {
     }
     if (has_breakpoints)
       truth.insert(truth.end(), to_main.frames.begin() + 1, to_main.frames.end());
-    const auto [frames, costly, end] = unwinder.finish(find, program.sample(), MAX_USER_FRAMES);
+    const auto [frames, costly, end, corrected] =
+        unwinder.finish(find, program.sample(), MAX_USER_FRAMES);
     if (end == WALK_COMPLETE && frames == truth) continue;
     truth.resize(std::min(truth.size(), frames.size()));
     (end != WALK_COMPLETE && frames == truth ? result.cut : result.wrong)

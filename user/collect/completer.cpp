@@ -138,6 +138,7 @@ unwind::Walk Completer::walk_on(const RecordView& record,
   if (const Status taught = resolver_.teacher().teach(walk); !taught) {
     problems_.add("more stacks are walked in userspace: " + taught.error().cause);
   }
+  if (!walk.corrected.empty()) resolver_.code().invalidate(static_cast<pid_t>(head.pid));
   return walk;
 }
 

@@ -53,8 +53,10 @@ bool GeneratedRules::teach(const record& head, uint64_t address, uint64_t frame,
   if (!is_suspect && derive(address, 1, kGlanceBytes, false).rows.empty()) return false;
   const uint64_t chunk = address - (address % CHUNK_BYTES);
   const unwind::ChunkRules rules = derive(chunk, CHUNK_BYTES, kMarginBytes, true);
-  if (rules.rows.empty() || !code_.rules().replace(generated_code_key(head.image, chunk), rules))
-    return false;
+  const uint64_t key = generated_code_key(head.image, chunk);
+  if (rules.rows.empty()) return false;
+  code_.rules().forget(key);
+  if (!code_.rules().teach(key, rules, kernel::RuleTables::Taught::kWholly)) return false;
   code_.invalidate(pid);
   return true;
 }

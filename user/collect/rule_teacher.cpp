@@ -24,6 +24,10 @@ Status RuleTeacher::teach(const unwind::Walk& walk) {
     misses_.clear();
   }
   if (costly_misses_.size() > kMaxCountedFiles) costly_misses_.clear();
+  for (const uint64_t code : walk.corrected) {
+    tables_.forget(code);
+    TRY(teach(code, Taught::kWholly));
+  }
   std::set<uint64_t> chunks;
   for (const uint64_t code : walk.costly) {
     if (chunks.insert(chunk_tag(code)).second &&

@@ -142,7 +142,7 @@ BPFSAMP_FIELDS(Answer, it.bytes)
 BPFSAMP_FIELDS(Error, it.cause, it.fix, it.error_number)
 BPFSAMP_FIELDS(binary::ElfSummary, it.is_elf, it.build_id, it.debug_link, it.image_size, it.code,
                it.data, it.checksum)
-BPFSAMP_FIELDS(unwind::Walk, it.frames, it.costly, it.end)
+BPFSAMP_FIELDS(unwind::Walk, it.frames, it.costly, it.end, it.corrected)
 BPFSAMP_FIELDS(unwind::ChunkRules, it.rules, it.rows)
 #undef BPFSAMP_FIELDS
 

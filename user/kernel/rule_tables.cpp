@@ -100,11 +100,6 @@ bool RuleTables::write_chunk(uint64_t code, std::span<const rule_row> rows,
   return true;
 }
 
-Status RuleTables::replace(uint64_t code, const unwind::ChunkRules& compiled) {
-  taught_.erase(chunk_tag(code));
-  return teach(code, compiled, Taught::kWholly);
-}
-
 Status RuleTables::teach(uint64_t code, const unwind::ChunkRules& compiled, Taught how) {
   TRY(reserve());
   renumbered_.assign(compiled.rules.size(), 0);

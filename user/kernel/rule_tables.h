@@ -31,8 +31,8 @@ class RuleTables {
   // `code` is where the first chunk begins. Chunks that are taught as well already are skipped.
   [[nodiscard]] Status teach(uint64_t code, const unwind::ChunkRules& compiled, Taught how);
 
-  // For one chunk, whatever it was taught before.
-  [[nodiscard]] Status replace(uint64_t code, const unwind::ChunkRules& compiled);
+  // So that the chunk can be taught anew. The kernel keeps its rules until then.
+  void forget(uint64_t code) { taught_.erase(chunk_tag(code)); }
   [[nodiscard]] uint64_t dropped_segments() const { return dropped_segments_; }
   // Thread-safe.
   [[nodiscard]] size_t bytes() const { return live_segments_ * SEGMENT_BYTES; }

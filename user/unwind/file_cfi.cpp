@@ -102,7 +102,8 @@ FileCfi::Extent FileCfi::extent_from(uint64_t offset) const {
 // .debug_frame is costly to find, so it is opened only for an address that `is_wanted`.
 binary::FrameTable::Found FileCfi::find_entry(uint64_t address, bool is_wanted) {
   const auto found = eh_frame_ ? eh_frame_->find(address) : binary::FrameTable::Found{};
-  if (found.entry && x86_code_ && x86_code_->is_plainly_wrong(*found.entry)) {
+  if (found.entry && x86_code_ &&
+      (wrong_tables_.contains(found.entry->start) || x86_code_->is_plainly_wrong(*found.entry))) {
     return {.gap_start = found.entry->start, .gap_end = found.entry->end};
   }
   // Go's .debug_frame leaves out fp, and runs past the runtime's switches of stack.
@@ -138,6 +139,18 @@ FileCfi::Found FileCfi::at(uint64_t offset) {
   program_.advance_to(*address);
   // A chunk may have been taught before .debug_frame was opened.
   return {program_.row(*address).row, program_.depends_on_address() || debug_frame_};
+}
+
+CfiRow FileCfi::derived_instead(uint64_t offset) {
+  const std::optional<uint64_t> address = extent_from(offset).address;
+  const auto entry =
+      address && x86_code_ && eh_frame_ ? eh_frame_->find(*address).entry : std::nullopt;
+  return entry ? x86_code_->at({entry->start, entry->end}, *address).row : CfiRow{};
+}
+
+void FileCfi::distrust_table(uint64_t offset) {
+  if (const auto entry = eh_frame_->find(extent_from(offset).address.value_or(0)).entry)
+    wrong_tables_.insert(entry->start);
 }
 
 std::string FileCfi::function_code(uint64_t offset) {

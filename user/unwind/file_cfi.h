@@ -3,6 +3,7 @@
 #include <cstdint>
 #include <memory>
 #include <optional>
+#include <set>
 
 #include "binary/code_file.h"
 #include "binary/elf_file.h"
@@ -29,6 +30,10 @@ class FileCfi {
   FileCfi& operator=(const FileCfi&) = delete;
 
   [[nodiscard]] Found at(uint64_t offset);
+  // What the instructions say where there is a table. If that proves to be right, the function's
+  // table can be set aside.
+  [[nodiscard]] CfiRow derived_instead(uint64_t offset);
+  void distrust_table(uint64_t offset);
   // The instructions of the function there. Empty if its bounds are not known, or it is huge.
   [[nodiscard]] std::string function_code(uint64_t offset);
   // Whether a call of x86 ends with the byte there.
@@ -59,6 +64,7 @@ class FileCfi {
   std::optional<binary::FrameTable> debug_frame_;
   std::optional<binary::GoTable> go_table_;
   std::optional<uint64_t> entry_point_;
+  std::set<uint64_t> wrong_tables_;  // By their functions' starts.
   size_t debug_frame_bytes_ = 0;
   bool looked_for_debug_frame_ = false;
   bool is_go_ = false;

@@ -180,6 +180,29 @@ struct Unwinder::State {
     return known->second.row;
   }
 
+  // Assembly often has wrong tables. True if the function's instructions lead to a caller.
+  bool step_out_by_instructions(const FindMapping& find, const Cursor& callee, Cursor& at,
+                                Walk& walk) {
+    const binary::CodeFilePtr file = find(callee.pc)->file;
+    const uint64_t code = walk.frames.back();
+    const Interned* row =
+        intern(ask(file, [&](FileCfi& cfi) { return cfi.derived_instead(code_offset(code)); }));
+    Cursor caller = callee;
+    if (row->first.kind != CfiRow::Kind::kDerived || step_out(*row, caller)) return false;
+    const binary::CodeMapping* mapping = find(caller.pc);
+    if (mapping == nullptr || mapping->file->kind != binary::CodeFile::Kind::kElf ||
+        !may_follow_call(*mapping, caller.pc))
+      return false;
+    ask(file, [&](FileCfi& cfi) {
+      cfi.distrust_table(code_offset(code));
+      return true;
+    });
+    by_code.clear();
+    walk.corrected.push_back(code);
+    at = caller;
+    return true;
+  }
+
   walk_end finish(const FindMapping& find, Cursor at, size_t max_frames, Walk& walk) {
     while (walk.frames.size() < max_frames) {
       const Interned* row = enter(find, at.pc, walk);
@@ -189,7 +212,13 @@ struct Unwinder::State {
         walk.frames.pop_back();
         return WALK_NO_RULE;
       }
-      if (const auto end = step_out(*row, at)) return *end;
+      const Cursor callee = at;
+      const bool is_from_table = row->first.kind == CfiRow::Kind::kTable;
+      const std::optional<walk_end> end = step_out(*row, at);
+      const bool leads_nowhere = end ? end == WALK_NO_RULE : find(at.pc) == nullptr;
+      if (is_from_table && leads_nowhere && step_out_by_instructions(find, callee, at, walk))
+        continue;
+      if (end) return *end;
     }
     return WALK_TOO_DEEP;
   }

@@ -36,6 +36,7 @@ struct Walk {
   std::vector<uint64_t> frames;
   std::vector<uint64_t> costly;  // Those of them whose rules come only `with_costly`.
   walk_end end = WALK_COMPLETE;
+  std::vector<uint64_t> corrected;  // Those whose tables have just proved wrong.
 };
 
 // Walks stacks with call-frame information. For one thread at a time.

@@ -114,9 +114,13 @@ std::optional<DerivedCfi::Function> X86BareCode::function_at(Gap gap, uint64_t a
 }
 
 bool X86BareCode::is_plainly_wrong(const binary::FrameEntry& entry) const {
-  constexpr uint64_t kPrologueBytes = 48;
+  constexpr uint64_t kPrologueBytes = 32;
   constexpr size_t kUsualCieBytes = 5;  // It says where the CFA and the return address are.
-  if (entry.instructions.find_first_not_of('\0') != std::string_view::npos ||
+  // Compilers make many small leaves, which would all have to be read. A walk that fails finds
+  // those out.
+  constexpr uint64_t kSmallestChecked = 128;
+  if (entry.end - entry.start < kSmallestChecked ||
+      entry.instructions.find_first_not_of('\0') != std::string_view::npos ||
       entry.cie->is_signal_frame ||
       entry.cie->instructions.find_first_not_of('\0', kUsualCieBytes) != std::string::npos) {
     return false;

@@ -95,17 +95,24 @@ bool X86Flow::explore(uint32_t start, const X86Frame& frame) {
   return false;
 }
 
-// The frame has held up to here, from the start.
-void X86Flow::confirm(uint32_t segment, bool is_proof) {
-  segments_[segment].has_own_proof |= is_proof;
-  if (is_proof) support(Evidence::kProof);
-  for (; segment != 0 && !segments_[segment].is_confirmed; segment = segments_[segment].parent)
+// The frame has held up through the calls that led from the segment `since` to this one.
+void X86Flow::confirm(uint32_t segment, uint32_t since) {
+  for (int depth = 0; segment > since && depth < kMaxBlamedDepth;
+       segment = segments_[segment].parent, ++depth)
     segments_[segment].is_confirmed = true;
 }
 
+void X86Flow::prove(uint32_t segment) {
+  segments_[segment].has_own_proof = true;
+  support(Evidence::kProof);
+  for (; segment != 0 && !segments_[segment].leads_to_proof; segment = segments_[segment].parent)
+    segments_[segment].leads_to_proof = true;
+}
+
 bool X86Flow::blame_unconfirmed() {
-  const auto found = std::ranges::find_if(
-      segments_, [](const Segment& each) { return each.loses_alignment && !each.is_confirmed; });
+  const auto found = std::ranges::find_if(segments_, [](const Segment& each) {
+    return each.loses_alignment && !each.is_confirmed && !each.leads_to_proof;
+  });
   if (found == segments_.end() || bears_contradictions_) return false;
   culprit_ = found - segments_.begin();
   return true;
@@ -130,7 +137,7 @@ bool X86Flow::arrive(const Edge& edge) {
   if (edge.to >= listing_.size()) return false;
   if (edge.to != start_ && listing_.is_call_target(edge.to)) {
     const std::optional<int32_t> height = frames_[edge.frame].height();
-    if (height == 0 && edge.kind != Edge::kReturn) confirm(edge.segment, true);
+    if (height == 0 && edge.kind != Edge::kReturn) prove(edge.segment);
     if (height.value_or(0) != 0) contradict(edge.segment);
     return false;
   }
@@ -150,8 +157,8 @@ bool X86Flow::join(const Edge& edge, Node& known) {
   const bool is_kept = known.frame < kept_frames_;
   if (edge.kind == Edge::kReturn && (is_kept || match != X86Frame::Match::kSame)) return false;
   if (match == X86Frame::Match::kDifferent) contradict(edge.segment, is_kept ? 0 : known.segment);
-  if (match == X86Frame::Match::kSame && (is_kept || known.segment < edge.segment))
-    confirm(edge.segment, is_kept);
+  if (match == X86Frame::Match::kSame && is_kept) prove(edge.segment);
+  if (match == X86Frame::Match::kSame && !is_kept) confirm(edge.segment, known.segment);
   if (is_kept) {
     if (frame.height() && frame.height() == frames_[segments_[0].frame].height())
       trial_.joined = frames_[known.frame];
@@ -199,7 +206,7 @@ void X86Flow::judge(uint32_t at, const X86Step& step, const Node& here) {
       return contradict(here.segment);
     case Kind::kReturn:
     case Kind::kTailJump:
-      if (height == 0) confirm(here.segment, true);
+      if (height == 0) prove(here.segment);
       if (height.value_or(0) != 0) contradict(here.segment);
       return;
     case Kind::kComputedJump:

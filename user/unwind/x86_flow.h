@@ -64,7 +64,8 @@ class X86Flow {
     bool is_doubtful = false;
     bool follows_misaligned_call = false;
     bool loses_alignment = false;
-    bool is_confirmed = false;  // It, or what follows it, has returned or joined earlier code.
+    bool is_confirmed = false;  // It, or what follows it, has joined code from before its call.
+    bool leads_to_proof = false;
     bool has_own_proof = false;
   };
   struct Edge {
@@ -82,7 +83,8 @@ class X86Flow {
   [[nodiscard]] bool may_be_blamed(uint32_t segment, const X86Frame& start) const;
   void judge(uint32_t at, const X86Step& step, const Node& here);
   void queue_return(uint32_t call, uint32_t frame_after);
-  void confirm(uint32_t segment, bool is_proof);
+  void confirm(uint32_t segment, uint32_t since);
+  void prove(uint32_t segment);
   [[nodiscard]] bool blame_unconfirmed();
   void contradict(uint32_t segment, uint32_t other_segment = 0);
   void support(Evidence evidence) { trial_.evidence = std::max(trial_.evidence, evidence); }

@@ -28,7 +28,10 @@ FUNCTION(stores_sp,
 // Its table says that nothing is pushed. What it does push is a true return address.
 FUNCTION(has_empty_table,
          ".cfi_startproc; lea 2f(%rip), %rax; push %rax; 1: dec %rdi; jnz 1b; pop %rax; ret;"
-         "call uses_fp; 2: ret; .cfi_endproc");
+         "call uses_fp; 2: ret; .fill 128, 1, 0xcc; .cfi_endproc");
+FUNCTION(has_wrong_table,
+         ".cfi_startproc; push %rdi; push %rdi; .cfi_adjust_cfa_offset 8; 1: dec %rdi; jnz 1b;"
+         "pop %rdi; pop %rdi; .cfi_adjust_cfa_offset -8; ret; .cfi_endproc");
 FUNCTION(leaves_ax, ".cfi_startproc; 1: dec %rdi; jnz 1b; ret; .cfi_endproc");
 FUNCTION(
     keeps_sp_in_ax,
@@ -103,13 +106,10 @@ int main(int count, char** arguments) {
   const struct {
     const char* name;
     void (*run)(long);
-  } steps[] = {{"assembly", stores_sp},
-               {"empty_table", has_empty_table},
-               {"scratch", keeps_sp_in_ax},
-               {"made_up", makes_up_caller},
-               {"map", moved_caller},
-               {"remap", moved_caller},
-               {"generated", through_generated_code},
+  } steps[] = {{"assembly", stores_sp},          {"empty_table", has_empty_table},
+               {"wrong_table", has_wrong_table}, {"scratch", keeps_sp_in_ax},
+               {"made_up", makes_up_caller},     {"map", moved_caller},
+               {"remap", moved_caller},          {"generated", through_generated_code},
                {"random", through_random_bytes}};
   for (size_t i = 0; count > 1 && i < sizeof steps / sizeof steps[0]; ++i) {
     if (strcmp(arguments[1], steps[i].name) != 0) continue;
