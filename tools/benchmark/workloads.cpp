@@ -48,7 +48,16 @@ const std::vector<Workload> kWorkloads = {
           require("fs").unlinkSync(`/tmp/perf-${process.pid}.map`)' $seconds)"},
     {"Fork storm", "true", "while more; do seq 1000 | xargs -P4 -n1 true; done"},
     {"xz", "xz",
-     "while more; do cat /usr/bin/* 2>/dev/null | head -c 6000000 | xz >/dev/null; done"}};
+     "while more; do cat /usr/bin/* 2>/dev/null | head -c 6000000 | xz >/dev/null; done"},
+    // The hot code of these has no unwind tables, or wrong ones.
+    {"OpenSSL", "openssl",
+     R"(while more; do for what in '-evp aes-256-gcm' '-evp chacha20' sha256; do
+       openssl speed -seconds 1 -bytes 16384 $what; done; openssl speed -seconds 1 rsa2048; done &>log)"},
+    {"x264", "x264", R"(cat /usr/bin/* 2>/dev/null | head -c 30000000 >in.yuv
+       while more; do x264 --quiet --threads 1 --input-res 640x480 -o out.264 in.yuv 2>log || exit; done)"},
+    {"BusyBox", "busybox", R"(while more; do
+       busybox awk 'BEGIN { for (i = 0; i < 400000; i++) print sprintf("%x", i * 7919 % 65521) }' |
+         busybox sort | busybox sed s/1/2/g | busybox bzip2 >/dev/null; done)"}};
 
 Arguments command_of(const Workload& workload, const test::TempDir& folder, int seconds) {
   return {

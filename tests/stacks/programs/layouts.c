@@ -116,7 +116,9 @@ int main(int count, char** arguments) {
     if (steps[i].run == moved_caller) move_text(arguments[1][0] == 'r');
     puts("ready");
     fflush(stdout);
-    while (count > 2 || clock() < CLOCKS_PER_SEC * 3 / 10) steps[i].run(ROUNDS);
+    // Generated code is read only after its first sample, which on a busy machine takes a while.
+    const int tenths = steps[i].run == through_generated_code ? 20 : 3;
+    while (count > 2 || clock() < CLOCKS_PER_SEC * tenths / 10) steps[i].run(ROUNDS);
     return 0;
   }
   return 2;
