@@ -22,14 +22,18 @@ set(generated ${PROJECT_BINARY_DIR}/generated)
 file(MAKE_DIRECTORY ${generated})
 
 # bpftool's linker drops the DWARF and keeps the BTF.
-add_custom_command(OUTPUT ${generated}/sampler.skel.h
-  COMMAND ${BPFSAMP_CLANG} ${flags} -MD -MF sampler.d -MT ${generated}/sampler.skel.h
-          -c ${CMAKE_CURRENT_SOURCE_DIR}/sampler.bpf.c -o sampler.debug.o
-  COMMAND ${BPFSAMP_BPFTOOL} gen object sampler.o sampler.debug.o
-  COMMAND ${BPFSAMP_BPFTOOL} gen skeleton sampler.o name sampler_bpf > ${generated}/sampler.skel.h
-  DEPENDS sampler.bpf.c DEPFILE sampler.d COMMAND_EXPAND_LISTS
-  COMMENT "Building the BPF programs")
-add_custom_target(bpfsamp_skeleton_header DEPENDS ${generated}/sampler.skel.h)
+foreach(name IN ITEMS sampler counting)
+  set(header ${generated}/${name}.skel.h)
+  add_custom_command(OUTPUT ${header}
+    COMMAND ${BPFSAMP_CLANG} ${flags} -MD -MF ${name}.d -MT ${header}
+            -c ${CMAKE_CURRENT_SOURCE_DIR}/${name}.bpf.c -o ${name}.debug.o
+    COMMAND ${BPFSAMP_BPFTOOL} gen object ${name}.o ${name}.debug.o
+    COMMAND ${BPFSAMP_BPFTOOL} gen skeleton ${name}.o name ${name}_bpf > ${header}
+    DEPENDS ${name}.bpf.c DEPFILE ${name}.d COMMAND_EXPAND_LISTS
+    COMMENT "Building the BPF programs of ${name}.bpf.c")
+  list(APPEND headers ${header})
+endforeach()
+add_custom_target(bpfsamp_skeleton_header DEPENDS ${headers})
 
 add_library(bpfsamp_skeleton INTERFACE)
 add_dependencies(bpfsamp_skeleton bpfsamp_skeleton_header)

@@ -88,6 +88,24 @@ struct thread_struct {
   } RELOCATED uw;
 } RELOCATED;
 
+struct kernfs_node {
+  __u64 id;
+} RELOCATED;
+
+struct cgroup_subsys_state {
+  struct cgroup_subsys_state* parent;
+} RELOCATED;
+
+// It begins with `self`.
+struct cgroup {
+  struct cgroup_subsys_state self;
+  struct kernfs_node* kn;
+} RELOCATED;
+
+struct css_set {
+  struct cgroup* dfl_cgrp;
+} RELOCATED;
+
 struct task_struct {
   int pid;
   int tgid;
@@ -98,6 +116,7 @@ struct task_struct {
   struct mm_struct* mm;
   struct task_struct* group_leader;
   struct pid* thread_pid;
+  struct css_set* cgroups;
   struct thread_struct thread;
 } RELOCATED;
 

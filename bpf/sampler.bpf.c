@@ -102,17 +102,6 @@ int on_new_area(void* context) {
   return 0;
 }
 
-// A child takes after its parent. That also clears the bit of a reused process ID.
-SEC("raw_tp/sched_process_fork")
-int on_fork(struct bpf_raw_tracepoint_args* context) {
-  const struct task_struct* child = (const struct task_struct*)context->args[1];
-  const __u32 pid = settings.pid_namespace
-                        ? id_in_namespace((__u64)BPF_CORE_READ(child, group_leader, thread_pid))
-                        : BPF_CORE_READ(child, tgid);
-  set_member(pid, is_member(process_id(bpf_get_current_task_btf())));
-  return 0;
-}
-
 SEC("raw_tp/sched_process_exec")
 int on_exec(void* context) {
   struct query_state* query = element(&query_state, 0);

@@ -28,6 +28,11 @@ Unexpected mistake(std::string cause, std::string fix) {
   return Unexpected(Error{Error::Kind::kMistake, std::move(cause), std::move(fix)});
 }
 
+Unexpected unsupported(Unexpected error) {
+  error.value().is_unsupported = true;
+  return error;
+}
+
 Unexpected system_failure(std::string_view operation, int error_number) {
   return Unexpected(
       Error{Error::Kind::kFailure,

@@ -17,6 +17,7 @@ struct Error {
   std::string cause;
   std::string fix;  // Empty where the user can do nothing about it.
   int error_number = 0;
+  bool is_unsupported = false;  // The same request may work on another machine.
 };
 
 template <typename T>
@@ -28,6 +29,8 @@ using Unexpected = tl::unexpected<Error>;
 [[nodiscard]] Unexpected failure(std::string cause, std::string fix = {});
 // The user asked for something that cannot be.
 [[nodiscard]] Unexpected mistake(std::string cause, std::string fix = {});
+// The same error, marked as depending on this machine's hardware or kernel.
+[[nodiscard]] Unexpected unsupported(Unexpected error);
 // "OPERATION: No such file or directory", with the usual fix for exhausted resources.
 [[nodiscard]] Unexpected system_failure(std::string_view operation, int error_number = errno);
 

@@ -8,6 +8,7 @@
 #include "cli/resolve_command.h"
 #include "cli/run_command.h"
 #include "cli/serve_command.h"
+#include "cli/stat_command.h"
 #include "cli/top_command.h"
 
 namespace bpfsamp::cli {
@@ -16,6 +17,7 @@ std::vector<Command> all_commands() {
   std::vector<Command> commands;
   commands.push_back(run_command());
   commands.push_back(top_command());
+  commands.push_back(stat_command());
   commands.push_back(serve_command());
   commands.push_back(report_command());
   commands.push_back(list_command());

@@ -4,6 +4,7 @@
 
 #include <algorithm>
 #include <memory>
+#include <set>
 
 #include <fmt/format.h>
 
@@ -11,6 +12,7 @@
 #include "base/text.h"
 #include "cli/commands.h"
 #include "events/catalog.h"
+#include "metrics/selection.h"
 
 namespace bpfsamp::cli {
 namespace {
@@ -52,6 +54,16 @@ std::string complete_value(const Option& option, std::string_view word, size_t s
     for (const events::Listed& event : listed.value_or(std::vector<events::Listed>{})) {
       completions.offer(event.name, event.source);
     }
+  }
+  if (kind == "METRIC") {
+    std::set<std::string> groups;
+    std::ignore = metrics::list_metrics({}, [&](const metrics::Listed& metric) {
+      completions.offer(metric.name, metric.description);
+      for (const std::string_view group : split(metric.groups, ';')) {
+        if (groups.emplace(group).second) completions.offer(group, "group");
+      }
+      return false;
+    });
   }
   return completions.answer();
 }

@@ -12,6 +12,7 @@
 #include "cli/event_commands.h"
 #include "events/catalog.h"
 #include "events/tracefs.h"
+#include "metrics/selection.h"
 #include "sources/vector_cpu.h"
 
 namespace bpfsamp::cli {
@@ -45,6 +46,8 @@ std::string listing_as_json(const Listing& listing) {
     object["description"] = valid_utf8(event.description);
     object["deprecated"] = event.deprecated;
     object["can_sample"] = event.can_sample;
+    if (event.source == "metric") object["can_count"] = event.obstacle.empty();
+    if (!event.obstacle.empty()) object["obstacle"] = valid_utf8(event.obstacle);
     object["data_address"] = event.supplies.address;
     object["latency"] = event.supplies.memory;
   }
@@ -74,8 +77,11 @@ std::string listing_as_table(const Listing& listing) {
   };
   if (!listing.empty()) add_line("EVENT", "PMU", "SAMPLE", "DATA", "DESCRIPTION");
   for (const events::Listed& event : listing) {
-    add_line(event.name, event.pmu, event.can_sample ? "yes" : "no", data_column(event),
-             (event.deprecated ? "(deprecated) " : "") + event.description);
+    add_line(event.name, event.pmu,
+             event.can_sample                                     ? "yes"
+             : event.source == "metric" && event.obstacle.empty() ? "count"
+                                                                  : "no",
+             data_column(event), (event.deprecated ? "(deprecated) " : "") + event.description);
   }
   return text;
 }
@@ -93,6 +99,31 @@ std::string register_listing(const std::string& format) {
   return format == "json" ? array.dump(2) + '\n' : format == "names" ? names : table;
 }
 
+Result<Listing> list_all(const ListOptions& options) {
+  const auto as_event = [](const metrics::Listed& metric) {
+    return events::Listed{
+        .name = metric.name,
+        .pmu = "metric",
+        .source = "metric",
+        .description = metric.groups.empty()
+                           ? metric.description
+                           : fmt::format("{} [{}]", metric.description, metric.groups),
+        .can_sample = metric.can_sample,
+        .obstacle = metric.obstacle};
+  };
+  Listing listing = TRY(events::list_events(options.search, options.machine));
+  // Bare names are for -e, unless metrics are asked for.
+  if (options.search.names_only &&
+      std::ranges::count(options.search.words, "metric", lower_case) == 0)
+    return listing;
+  const auto is_wanted = [&](const metrics::Listed& metric) {
+    return options.search.matches(as_event(metric));
+  };
+  std::ranges::transform(TRY(metrics::list_metrics(options.machine, is_wanted)),
+                         std::back_inserter(listing), as_event);
+  return listing;
+}
+
 Result<int> run_list(ListOptions& options) {
   const std::string format = TRY(choose_listing_format(options.format, {"table", "json", "names"}));
   if (options.registers) {
@@ -100,7 +131,7 @@ Result<int> run_list(ListOptions& options) {
     return 0;
   }
   options.search.names_only = format == "names";
-  const Listing listing = TRY(events::list_events(options.search, options.machine));
+  const Listing listing = TRY(list_all(options));
   const std::string text = format == "names"  ? listing_as_names(listing)
                            : format == "json" ? listing_as_json(listing)
                                               : listing_as_table(listing);
@@ -127,7 +158,7 @@ Command list_command() {
   auto options = std::make_shared<ListOptions>();
   Command command{
       .name = "list",
-      .summary = "Find events by name or description",
+      .summary = "Find events and metrics by name or description",
       .options = {{"pattern", "PATTERN", "Words that must all occur, or a glob for the name", "",
                    &options->search.words},
                   {"--format", "FORMAT", "table, json or names", "", &options->format},

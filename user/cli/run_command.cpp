@@ -8,7 +8,9 @@
 #include "base/time.h"
 #include "cli/output_options.h"
 #include "cli/target.h"
+#include "metrics/evaluate.h"
 #include "profile/sum.h"
+#include "sampler/sampler.h"
 #include "sampler/windows.h"
 
 namespace bpfsamp::cli {
@@ -62,7 +64,7 @@ profile::Profile sample_until_end(sampler::Sampler& sampler, Target& target, siz
 }
 
 Result<int> sample_and_report(const RunOptions& typed) {
-  plan::Options options = TRY(typed.sampling.parse("comm,stack"));
+  plan::Options options = TRY(typed.sampling.parse_for_profile());
   output::Destinations destinations = TRY(typed.output.open());
   options.names_may_wait = true;
   options.all_source_lines |= destinations.wants_source_lines();
@@ -72,6 +74,7 @@ Result<int> sample_and_report(const RunOptions& typed) {
   TRY(target.start());
 
   profile::Profile profile = sample_until_end(*sampler, target, options.max_keys);
+  metrics::evaluate(sampler->metrics(), profile);
   sampler.reset();
   profile.scope = valid_utf8(target.describe(profile.scope));
   if (!options.scope.pids.empty() && !options.scope.with_children) {

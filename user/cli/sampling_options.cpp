@@ -62,6 +62,8 @@ std::vector<Option> SamplingOptions::describe() {
   return {
       {"-e,--event", "EVENT", "Event to sample; repeatable (default: cycles, else cpu-clock)", what,
        &events},
+      {"-M,--metric", "METRIC",
+       "A formula over events for each row, such as ipc or topdown; repeatable", what, &metrics},
       {"-F,--frequency", "HZ", "Samples per second and CPU", what, &frequency},
       {"-c,--period", "N", "Take one sample every N events", what, &period},
       {"--event-tables", "DIR", "Read event names from a kernel tree's JSON", what, &event_tables},
@@ -94,6 +96,7 @@ Result<plan::Options> SamplingOptions::parse(const std::string& default_by) cons
   }
   plan::Options options;
   options.events = events;
+  options.metrics = metrics;
   options.machine.event_tables = event_tables;
   options.frequency = TRY(count_option("-F", frequency, INT_MAX));
   options.period = TRY(count_option("-c", period, INT64_MAX));
@@ -105,6 +108,10 @@ Result<plan::Options> SamplingOptions::parse(const std::string& default_by) cons
   options.table_slots = TRY(count_option("--table-slots", table_slots, 1 << 20));
   options.ring_bytes = TRY(count_option("--ring-kib", ring_kib, 1 << 20)) * 1024;
   return options;
+}
+
+Result<plan::Options> SamplingOptions::parse_for_profile() const {
+  return parse(metrics.empty() ? "comm,stack" : "sym");
 }
 
 bool SamplingOptions::names_a_scope() const {

@@ -8,9 +8,10 @@
 
 namespace bpfsamp::cli {
 
-// The options that run, top and serve share, as typed.
+// The options that run, top, stat and serve share, as typed.
 struct SamplingOptions {
   std::vector<std::string> events;
+  std::vector<std::string> metrics;
   std::string frequency;
   std::string period;
   std::string event_tables;
@@ -33,6 +34,8 @@ struct SamplingOptions {
   // The options point into this object.
   [[nodiscard]] std::vector<Option> describe();
   [[nodiscard]] Result<plan::Options> parse(const std::string& default_by) const;
+  // With the default keys of run and top.
+  [[nodiscard]] Result<plan::Options> parse_for_profile() const;
   [[nodiscard]] bool names_a_scope() const;
 };
 

@@ -13,6 +13,7 @@
 #include "base/token.h"
 #include "cli/config_file.h"
 #include "cli/sampling_options.h"
+#include "plan/count_job.h"
 #include "serve/daemon.h"
 #include "serve/service.h"
 
@@ -73,12 +74,25 @@ struct ServiceOptions {
   }
 };
 
-struct ServeOptions {
+struct QueryOptions {
   SamplingOptions sampling;
-  ServiceOptions service;
+  std::vector<std::string> counted;
 
   std::vector<Option> describe() {
     std::vector<Option> options = sampling.describe();
+    options.insert(options.begin() + 1,
+                   {"--count", "EVENT", "Event to count exactly, without sampling; repeatable",
+                    options[0].group, &counted});
+    return options;
+  }
+};
+
+struct ServeOptions {
+  QueryOptions query;
+  ServiceOptions service;
+
+  std::vector<Option> describe() {
+    std::vector<Option> options = query.describe();
     for (Option& option : service.describe()) options.push_back(std::move(option));
     return options;
   }
@@ -141,27 +155,41 @@ Result<serve::Settings> parse_service(const ServiceOptions& typed) {
 }
 
 // Later layers win. A rate replaces the one below it, whether that is a frequency or a period.
-Result<serve::QuerySettings> parse_layers(const std::string& name,
-                                          std::vector<SamplingOptions> layers) {
-  SamplingOptions sum;
-  for (SamplingOptions& layer : layers) {
-    if (!layer.frequency.empty() || !layer.period.empty()) sum.frequency = sum.period = {};
+QueryOptions overlay(std::vector<QueryOptions> layers) {
+  QueryOptions sum;
+  for (QueryOptions& layer : layers) {
+    if (!layer.sampling.frequency.empty() || !layer.sampling.period.empty())
+      sum.sampling.frequency = sum.sampling.period = {};
     overlay_options(sum.describe(), layer.describe());
   }
+  return sum;
+}
+
+// Metrics come from counts, unless the query needs samples.
+Status add_query(const std::string& name, QueryOptions typed, bool may_only_count,
+                 std::vector<serve::QuerySettings>& queries) {
   Result<plan::Options> options =
-      sum.parse(fmt::format("{}", fmt::join(profile::kContainerKeys, ",")));
+      typed.sampling.parse(fmt::format("{}", fmt::join(profile::kContainerKeys, ",")));
   if (!options) return Unexpected(serve::about_query(name, options.error()));
-  if (sum.max_keys.empty()) options->max_keys = kKeysPerWindow;
-  return serve::QuerySettings{valid_utf8(name), std::move(*options), spell_options(sum.describe())};
+  if (typed.sampling.max_keys.empty()) options->max_keys = kKeysPerWindow;
+  options->continuous = true;
+  serve::QuerySettings samples{valid_utf8(name), *options, spell_options(typed.describe())};
+  const bool counts = !typed.counted.empty() ||
+                      (!options->metrics.empty() && plan::CountJob::keys_of(options->query));
+  if (counts) samples.options.metrics.clear();
+  if (!counts || !may_only_count || !options->events.empty()) queries.push_back(samples);
+  options->events = typed.counted;
+  if (counts) queries.push_back({samples.name, std::move(*options), samples.as_typed, true});
+  return {};
 }
 
 // The command line wins over a query's table, and that over the top of the file.
 Result<serve::Settings> load_settings(ServeOptions& command_line, const std::string& config) {
   ServeOptions file;
-  std::deque<std::pair<std::string, SamplingOptions>> queries;
+  std::deque<std::pair<std::string, QueryOptions>> queries;
   if (!config.empty()) {
     TRY(read_config_file(config, file.describe(), "query", [&queries](const std::string& name) {
-      return queries.emplace_back(name, SamplingOptions{}).second.describe();
+      return queries.emplace_back(name, QueryOptions{}).second.describe();
     }));
   }
   if (queries.empty()) queries.emplace_back();
@@ -171,8 +199,9 @@ Result<serve::Settings> load_settings(ServeOptions& command_line, const std::str
   overlay_options(file.service.describe(), command_line.service.describe());
   serve::Settings settings = TRY(parse_service(file.service));
   for (const auto& [name, table] : queries) {
-    settings.queries.push_back(
-        TRY(parse_layers(name, {file.sampling, table, command_line.sampling})));
+    const bool may_only_count = !table.counted.empty() || !table.sampling.metrics.empty();
+    TRY(add_query(name, overlay({file.query, table, command_line.query}), may_only_count,
+                  settings.queries));
   }
   return settings;
 }
@@ -188,7 +217,7 @@ struct ServeCall {
       TRY(serve::run_daemon(load));
       return 0;
     }
-    TRY(serve::Service::check(TRY(load())));
+    for (const serve::SkippedQuery& query : TRY(serve::Service::check(TRY(load())))) query.warn();
     log::note("the configuration is valid");
     return 0;
   }
@@ -207,7 +236,7 @@ Command serve_command() {
           .summary = "Sample for ever; export to Prometheus and to profile stores",
           .options = std::move(options),
           .examples = {"bpfsamp serve", "bpfsamp serve --pod 'shop/*' --by container,sym",
-                       "bpfsamp serve --push http://localhost:4040",
+                       "bpfsamp serve -M ipc,topdown", "bpfsamp serve --push http://localhost:4040",
                        "bpfsamp serve --config /etc/bpfsamp/bpfsamp.toml --check"},
           .run = [call] { return call->run(); }};
 }

@@ -4,6 +4,7 @@
 #include "base/time.h"
 #include "cli/output_options.h"
 #include "cli/target.h"
+#include "sampler/sampler.h"
 #include "sampler/windows.h"
 #include "top/command_output.h"
 #include "top/terminal.h"
@@ -65,7 +66,7 @@ class LiveSession {
 };
 
 Result<int> sample_live(const TopOptions& typed) {
-  plan::Options options = TRY(typed.sampling.parse("comm,stack"));
+  plan::Options options = TRY(typed.sampling.parse_for_profile());
   TRY(sampler::Sampler::check(options));
   output::Destinations destinations = TRY(typed.output.open());
   options.all_source_lines |= destinations.wants_source_lines();
@@ -79,7 +80,7 @@ Result<int> sample_live(const TopOptions& typed) {
   std::unique_ptr<sampler::Sampler> sampler = TRY(sampler::Sampler::start(options));
   TRY(target.start());
 
-  top::WindowSums sums(options.max_keys);
+  top::WindowSums sums(options.max_keys, sampler->metrics());
   {
     LiveSession session(*sampler, target, sums);
     session.show_until_end(*terminal, command_output);

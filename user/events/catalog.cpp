@@ -24,7 +24,7 @@ bool matches_search(const Listed& event, const Search& search) {
   if (event.deprecated && !search.with_deprecated && search.words != std::vector{event.name}) {
     return false;
   }
-  return std::ranges::all_of(search.words, [&](auto& word) { return matches_word(event, word); });
+  return search.matches(event);
 }
 
 std::string alias_description(const std::string& name) {
@@ -203,6 +203,11 @@ Result<std::vector<Listed>> hidden_events(const Machine& machine, const Search& 
 }
 
 }  // namespace
+
+bool Search::matches(const Listed& event) const {
+  return std::ranges::all_of(
+      words, [&](const std::string& word) { return matches_word(event, lower_case(trim(word))); });
+}
 
 Result<std::vector<Listed>> list_events(const Search& typed, const MachineOptions& options) {
   Search search = typed;

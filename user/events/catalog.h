@@ -13,11 +13,12 @@ namespace bpfsamp::events {
 struct Listed {
   std::string name;
   std::string pmu;
-  std::string source;  // software, hardware, cache, sysfs, table, libpfm4 or tracepoint
+  std::string source;  // software, hardware, cache, sysfs, table, libpfm4, tracepoint or metric
   std::string description;
   bool deprecated = false;
   bool can_sample = false;
-  Supplies supplies;  // At the event's highest precision.
+  Supplies supplies;     // At the event's highest precision.
+  std::string obstacle;  // Why a metric cannot be counted.
 };
 
 struct Search {
@@ -25,6 +26,8 @@ struct Search {
   std::vector<std::string> words;
   bool with_deprecated = false;  // Otherwise only an exact name finds one.
   bool names_only = false;       // Much cheaper: leaves out what the samples hold.
+
+  [[nodiscard]] bool matches(const Listed& event) const;
 };
 
 [[nodiscard]] Result<std::vector<Listed>> list_events(const Search& typed,

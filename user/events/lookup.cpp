@@ -58,7 +58,8 @@ Result<std::vector<std::string>> named_libpfm_pmu(const std::string& name, const
   const std::vector<std::string> own = libpfm_cores(machine);
   const bool any_cpu = machine.options().encode_only && machine.options().cpuid.empty();
   if (!any_cpu && std::ranges::find(own, name) == own.end()) {
-    return mistake(fmt::format("it belongs to another CPU than this {}", machine.cpu().text));
+    return unsupported(
+        mistake(fmt::format("it belongs to another CPU than this {}", machine.cpu().text)));
   }
   return std::vector{name};
 }

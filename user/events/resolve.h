@@ -15,6 +15,7 @@ struct MachineOptions {
   std::string event_tables;
   // Accept the events whose encoding is the same everywhere, even if no PMU could count them.
   bool encode_only = false;
+  bool only_counts = false;  // Accept the events that cannot be sampled.
 };
 
 // Each spec is one -e argument, which may hold a comma list and {groups}.

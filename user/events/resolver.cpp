@@ -50,8 +50,9 @@ Status apply_fields(const Terms& fields, Candidate& candidate) {
   const auto threshold = std::ranges::find(fields, "ldlat", &PmuTerm::name);
   if (threshold != fields.end() && candidate.counter.only == Counter::Only::kLoads &&
       !is_field(*candidate.pmu, "ldlat")) {
-    return mistake("this CPU's IBS has no ldlat",
-                   fmt::format("use --filter 'latency > {}'", threshold->value.value_or("N")));
+    return unsupported(
+        mistake("this CPU's IBS has no ldlat",
+                fmt::format("use --filter 'latency > {}'", threshold->value.value_or("N"))));
   }
   if (candidate.pmu == nullptr || candidate.pmu->type != candidate.counter.attr.type) {
     return mistake(fmt::format("it has no term '{}'", fields.front().name),
@@ -200,8 +201,8 @@ Result<std::vector<Event>> Resolver::resolve_tracepoints(const Spec& spec) {
   const std::vector<std::string> tracepoints = tracefs()->find(system, name);
   if (tracepoints.empty()) {
     const std::string fix = did_you_mean(system + ':' + name, tracefs()->find("*", "*"));
-    return mistake("unknown tracepoint",
-                   fix.empty() ? fmt::format("see `bpfsamp list {}:`", system) : fix);
+    return unsupported(mistake("unknown tracepoint",
+                               fix.empty() ? fmt::format("see `bpfsamp list {}:`", system) : fix));
   }
   const bool is_glob = spec.head.find_first_of("*?[") != std::string::npos;
   std::vector<Event> events;
@@ -223,7 +224,8 @@ Result<std::vector<Event>> Resolver::resolve_tracepoints(const Spec& spec) {
 Result<Event> Resolver::resolve_uprobe(const Spec& spec) {
   const UprobeTarget target = TRY(find_uprobe_target(split_prefix(spec.head).rest));
   const Result<Pmu> pmu = read_pmu(machine_.devices(), "uprobe");
-  if (!pmu) return failure("this kernel has no uprobes", "it needs CONFIG_UPROBE_EVENTS");
+  if (!pmu)
+    return unsupported(failure("this kernel has no uprobes", "it needs CONFIG_UPROBE_EVENTS"));
   Candidates candidates;
   for (const uint64_t offset : target.offsets) {
     candidates.push_back({.counter = candidate_on(*pmu).counter});

@@ -4,6 +4,7 @@
 
 #include <fmt/core.h>
 
+#include "events/topdown.h"
 #include "events/usual_pmus.h"
 
 namespace bpfsamp::events {
@@ -11,8 +12,6 @@ namespace {
 
 constexpr uint64_t kIntelSelectorBits = 0xff000000ffff;  // The event and both bytes of the umask.
 constexpr uint64_t kIntelAllStores = 0x82d0;             // mem-stores, but also an ordinary event.
-constexpr uint64_t kIntelTopdownMetric = 0x8000;
-constexpr uint64_t kIntelMetricNumber = 0x700;
 constexpr uint64_t kHighestPebsPrecision = 3;
 constexpr uint64_t kHighestIbsPrecision = 2;
 constexpr uint64_t kPowerMarked = 1 << 8;
@@ -73,8 +72,9 @@ Status settle_amd(Counter& counter, const Machine& machine) {
   const uint64_t limit = forwarded ? kHighestIbsPrecision : 0;
   limit_precision(counter, limit);
   if (attr.precise_ip > limit && !machine.options().encode_only) {
-    return mistake("on AMD only cycles, r76 and rc1 can be precise, up to :pp, and only with IBS",
-                   "use :P for the highest precision that the event has");
+    return unsupported(
+        mistake("on AMD only cycles, r76 and rc1 can be precise, up to :pp, and only with IBS",
+                "use :P for the highest precision that the event has"));
   }
   return forwarded && attr.precise_ip > 0 ? settle_ibs(counter, true) : Status{};
 }
@@ -116,10 +116,10 @@ Status settle_intel(Candidate& candidate, Machine& machine) {
   counter.driver = Counter::Driver::kIntel;
   const bool is_raw = attr.type == pmu.type;
   const uint64_t selector = attr.config & kIntelSelectorBits;
-  if (is_raw && (selector & ~kIntelMetricNumber) == kIntelTopdownMetric &&
-      !machine.options().encode_only) {
+  if (topdown_role(counter) == TopdownRole::kFraction && !machine.options().encode_only &&
+      !machine.options().only_counts) {
     return mistake("it is a top-down metric, a share of the slots, and cannot be sampled",
-                   "sample one of the topdown.*_slots events");
+                   "count it with `bpfsamp stat`, or sample one of the topdown.*_slots events");
   }
   const bool loads = is_raw && selector == alias_config(pmu, "mem-loads");
   const bool stores = is_raw && selector == alias_config(pmu, "mem-stores");
@@ -131,9 +131,11 @@ Status settle_intel(Candidate& candidate, Machine& machine) {
   limit_precision(counter, limit);
   if (!machine.options().encode_only && (attr.precise_ip > limit || (needs_pebs && limit == 0))) {
     if (limit > 0)
-      return mistake(fmt::format("this PMU's highest precision is {}", limit), "use :P");
-    return failure("it needs precise sampling (PEBS), which this machine does not offer",
-                   "most hypervisors hide PEBS; sample on the host, or without :p");
+      return unsupported(
+          mistake(fmt::format("this PMU's highest precision is {}", limit), "use :P"));
+    return unsupported(
+        failure("it needs precise sampling (PEBS), which this machine does not offer",
+                "most hypervisors hide PEBS; sample on the host, or without :p"));
   }
   if (attr.precise_ip == 0) return {};
 

@@ -24,18 +24,22 @@ Result<std::string> match_mapfile(const CpuId& id, std::string_view text, const 
   return match_cpuid(id, TRY(parse_mapfile(text, path)));
 }
 
-std::vector<TableEvent> parse_table(std::string_view text) {
+void parse_table(std::string_view text, EventTable& table) {
   const std::vector<std::string_view> lines = split(text, '\n');
-  std::vector<TableEvent> events;
-  events.reserve(lines.size());
+  table.events.reserve(lines.size());
   for (const std::string_view line : lines) {
     std::vector<std::string_view> cells = split(line, '\t');
-    cells.resize(5);
+    cells.resize(7);
+    if (cells[1] == "metric" && !cells[2].empty()) {
+      std::ranges::replace(cells, "-", "");
+      table.metrics.push_back({cells[0], cells[2], cells[3], cells[4], cells[5], cells[6]});
+      table.events.push_back({cells[0], cells[1]});
+      continue;
+    }
     const auto flagged = [&](const char* flag) { return cells[3].find(flag) != std::string::npos; };
-    events.push_back({cells[0], cells[1], std::string(cells[2]), flagged("precise"),
-                      flagged("address"), flagged("deprecated"), cells[4]});
+    table.events.push_back({cells[0], cells[1], std::string(cells[2]), flagged("precise"),
+                            flagged("address"), flagged("deprecated"), cells[4]});
   }
-  return events;
 }
 
 // A correction only fills a gap, so a table that its vendor has repaired wins.
@@ -87,15 +91,14 @@ Status Tables::load(const CpuId& id, Loaded& loaded) const {
   if (perf_tree_.empty()) {
     const std::string mapfile = arch_folder(id.arch) + "/mapfile.csv";
     table.name = TRY(match_mapfile(id, embedded_text(mapfile), mapfile));
-    table.events =
-        parse_table(embedded_text(fmt::format("{}/{}.tsv", arch_folder(id.arch), table.name)));
+    parse_table(embedded_text(fmt::format("{}/{}.tsv", arch_folder(id.arch), table.name)), table);
   } else {
     const std::string folder = TRY(find_perf_folder(perf_tree_, id.arch));
     const std::string mapfile = folder + "/mapfile.csv";
     table.name = TRY(match_mapfile(id, TRY(read_file(mapfile)), mapfile));
     if (table.name.empty()) return {};
     loaded.converted = TRY(convert_perf_table(folder, table.name, Descriptions::kKeep));
-    table.events = parse_table(loaded.converted);
+    parse_table(loaded.converted, table);
   }
   apply_corrections(table);
   return {};
@@ -116,6 +119,12 @@ std::map<std::string, std::string> tables_naming(std::string_view event) {
     tables.emplace(path.substr(0, path.rfind('.')), text.substr(0, text.find_first_of("\t\n")));
   }
   return tables;
+}
+
+std::vector<TableMetric> built_in_metrics() {
+  EventTable table;
+  parse_table(embedded_text("metrics.tsv"), table);
+  return std::move(table.metrics);
 }
 
 Result<std::string> libpfm_pmu_of(const CpuId& id) {

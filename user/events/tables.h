@@ -25,9 +25,20 @@ struct TableEvent {
   }
 };
 
+struct TableMetric {
+  std::string_view name;
+  std::string_view formula;  // In perf's syntax.
+  std::string_view scale;    // A factor and a unit, such as "100%".
+  std::string_view description;
+  std::string_view groups;  // Between semicolons.
+  // The hybrid PMUs or the tables for which it holds, between spaces. Empty for all.
+  std::string_view where;
+};
+
 struct EventTable {
-  std::string name;                // Empty if no table knows the CPU.
-  std::vector<TableEvent> events;  // By name.
+  std::string name;                  // Empty if no table knows the CPU.
+  std::vector<TableEvent> events;    // By name.
+  std::vector<TableMetric> metrics;  // Only perf's own trees have their formulas.
 
   [[nodiscard]] std::vector<const TableEvent*> named(std::string_view event) const;
   [[nodiscard]] const TableEvent* find(std::string_view event, std::string_view core_pmu) const;
@@ -55,6 +66,8 @@ class Tables {
 
 // The embedded tables that have a line for this name, each with the line's PMU.
 [[nodiscard]] std::map<std::string, std::string> tables_naming(std::string_view event);
+// Of several with one name, the first that a CPU has the events for counts.
+[[nodiscard]] std::vector<TableMetric> built_in_metrics();
 // libpfm4's name for a CPU that is not this one; empty if it has none.
 [[nodiscard]] Result<std::string> libpfm_pmu_of(const CpuId& id);
 

@@ -20,18 +20,19 @@ constexpr const char* kSpeAlternatives = "use `perf mem record`, or page-faults 
 
 Unexpected metric_error() {
   return mistake("it is a metric, a formula over several counts, and cannot be sampled",
-                 "sample one of the events in the formula, or use `perf stat -M`");
+                 "name it with -M");
 }
 
 Unexpected no_memory_sampling_error(const Machine& machine) {
   if (machine.cpu().arch == Arch::kArm64) {
-    return mistake(fmt::format("it needs SPE here, but {}", kSpeNeverReachesBpf), kSpeAlternatives);
+    return unsupported(
+        mistake(fmt::format("it needs SPE here, but {}", kSpeNeverReachesBpf), kSpeAlternatives));
   }
   if (machine.cores().empty()) return no_pmu_error();
-  return failure(
-      "this machine's PMU does not offer it: it takes Intel PEBS, AMD IBS or POWER9, "
-      "and most hypervisors hide those",
-      "page-faults gives data addresses everywhere");
+  return unsupported(
+      failure("this machine's PMU does not offer it: it takes Intel PEBS, AMD IBS or POWER9, "
+              "and most hypervisors hide those",
+              "page-faults gives data addresses everywhere"));
 }
 
 Result<std::vector<const EventTable*>> own_tables(Machine& machine) {
@@ -68,9 +69,9 @@ Status explain_own_name(const std::string& name, const std::vector<const EventTa
     if (pmu == "uncore") return uncore_error();
     if (pmu == "metric") return metric_error();
     if (machine.cores().empty()) return no_pmu_error();
-    return mistake(fmt::format("it is an event of another kind of core ({})",
-                               pmu == "cpu" ? table->name : pmu),
-                   "without a PMU's name, an event opens on the cores that have it");
+    return unsupported(mistake(fmt::format("it is an event of another kind of core ({})",
+                                           pmu == "cpu" ? table->name : pmu),
+                               "without a PMU's name, an event opens on the cores that have it"));
   }
   if (name.starts_with("unc_")) return uncore_error();
   if (name.starts_with("tma_")) return metric_error();
@@ -90,9 +91,9 @@ Status explain_foreign_name(const std::string& name, const std::string& fix, con
     owners[kShown] = fmt::format("{} more", owners.size() - kShown);
     owners.resize(kShown + 1);
   }
-  return mistake(fmt::format("it is an event of another CPU ({}), not of this {}",
-                             fmt::join(owners, ", "), cpu.text),
-                 fix.empty() ? kSeeList : fix);
+  return unsupported(mistake(fmt::format("it is an event of another CPU ({}), not of this {}",
+                                         fmt::join(owners, ", "), cpu.text),
+                             fix.empty() ? kSeeList : fix));
 }
 
 Status explain_name(const std::string& typed, Machine& machine) {
@@ -136,20 +137,22 @@ Unexpected unknown_pmu_error(const std::string& name, Machine& machine) {
   std::string fix = did_you_mean(name, names);
   if (fix.empty() && as_event.value().fix.ends_with('?')) fix = as_event.value().fix;
   if (fix.empty()) fix = fmt::format("this machine's PMUs are: {}", fmt::join(names, ", "));
-  return mistake(fmt::format("unknown event or PMU '{}'", name), fix);
+  return unsupported(mistake(fmt::format("unknown event or PMU '{}'", name), fix));
 }
 
 Unexpected no_pmu_error() {
-  return failure(
-      "this machine has no PMU (hardware performance counters), as is usual in a "
-      "virtual machine",
-      "use a software event such as cpu-clock or page-faults, or enable the "
-      "hypervisor's virtual PMU");
+  return unsupported(
+      failure("this machine has no PMU (hardware performance counters), as is usual in a "
+              "virtual machine",
+              "use a software event such as cpu-clock or page-faults, or enable the "
+              "hypervisor's virtual PMU"));
 }
 
 Unexpected uncore_error() {
-  return mistake("it is an uncore event, which counts for a whole socket and cannot be sampled",
-                 "count it with `perf stat`, or sample an event of the core");
+  return mistake(
+      "it is an uncore event, which counts for a whole socket and cannot be sampled or told apart "
+      "by task",
+      "count it with `perf stat`, or use an event of the core");
 }
 
 Status check_reaches_bpf(const Pmu& pmu, const Machine& machine) {
@@ -163,7 +166,8 @@ Status check_reaches_bpf(const Pmu& pmu, const Machine& machine) {
   if (pmu.name == "intel_pt" || pmu.name == "intel_bts" || pmu.name == "cs_etm") {
     return mistake(fmt::format("'{}' writes a trace and never runs a BPF program", pmu.name));
   }
-  if (pmu.name == "msr") return mistake("the PMU 'msr' can only count, and cannot be sampled");
+  if (pmu.name == "msr" && !machine.options().only_counts)
+    return mistake("the PMU 'msr' can only count, and cannot be sampled");
   return {};
 }
 

@@ -3,6 +3,8 @@
 #include <algorithm>
 #include <set>
 
+#include <fmt/core.h>
+
 #include "base/text.h"
 
 namespace bpfsamp::events {
@@ -58,6 +60,26 @@ void add_intel_memory_aliases(Pmu& pmu, const EventTable& table) {
   }
 }
 
+void add_topdown_aliases(Pmu& pmu, const EventTable& table) {
+  constexpr std::pair<const char*, const char*> kShares[] = {
+      {"retiring", "retiring"}, {"bad-spec", "bad_speculation"},
+      {"fe-bound", "fe_bound"}, {"be-bound", "be_bound"},
+      {"heavy-ops", ""},        {"br-mispredict", ""},
+      {"fetch-lat", ""},        {"mem-bound", ""}};
+  const bool has_fractions = table.find("topdown.slots", pmu.name) != nullptr;
+  const bool has_level_2 = table.find("topdown.memory_bound_slots", pmu.name) != nullptr;
+  if (has_fractions) pmu.aliases["slots"] = "event=0x00,umask=0x4";
+  for (int i = 0; i < (has_level_2 ? 8 : 4); ++i) {
+    const std::string alias = fmt::format("topdown-{}", kShares[i].first);
+    if (has_fractions) {
+      pmu.aliases[alias] = fmt::format("event=0x00,umask={:#x}", 0x80 + i);
+    } else if (const TableEvent* event =
+                   table.find(fmt::format("topdown_{}.all", kShares[i].second), pmu.name)) {
+      pmu.aliases[alias] = event->terms;
+    }
+  }
+}
+
 // The driver's caps/pmu_name, for the models on which it decides anything.
 std::string intel_model(const std::string& table, bool hybrid) {
   if (hybrid) return table + "_hybrid";
@@ -90,6 +112,7 @@ std::vector<Pmu> usual_intel_pmus(const CpuId& id, const EventTable& table) {
     }
     pmu.model = intel_model(table.name, hybrid);
     add_intel_memory_aliases(pmu, table);
+    add_topdown_aliases(pmu, table);
     pmus.push_back(std::move(pmu));
   }
   return pmus;

@@ -19,6 +19,10 @@ using Family = MetricsPage::Family;
 constexpr Family kSamplesFamily{"bpfsamp_samples_total", "Samples that passed the filter."};
 constexpr Family kEventsFamily{"bpfsamp_events_total",
                                "Events that those samples stand for; nanoseconds for the clocks."};
+constexpr Family kCountFamily{"bpfsamp_count_total",
+                              "Events counted without sampling; nanoseconds for the clocks."};
+constexpr Family kMetricFamily{"bpfsamp_metric", "A formula over recent counts.",
+                               prometheus::MetricType::Gauge};
 constexpr Family kHistFamily{"bpfsamp_hist", "The --hist expression's value in each sample.",
                              prometheus::MetricType::Histogram};
 constexpr Family kSeenFamily{"bpfsamp_seen_samples_total",
@@ -32,6 +36,9 @@ constexpr Family kThrottledFamily{"bpfsamp_throttles_total",
                                   "Times that the kernel paused sampling for its rate."};
 constexpr Family kMultiplexedFamily{"bpfsamp_multiplexed_seconds_total",
                                     "Time for which the event had no hardware counter."};
+constexpr Family kCountMultiplexedFamily{
+    "bpfsamp_count_multiplexed_seconds_total",
+    "Time for which a count is an estimate, since it had no hardware counter."};
 
 constexpr double kInfiniteBound = std::numeric_limits<double>::infinity();
 
@@ -70,7 +77,6 @@ void write_accounting(MetricsPage& page, const MetricLabels& labels, profile::Ac
     page.add(kTruncatedFamily, with_label(labels, "reason", reason), count);
   }
   page.add(kThrottledFamily, labels, samples.details["throttled"]);
-  page.add(kMultiplexedFamily, labels, (samples.enabled_ns - samples.running_ns) / 1e9);
 }
 
 }  // namespace
@@ -153,14 +159,30 @@ void SeriesTable::write(MetricsPage& page) const {
     for (const auto& [values, series] : event.series) {
       write_series(page, event, labels, values, series);
     }
-    if (event.other.samples > 0) write_series(page, event, labels, other, event.other);
-    write_accounting(page, labels, event.description.samples);
+    if (event.other.samples > 0 || event.other.total > 0)
+      write_series(page, event, labels, other, event.other);
+    const profile::Accounting& samples = event.description.samples;
+    if (!event.description.is_count) write_accounting(page, labels, samples);
+    page.add(event.description.is_count ? kCountMultiplexedFamily : kMultiplexedFamily, labels,
+             (samples.enabled_ns - samples.running_ns) / 1e9);
+  }
+}
+
+void SeriesTable::write(MetricsPage& page, const profile::Metric& metric) const {
+  size_t written = 0;
+  for (const auto& [key, value] : metric.rows) {
+    if (!value.number || key.size() != label_names_.size() || ++written > max_series_) continue;
+    MetricLabels labels = {{"metric", metric.name}};
+    if (!query_.empty()) labels.push_back({"query", query_});
+    for (size_t i = 0; i < key.size(); ++i) labels.push_back({label_names_[i], key[i]});
+    page.add(kMetricFamily, std::move(labels), *value.number);
   }
 }
 
 void SeriesTable::write_series(MetricsPage& page, const Event& event, MetricLabels labels,
                                const std::vector<std::string>& values, const Series& series) const {
   for (size_t i = 0; i < values.size(); ++i) labels.push_back({label_names_[i], values[i]});
+  if (event.description.is_count) return page.add(kCountFamily, labels, series.total);
   page.add(kSamplesFamily, labels, series.samples);
   page.add(kEventsFamily, labels, series.total);
   if (series.buckets.empty()) return;
@@ -197,6 +219,7 @@ void write_prometheus(const profile::Profile& profile, formats::Sink& sink) {
   table.add(profile, 0);
   MetricsPage page;
   table.write(page);
+  for (const profile::Metric& metric : profile.metrics) table.write(page, metric);
   sink << page.text();
 }
 

@@ -43,6 +43,8 @@ class SeriesTable {
   void add(const profile::Profile& profile, uint64_t time_ns);
   void drop_idle_since(uint64_t time_ns);
   void write(MetricsPage& page) const;
+  // With the labels of this table.
+  void write(MetricsPage& page, const profile::Metric& metric) const;
   // Without [other].
   [[nodiscard]] size_t size() const;
 

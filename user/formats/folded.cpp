@@ -43,7 +43,7 @@ void write_folded(const profile::Profile& profile, Sink& sink) {
       for (const profile::FrameId id : row.stack)
         sink << semicolon() << frames[labels.of_frame[id]];
       if (columns.empty() && row.stack.empty()) sink << semicolon() << profile::kNone;
-      sink.print(" {}\n", group.samples);
+      sink.print(" {}\n", event.is_count ? group.total : group.samples);
     }
   }
 }

@@ -45,7 +45,7 @@ void add_reasons_line(std::vector<HeadingLine>& lines, const profile::Reasons& r
 // Every CPU ends with part of a period, so a small gap means nothing.
 void add_gap_line(std::vector<HeadingLine>& lines, const profile::EventProfile& event) {
   const profile::Accounting& samples = event.samples;
-  if (samples.counter_value <= samples.periods_seen) return;
+  if (event.is_count || samples.counter_value <= samples.periods_seen) return;
   const uint64_t gap = samples.counter_value - samples.periods_seen;
   const uint64_t period = samples.seen == 0 ? event.period : samples.periods_seen / samples.seen;
   if (period == 0 || gap / 3 < period || gap < samples.counter_value / 50) return;
@@ -69,9 +69,10 @@ std::vector<HeadingLine> heading(const profile::EventProfile& event) {
   std::vector<HeadingLine> lines;
   lines.push_back({fmt::format("{}{} · total {}", event.name, rate_of(event),
                                amount(event.rows_total(), event.unit))});
-  lines.push_back({fmt::format("{} seen = {} filtered + {} counted + {} lost",
-                               counted(samples.seen, "sample"), grouped(samples.filtered),
-                               grouped(samples.counted), grouped(samples.lost_total()))});
+  if (!event.is_count)
+    lines.push_back({fmt::format("{} seen = {} filtered + {} counted + {} lost",
+                                 counted(samples.seen, "sample"), grouped(samples.filtered),
+                                 grouped(samples.counted), grouped(samples.lost_total()))});
   add_reasons_line(lines, samples.lost, samples.seen, "lost", 1);
   // Most programs have a few, as while they start.
   add_reasons_line(lines, samples.truncated, samples.counted, "with a cut stack",
@@ -89,7 +90,7 @@ std::vector<HeadingLine> heading(const profile::EventProfile& event) {
   add_gap_line(lines, event);
   if (!event.vector_source.empty()) lines.push_back({"Vector registers: " + event.vector_source});
   for (const std::string& note : event.notes) lines.push_back({"Note: " + note});
-  if (event.rows.empty()) {
+  if (event.rows.empty() && !event.is_count) {
     const bool all_filtered = samples.seen != 0 && samples.seen == samples.filtered;
     lines.push_back(
         {all_filtered ? "No samples: the filter rejected them all" : "No samples", true});

@@ -40,6 +40,12 @@ class JsonWriter {
       write_rows(event);
       sink_ << '}';
     }
+    if (!profile_.metrics.empty()) sink_ << "],\n \"metrics\": [";
+    Separator metric_comma(",");
+    for (const profile::Metric& metric : profile_.metrics) {
+      sink_ << metric_comma();
+      write_metric(metric);
+    }
     sink_ << "],\n \"locations\": [";
     write_locations();
     sink_ << "]}\n";
@@ -68,6 +74,7 @@ class JsonWriter {
 
   void write_description(const profile::EventProfile& event) {
     sink_.print(R"("name": {}, "unit": {})", json_string(event.name), json_string(event.unit));
+    if (event.is_count) sink_ << R"(, "is_count": true)";
     if (event.frequency != 0) sink_.print(R"(, "frequency": {})", event.frequency);
     if (event.period != 0) sink_.print(R"(, "period": {})", event.period);
     write_texts("keys", event.keys);
@@ -156,6 +163,32 @@ class JsonWriter {
       sink_ << '}';
     }
     sink_ << ']';
+  }
+
+  void write_metric(const profile::Metric& metric) {
+    sink_.print("\n  {{\"name\": {}", json_string(metric.name));
+    write_text("unit", metric.unit);
+    write_texts("events", metric.events);
+    write_texts("keys", metric.keys);
+    write_value(metric.overall);
+    sink_ << ", \"rows\": [";
+    Separator row_comma(",");
+    for (const auto& [key, value] : metric.rows) {
+      sink_ << row_comma() << "\n    {\"key\": {";
+      Separator comma(", ");
+      for (size_t i = 0; i < key.size(); ++i)
+        sink_ << comma() << json_string(metric.keys[i]) << ": " << json_string(key[i]);
+      sink_ << '}';
+      write_value(value);
+      sink_ << '}';
+    }
+    sink_ << "]}";
+  }
+
+  void write_value(const profile::Metric::Value& value) {
+    sink_.print(R"(, "value": {})", value.number ? fmt::to_string(*value.number) : "null");
+    if (value.error != 0) sink_.print(R"(, "error": {})", value.error);
+    if (value.has_too_few_samples) sink_ << R"(, "too_few_samples": true)";
   }
 
   void write_locations() {

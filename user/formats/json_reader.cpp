@@ -160,7 +160,32 @@ profile::EventProfile event_from(const Members& event) {
           .hist_is_float = event.flag("hist_is_float"),
           .vector_source = event.text("vector_source"),
           .notes = event.texts("notes"),
-          .samples = accounting_from(event.object("samples"), event.object("counter"))};
+          .samples = accounting_from(event.object("samples"), event.object("counter")),
+          .is_count = event.flag("is_count")};
+}
+
+profile::Metric::Value metric_value_from(const Members& object) {
+  profile::Metric::Value value{.has_too_few_samples = object.flag("too_few_samples")};
+  if (const JsonTree* number = object.find("value"); number != nullptr && !number->is_null())
+    value.number = static_cast<double>(object.real("value"));
+  if (object.find("error") != nullptr) value.error = static_cast<double>(object.real("error"));
+  if (!std::isfinite(value.number.value_or(0)) || !std::isfinite(value.error))
+    reject("value", "finite");
+  return value;
+}
+
+profile::Metric metric_from(const Members& object) {
+  object.require({"name", "rows"});
+  profile::Metric metric{object.text("name"), object.text("unit"), object.texts("events"),
+                         object.texts("keys"), metric_value_from(object)};
+  check_limit(metric.keys.size(), kMostKeys, "keys");
+  for (const JsonTree& item : object.array("rows")) {
+    const Members row(item, "rows");
+    std::vector<std::string> key;
+    for (const std::string& name : metric.keys) key.push_back(row.object("key").text(name));
+    metric.rows.emplace(std::move(key), metric_value_from(row));
+  }
+  return metric;
 }
 
 // Rows and locations leave the tree as soon as they are parsed. They are joined at the end, since
@@ -177,6 +202,9 @@ class JsonReader {
     check_limit(top.array("events").size(), kMostEvents, "events");
     for (const JsonTree& event : top.array("events")) add_event(Members(event, "events"));
     profile::Profile profile = std::move(builder_).finish();
+    check_limit(top.array("metrics").size(), kMostEvents, "metrics");
+    for (const JsonTree& metric : top.array("metrics"))
+      profile.metrics.push_back(metric_from(Members(metric, "metrics")));
     profile.scope = top.text("scope");
     profile.start_unix_ns = top.count("start_unix_ns");
     profile.duration_ns = top.count("duration_ns");

@@ -37,6 +37,15 @@ std::string amount(uint64_t total, std::string_view unit) {
   return fmt::format("{:.0f} us", ns / 1e3);
 }
 
+std::string metric_value(const profile::Metric& metric, const profile::Metric::Value& value) {
+  if (!value.number) return value.has_too_few_samples ? "too few" : "-";
+  const double size = std::abs(*value.number);
+  if (metric.unit == "%") return fmt::format("{:.1f}%", *value.number);
+  if (*value.number >= 1000 && size < 1e18) return grouped(std::llround(size));
+  return size >= 1 && size < 1000 ? fmt::format("{:.2f}", *value.number)
+                                  : fmt::format("{:#.3g}", *value.number);
+}
+
 bool is_whole(long double value) {
   return std::abs(value) < 0x1p128L && value == std::trunc(value);
 }

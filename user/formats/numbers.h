@@ -5,7 +5,7 @@
 #include <string>
 #include <string_view>
 
-#include "profile/histogram.h"
+#include "profile/profile.h"
 
 namespace bpfsamp::formats {
 
@@ -17,6 +17,10 @@ namespace bpfsamp::formats {
 [[nodiscard]] std::string percent(uint64_t part, uint64_t whole);
 // A sum of periods: "3.20 s" for nanoseconds, else the number.
 [[nodiscard]] std::string amount(uint64_t total, std::string_view unit);
+
+// A metric's value, to three digits or to its units, without its unit unless that is "%".
+[[nodiscard]] std::string metric_value(const profile::Metric& metric,
+                                       const profile::Metric::Value& value);
 
 // Whether it is an integer of a size that sums of 64-bit values can reach.
 [[nodiscard]] bool is_whole(long double value);

@@ -230,6 +230,7 @@ class PprofWriter {
     write_number(pprof::Profile::kTime, profile_.start_unix_ns);
     write_number(pprof::Profile::kDuration, profile_.duration_ns);
     profile::Profile description{profile_.start_unix_ns, profile_.duration_ns, profile_.scope};
+    description.metrics = profile_.metrics;
     write_number(pprof::Profile::kComment, string_id(title(profile_)));
     for (const profile::EventProfile& event : profile_.events) {
       description.events.push_back(event.description());

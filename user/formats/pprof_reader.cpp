@@ -68,7 +68,9 @@ class PprofReader {
       for (const std::string& key : event.keys) known.keys.push_back(builder_.intern(key));
     }
     read_all(pprof::Profile::kSample, &PprofReader::read_sample);
-    return std::move(builder_).finish();
+    profile::Profile profile = std::move(builder_).finish();
+    profile.metrics = description.metrics;
+    return profile;
   }
 
  private:

@@ -33,13 +33,6 @@ std::string open_fix(const perf_event_attr& attr, int error_number) {
   }
 }
 
-Unexpected open_failure(const std::string& name, const perf_event_attr& attr, int error_number) {
-  Error error =
-      system_failure(fmt::format("cannot open the event '{}'", name), error_number).value();
-  if (std::string fix = open_fix(attr, error_number); !fix.empty()) error.fix = std::move(fix);
-  return Unexpected(std::move(error));
-}
-
 void add_reading(Reading& sum, const Reading& reading) {
   sum.value += reading.value;
   sum.enabled_ns += reading.enabled_ns;
@@ -47,6 +40,15 @@ void add_reading(Reading& sum, const Reading& reading) {
 }
 
 }  // namespace
+
+Unexpected open_failure(const std::string& name, const perf_event_attr& attr, int error_number) {
+  Error error =
+      system_failure(fmt::format("cannot open the event '{}'", name), error_number).value();
+  if (std::string fix = open_fix(attr, error_number); !fix.empty()) error.fix = std::move(fix);
+  error.is_unsupported = error_number == ENOENT || error_number == ENODEV ||
+                         error_number == EOPNOTSUPP || error_number == EINVAL;
+  return Unexpected(std::move(error));
+}
 
 Counters::Counters(const plan::Job& job, const plan::ScopePlan& scope, std::vector<int> programs)
     : job_(job), scope_(scope), programs_(std::move(programs)), retired_(programs_.size()) {}

@@ -15,6 +15,10 @@ struct Reading {
   uint64_t running_ns = 0;
 };
 
+// Why perf_event_open failed, and what to do about it.
+[[nodiscard]] Unexpected open_failure(const std::string& name, const perf_event_attr& attr,
+                                      int error_number);
+
 // The open perf events of a job, each with its event's program attached.
 class Counters {
  public:

@@ -7,8 +7,6 @@
 #include <absl/container/flat_hash_map.h>
 #include <absl/container/flat_hash_set.h>
 #include <bpf/btf.h>
-#include <fmt/core.h>
-#include <sampler.skel.h>
 
 #include "base/files.h"
 #include "base/kernel_features.h"
@@ -61,12 +59,10 @@ class TypeCopier {
   absl::flat_hash_map<uint32_t, uint32_t> copies_{{0, 0}};
 };
 
-Result<Fd> extract_types() {
+}  // namespace
+
+Result<Fd> extract_kernel_types(const btf& object) {
   TRY(require_kernel_types());
-  const std::unique_ptr<sampler_bpf, decltype(&sampler_bpf::destroy)> programs(
-      sampler_bpf::open(), sampler_bpf::destroy);
-  if (!programs) return system_failure("cannot open the BPF object");
-  const btf& object = *bpf_object__btf(programs->obj);
   const Btf all(read_kernel_types(), btf__free);
   const Btf needed(all ? btf__new_empty() : nullptr, btf__free);
   if (!needed) return system_failure("cannot read the kernel's types");
@@ -84,14 +80,6 @@ Result<Fd> extract_types() {
   if (!file.valid()) return system_failure("cannot keep the kernel's types");
   TRY(write_all(file.get(), {static_cast<const char*>(bytes), size}, "the kernel's types"));
   return file;
-}
-
-}  // namespace
-
-Result<std::string> kernel_types_file() {
-  static Fd file;
-  if (!file.valid()) file = TRY(extract_types());
-  return fmt::format("/proc/self/fd/{}", file.get());
 }
 
 }  // namespace bpfsamp::kernel

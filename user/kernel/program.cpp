@@ -1,11 +1,7 @@
 #include "kernel/program.h"
 
-#include <sys/stat.h>
-
 #include <algorithm>
 #include <bit>
-#include <cstdio>
-#include <cstdlib>
 #include <future>
 
 #include <bpf/bpf.h>
@@ -13,29 +9,11 @@
 #include <fmt/core.h>
 #include <sampler.skel.h>
 
-#include "base/text.h"
-#include "kernel/kernel_types.h"
+#include "kernel/loading.h"
 #include "kernel/splice.h"
 
 namespace bpfsamp::kernel {
 namespace {
-
-// The verifier's log level: 1 or 2 for its trace, 4 for its statistics.
-uint32_t debug_level() {
-  const char* level = std::getenv("BPFSAMP_DEBUG");
-  return level == nullptr ? 0 : parse_number(level).value_or(1);
-}
-
-int print_libbpf_message(libbpf_print_level /*level*/, const char* format, va_list arguments) {
-  return debug_level() != 0 ? std::vfprintf(stderr, format, arguments) : 0;
-}
-
-uint32_t nested_pid_namespace() {
-  constexpr ino_t kInitialNamespace = 0xEFFFFFFC;
-  struct stat status{};
-  if (stat("/proc/self/ns/pid", &status) != 0 || status.st_ino == kInitialNamespace) return 0;
-  return status.st_ino;
-}
 
 settings choose_settings(const plan::Job& job, size_t event, const plan::ScopePlan& scope,
                          const Sizes& sizes) {
@@ -100,16 +78,6 @@ Status add_query(bpf_program* program, const query::Plan& plan) {
     return system_failure("cannot add the query to the BPF program");
   }
   return {};
-}
-
-Unexpected load_failure(int error_number) {
-  if (error_number == EPERM || error_number == ENOMEM || error_number == EMFILE) {
-    return bpf_failure("cannot load the BPF program", error_number);
-  }
-  return failure(
-      system_failure("the kernel refused the BPF program", error_number).value().cause,
-      "bpfsamp needs Linux 6.1 or later, CAP_BPF and CAP_PERFMON, and no confidentiality "
-      "lockdown; bpfsamp doctor checks these, and BPFSAMP_DEBUG=1 shows the kernel's log");
 }
 
 }  // namespace
@@ -179,11 +147,7 @@ Status Program::load_object() {
   const plan::Job& job = parts_.job;
   const int cgroup = TRY(parts_.scope.checked_cgroup(sampling_));
   settings_.check_cgroup = cgroup >= 0;
-  libbpf_set_print(print_libbpf_message);
-  const std::string types = TRY(kernel_types_file());
-  const bpf_object_open_opts options{.sz = sizeof options, .btf_custom_path = types.c_str()};
-  object_.reset(sampler_bpf::open(&options));
-  if (!object_) return system_failure("cannot open the BPF object");
+  object_.reset(TRY(open_object<sampler_bpf>()));
   sampler_bpf& object = *object_;
   object.rodata->settings = settings_;
   for (const auto& [map, fd] : {std::pair{object.maps.scratches, directory_.fd()},
@@ -192,20 +156,16 @@ Status Program::load_object() {
                                 {object.maps.rings, parts_.maps.ring_directory.fd()},
                                 {object.maps.code_caches, parts_.code_fd},
                                 {object.maps.rule_segments, parts_.rules_fd}}) {
-    if (fd >= 0 && bpf_map__reuse_fd(map, fd) != 0) return load_failure(errno);
+    if (fd >= 0) TRY(share_map(*map, fd));
   }
 
   bpf_program* entry = bpf_object__find_program_by_name(object.obj, sampling_.program);
   const std::vector<bpf_program*> hooks = hook_programs(object, job, settings_.event, parts_.scope);
-  bpf_program* each = nullptr;
-  bpf_object__for_each_program(each, object.obj) {
-    bpf_program__set_autoload(each,
-                              each == entry || std::count(hooks.begin(), hooks.end(), each) > 0);
-  }
+  std::vector<bpf_program*> wanted = hooks;
+  wanted.push_back(entry);
   TRY(add_query(entry, job.plan));
   if (sampling_.vectors.forces_switch()) TRY(add_query(object.progs.on_switch_out, job.plan));
-  bpf_program__set_log_level(entry, debug_level());
-  if (sampler_bpf::load(&object) != 0) return load_failure(errno);
+  TRY(load_programs(*object.skeleton, wanted));
   fd_ = bpf_program__fd(entry);
 
   const uint32_t only_key = 0;
@@ -213,13 +173,7 @@ Status Program::load_object() {
       bpf_map_update_elem(bpf_map__fd(object.maps.scope_cgroup), &only_key, &cgroup, 0) != 0) {
     return bpf_failure("cannot limit the BPF program to the cgroup", errno);
   }
-  for (const bpf_program* hook : hooks) {
-    const std::string section = bpf_program__section_name(hook);
-    const std::string tracepoint = section.substr(section.find('/') + 1);
-    Fd link(bpf_raw_tracepoint_open(tracepoint.c_str(), bpf_program__fd(hook)));
-    if (!link.valid()) return bpf_failure("cannot attach to the tracepoint " + tracepoint, errno);
-    hooks_.push_back(std::move(link));
-  }
+  for (const bpf_program* hook : hooks) hooks_.push_back(TRY(attach_hook(*hook)));
   return {};
 }
 

@@ -33,8 +33,7 @@ Sizes::Sizes(const plan::Job& job) {
 Result<QueryMaps> QueryMaps::create(const plan::Job& job, bool with_members) {
   QueryMaps maps{Sizes(job), job.cpu_limit};
   maps.state_array = TRY(MappedArray::create("bpfsamp_query", sizeof(query_state)));
-  maps.members =
-      TRY(MappedArray::create("bpfsamp_members", sizeof(__u64), with_members ? MAX_PIDS / 64 : 1));
+  maps.members = TRY(Members::create(with_members));
   const Fd example = TRY(create_ring("bpfsamp_ring", getpagesize()));
   maps.ring_directory = TRY(MapOfMaps::create("bpfsamp_rings", 2 * job.cpu_limit, example.get()));
   if (job.forces_switches()) maps.preemptors = TRY(Preemptors::create());
@@ -57,14 +56,6 @@ Status QueryMaps::add_cpus(const CpuList& cpus) {
   TRY(ring_directory.set(entries));
   rings.merge(added);
   return {};
-}
-
-void QueryMaps::add_member(pid_t pid) const {
-  __atomic_fetch_or(members.at<__u64>() + (pid / 64), 1ULL << (pid % 64), __ATOMIC_RELAXED);
-}
-
-bool QueryMaps::is_member(pid_t pid) const {
-  return (shared_load(members.at<__u64>()[pid / 64]) >> (pid % 64) & 1) != 0;
 }
 
 size_t QueryMaps::bytes() const {

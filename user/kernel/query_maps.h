@@ -4,6 +4,7 @@
 #include <memory>
 
 #include "kernel/maps.h"
+#include "kernel/members.h"
 #include "kernel/preemptors.h"
 #include "plan/job.h"
 
@@ -22,7 +23,7 @@ struct QueryMaps {
   Sizes sizes;
   size_t cpu_limit = 0;
   MappedArray state_array;
-  MappedArray members;
+  Members members;
   MapOfMaps ring_directory;  // By CPU. The preemptors' rings follow at cpu_limit.
   std::map<int, Fd> rings;
   std::unique_ptr<Preemptors> preemptors;  // Null unless an event forces switches.
@@ -31,8 +32,6 @@ struct QueryMaps {
   [[nodiscard]] Status add_cpus(const CpuList& cpus);
 
   [[nodiscard]] query_state& state() const { return *state_array.at<query_state>(); }
-  void add_member(pid_t pid) const;
-  [[nodiscard]] bool is_member(pid_t pid) const;
   [[nodiscard]] size_t bytes() const;
 };
 

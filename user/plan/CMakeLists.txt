@@ -1,1 +1,1 @@
-bpfsamp_stage(plan bpfsamp_containers bpfsamp_sources)
+bpfsamp_stage(plan bpfsamp_metrics bpfsamp_containers bpfsamp_sources)

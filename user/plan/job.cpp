@@ -34,8 +34,10 @@ uint64_t kernel_max_rate() { return kernel_setting("perf_event_max_sample_rate",
 
 Result<Job> Job::make(const Options& options) {
   Job job{.options = options, .max_rate = kernel_max_rate()};
-  const bool falls_back = options.events.empty() && !can_sample_cycles();
-  if (options.events.empty()) job.options.events = {falls_back ? "cpu-clock" : "cycles"};
+  job.metrics = TRY(metrics::Selection::of(options.metrics, options.machine, false));
+  job.options.events = TRY(job.metrics.with_events(options.events));
+  const bool falls_back = job.options.events.empty() && !can_sample_cycles();
+  if (job.options.events.empty()) job.options.events = {falls_back ? "cpu-clock" : "cycles"};
   std::vector<events::Event> events = TRY(events::resolve(job.options.events, options.machine));
   if (events.size() > kMaxEvents) {
     return mistake(

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <vector>
 
+#include "metrics/selection.h"
 #include "plan/options.h"
 #include "sources/source.h"
 
@@ -11,6 +12,7 @@ namespace bpfsamp::plan {
 // The options, resolved and checked. Nothing is open or loaded yet.
 struct Job {
   Options options;
+  metrics::Selection metrics;
   query::Plan plan;
   std::vector<sources::Sampling> samplings;
   CpuList cpus;           // Present at the start.

@@ -1,5 +1,7 @@
 #include "plan/scope.h"
 
+#include <sys/stat.h>
+
 #include <algorithm>
 #include <map>
 
@@ -41,6 +43,12 @@ bool needs_cpu_counters(const events::Event& event, const CpuList& online) {
   };
   return !std::ranges::all_of(online, is_counted) ||
          std::ranges::any_of(event.counters, refuses_tasks);
+}
+
+Unexpected only_in_v2(const std::string& what, const std::string& cgroup) {
+  return mistake(
+      fmt::format("{} cannot be limited to {}, a cgroup of the v1 hierarchy", what, cgroup),
+      "name a cgroup of the v2 hierarchy, or the processes with -p");
 }
 
 }  // namespace
@@ -117,9 +125,15 @@ bool ScopePlan::checks_members(const sources::Sampling& sampling) const {
 Result<int> ScopePlan::checked_cgroup(const sources::Sampling& sampling) const {
   if (!cgroup_ || (counter_cgroup() >= 0 && sampling.follows_scope())) return -1;
   if (cgroup_->is_v2) return cgroup_->directory.get();
-  return mistake(fmt::format("'{}' cannot be limited to {}, a cgroup of the v1 hierarchy",
-                             sampling.event.name, scope_.cgroup),
-                 "name a cgroup of the v2 hierarchy, or the processes with -p");
+  return only_in_v2(fmt::format("'{}'", sampling.event.name), scope_.cgroup);
+}
+
+Result<uint64_t> ScopePlan::cgroup_id() const {
+  if (!cgroup_) return 0;
+  if (!cgroup_->is_v2) return only_in_v2("counts", scope_.cgroup);
+  struct stat status{};
+  if (fstat(cgroup_->directory.get(), &status) != 0) return system_failure(scope_.cgroup);
+  return status.st_ino;
 }
 
 std::string ScopePlan::describe() const {

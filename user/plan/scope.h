@@ -37,6 +37,9 @@ class ScopePlan {
   // The cgroup that BPF must check, or -1.
   [[nodiscard]] Result<int> checked_cgroup(const sources::Sampling& sampling) const;
 
+  // The ID of --cgroup, or 0 without one.
+  [[nodiscard]] Result<uint64_t> cgroup_id() const;
+
   [[nodiscard]] std::string describe() const;
 
  private:

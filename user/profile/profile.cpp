@@ -53,7 +53,14 @@ std::vector<size_t> EventProfile::plain_keys() const {
 }
 
 EventProfile EventProfile::description() const {
-  return {name, unit, frequency, period, keys, hist, hist_is_float, vector_source, notes, samples};
+  return {name,          unit,          frequency, period,  keys, hist,
+          hist_is_float, vector_source, notes,     samples, {},   is_count};
+}
+
+bool Profile::has_metric_of(const EventProfile& event) const {
+  return std::ranges::any_of(metrics, [&event](const Metric& metric) {
+    return std::ranges::count(metric.events, event.name) > 0;
+  });
 }
 
 }  // namespace bpfsamp::profile

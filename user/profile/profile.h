@@ -3,6 +3,7 @@
 #include <array>
 #include <cstdint>
 #include <map>
+#include <optional>
 #include <string>
 #include <string_view>
 #include <vector>
@@ -86,6 +87,7 @@ struct EventProfile {
   std::vector<std::string> notes;  // What a reader must know to trust the figures.
   Accounting samples;
   std::vector<Row> rows;
+  bool is_count = false;  // It was counted without sampling, so rows have only a total.
 
   [[nodiscard]] bool has_stack() const;
   [[nodiscard]] uint64_t rows_total() const;
@@ -98,6 +100,26 @@ struct EventProfile {
   bool operator==(const EventProfile&) const = default;
 };
 
+// A formula's value for each row of the events, whatever the stack.
+struct Metric {
+  struct Value {
+    std::optional<double> number;
+    double error = 0;  // The standard error that sampling causes.
+    bool has_too_few_samples = false;
+
+    bool operator==(const Value&) const = default;
+  };
+
+  std::string name;
+  std::string unit;
+  std::vector<std::string> events;  // Those that the formula reads.
+  std::vector<std::string> keys;
+  Value overall;
+  std::map<std::vector<std::string>, Value> rows;
+
+  bool operator==(const Metric&) const = default;
+};
+
 // Strings come from profiled programs: valid UTF-8, and otherwise anything.
 struct Profile {
   uint64_t start_unix_ns = 0;
@@ -106,6 +128,9 @@ struct Profile {
   std::vector<std::string> strings{""};
   std::vector<Frame> frames;
   std::vector<EventProfile> events;
+  std::vector<Metric> metrics;  // They cannot be added up, so sums and regroupings have none.
+
+  [[nodiscard]] bool has_metric_of(const EventProfile& event) const;
 
   bool operator==(const Profile&) const = default;
 };

@@ -32,6 +32,13 @@ std::string_view KeyValues::operator[](std::string_view key) const {
   return column < row.key.size() ? profile.strings[row.key[column]] : kNone;
 }
 
+std::vector<std::string> plain_key_of(const Profile& profile, const EventProfile& event,
+                                      const Row& row) {
+  std::vector<std::string> texts;
+  for (const size_t column : event.plain_keys()) texts.push_back(profile.strings[row.key[column]]);
+  return texts;
+}
+
 Profile keep_keys(Profile profile, const std::vector<std::string>& keys) {
   const StringId none = profile.strings.size();
   profile.strings.emplace_back(kNone);

@@ -20,6 +20,10 @@ struct KeyValues {
   [[nodiscard]] std::string_view operator[](std::string_view key) const;
 };
 
+// The texts of a row's keys, without the stack.
+[[nodiscard]] std::vector<std::string> plain_key_of(const Profile& profile,
+                                                    const EventProfile& event, const Row& row);
+
 // Groups by `keys`, in that order, and adds up the rows that become equal.
 [[nodiscard]] Profile keep_keys(Profile profile, const std::vector<std::string>& keys);
 // The samples of the other rows count as filtered.

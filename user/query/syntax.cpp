@@ -3,31 +3,13 @@
 #include <algorithm>
 
 #include <fmt/core.h>
-#include <tao/pegtl.hpp>
 
 #include "base/text.h"
 #include "query/fields.h"
+#include "query/grammar.h"
 
 namespace bpfsamp::query {
-namespace {
 namespace grammar {
-
-using namespace tao::pegtl;
-using Kind = Token::Kind;
-
-// The grammar never backtracks over an action, so actions can write tokens as they go.
-struct Output {
-  const Source& source;
-  std::vector<Expression> expressions;
-  std::vector<Token> postfix;
-  std::vector<Token> waiting;  // Operators whose operands are still being read.
-  int depth = 0;
-
-  [[nodiscard]] size_t position(const char* at) const { return at - source.text.data(); }
-  [[noreturn]] void refuse(const char* at, std::string_view cause, std::string fix = {}) const {
-    throw source.mistake_at(position(at), cause, std::move(fix)).value();
-  }
-};
 
 std::string advice_for(std::string_view rest) {
   const std::string word = lower_case(rest.substr(0, rest.find_first_of(" (")));
@@ -38,41 +20,9 @@ std::string advice_for(std::string_view rest) {
   return {};
 }
 
-template <typename Rule, const char* kWhat>
-struct Expected {
-  using rule_t = Expected;
-  using subs_t = type_list<Rule>;
-
-  template <apply_mode kApply, rewind_mode kRewind, template <typename...> class Act,
-            template <typename...> class Control, typename Input>
-  static bool match(Input& in, Output& out) {
-    if (Control<Rule>::template match<kApply, rewind_mode::required, Act, Control>(in, out)) {
-      return true;
-    }
-    out.refuse(in.current(), fmt::format("syntax error: expected {}", kWhat),
-               advice_for({in.current(), in.size()}));
-  }
-};
-
-constexpr char kOperand[] = "a field, a number or a quoted name";
-constexpr char kClose[] = "an operator or ')'";
 constexpr char kColon[] = "an operator or ':'";
-constexpr char kEnd[] = "an operator or the end";
 constexpr char kLane[] = "a lane number and ']'";
 constexpr char kQuote[] = "a closing quote";
-
-struct Blank : star<sor<space, utf8::one<0xa0, 0xfeff>>> {};
-template <typename Rule>
-struct Next : seq<Blank, Expected<Rule, kOperand>> {};
-struct Enter : success {};
-struct Leave : success {};
-template <typename Rule>
-struct Nested : seq<Enter, Next<Rule>, Leave> {};
-
-template <Kind kKind, size_t kOperands, typename Rule>
-struct Operator : seq<Rule> {};
-struct Finish : success {};
-struct Another : success {};
 
 struct Choice;
 struct Number : seq<opt<one<'.'>>, digit,
@@ -91,9 +41,6 @@ struct Call : seq<at<identifier, Blank, one<'('>>, Operator<Kind::kCall, 1, iden
 struct Unary : sor<seq<Operator<Kind::kUnary, 1, one<'-', '+', '~', '!'>>, Nested<Unary>, Finish>,
                    seq<sor<Number, String, Group, Call, Field>, Blank>> {};
 
-template <typename Operand, typename... Signs>
-struct Binary
-    : seq<Operand, star<Operator<Kind::kBinary, 2, sor<Signs...>>, Next<Operand>, Finish>> {};
 template <Kind kKind, typename Operand, typename Sign>
 struct Chain : seq<Operand, opt<Operator<kKind, 2, Sign>, Next<Operand>,
                                 star<Sign, Next<Operand>, Another>, Finish>> {};
@@ -117,52 +64,12 @@ struct Item : Expected<Choice, kOperand> {};
 struct ItemEnd : sor<one<','>, eof> {};
 struct List : until<eof, Blank, sor<ItemEnd, seq<Item, Expected<ItemEnd, kEnd>>>> {};
 
-template <typename Rule>
-struct Action : nothing<Rule> {};
-
-template <Kind kKind>
-struct Leaf {
-  static void apply(const auto& in, Output& out) {
-    out.postfix.push_back({kKind, in.string(), out.position(in.begin())});
-  }
-};
 template <>
 struct Action<Number> : Leaf<Kind::kNumber> {};
 template <>
 struct Action<String> : Leaf<Kind::kString> {};
 template <>
 struct Action<Field> : Leaf<Kind::kField> {};
-
-template <Kind kKind, size_t kOperands, typename Rule>
-struct Action<Operator<kKind, kOperands, Rule>> {
-  static void apply(const auto& in, Output& out) {
-    out.waiting.push_back({kKind, in.string(), out.position(in.begin()), kOperands});
-  }
-};
-template <>
-struct Action<Another> {
-  static void apply0(Output& out) { ++out.waiting.back().operands; }
-};
-template <>
-struct Action<Finish> {
-  static void apply0(Output& out) {
-    out.postfix.push_back(std::move(out.waiting.back()));
-    out.waiting.pop_back();
-  }
-};
-
-template <>
-struct Action<Enter> {
-  static void apply(const auto& in, Output& out) {
-    if (++out.depth <= kMaxNesting) return;
-    out.refuse(in.begin(), fmt::format("nesting is deeper than the limit of {}", kMaxNesting),
-               "simplify the expression");
-  }
-};
-template <>
-struct Action<Leave> {
-  static void apply0(Output& out) { --out.depth; }
-};
 
 // A name without quotes, such as my-app or lib*.so, would fail later with a puzzling message.
 template <>
@@ -188,6 +95,8 @@ struct Action<Item> {
 };
 
 }  // namespace grammar
+
+namespace {
 
 std::string on_one_line(std::string_view text) {
   std::string line(text);
@@ -215,19 +124,8 @@ Unexpected Source::mistake_at(size_t position, std::string_view cause, std::stri
 }
 
 Result<std::vector<Expression>> parse(const Source& source) {
-  if (source.text.size() > kMaxExpressionBytes) {
-    return mistake(
-        fmt::format("{} is longer than the limit of {} bytes", source.option, kMaxExpressionBytes),
-        "shorten it; one pattern after ~ can stand for many names");
-  }
-  tao::pegtl::memory_input<tao::pegtl::tracking_mode::lazy> input(source.text, "");
-  grammar::Output output{source};
-  try {
-    tao::pegtl::parse<grammar::List, grammar::Action>(input, output);
-  } catch (Error& error) {
-    return Unexpected(std::move(error));
-  }
-  return std::move(output.expressions);
+  return TRY(grammar::parse_as<grammar::List>(source, "a field, a number or a quoted name"))
+      .expressions;
 }
 
 }  // namespace bpfsamp::query

@@ -37,5 +37,8 @@ struct Expression {
 
 // A comma list. Empty items are left out.
 [[nodiscard]] Result<std::vector<Expression>> parse(const Source& source);
+// A metric's formula in perf's syntax. Names keep their escapes, and a kChoice's operands are in
+// the order of `A if CONDITION else B`.
+[[nodiscard]] Result<std::vector<Token>> parse_formula(const Source& source);
 
 }  // namespace bpfsamp::query

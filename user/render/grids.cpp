@@ -7,6 +7,7 @@
 
 #include "base/text.h"
 #include "formats/numbers.h"
+#include "profile/reshape.h"
 
 namespace bpfsamp::render {
 namespace {
@@ -84,6 +85,31 @@ void add_statistic_cells(std::vector<std::string>& cells, const profile::EventPr
   }
 }
 
+void add_metric_columns(Grid& grid, const profile::Profile& profile) {
+  for (const profile::Metric& metric : profile.metrics)
+    grid.columns.push_back({printable(metric.name)});
+}
+
+void add_metric_cells(std::vector<std::string>& cells, const profile::Profile& profile,
+                      const std::vector<std::string>& key) {
+  for (const profile::Metric& metric : profile.metrics) {
+    const auto row = metric.rows.find(key);
+    cells.push_back(row == metric.rows.end() ? "-" : formats::metric_value(metric, row->second));
+  }
+}
+
+std::string describe_metrics(const profile::Profile& profile) {
+  std::string text;
+  for (const profile::Metric& metric : profile.metrics) {
+    text += fmt::format("{}{} {}", text.empty() ? "Overall: " : " · ", metric.name,
+                        formats::metric_value(metric, metric.overall));
+    if (metric.overall.has_too_few_samples) text += " samples";
+    if (metric.overall.number && !metric.unit.empty() && metric.unit != "%")
+      text += ' ' + metric.unit;
+  }
+  return printable(text);
+}
+
 Grid function_grid(const profile::Profile& profile, const profile::EventProfile& event,
                    const profile::Labels& labels,
                    std::span<const profile::FunctionWeight> functions) {
@@ -111,6 +137,7 @@ Grid key_grid(const profile::Profile& profile, const profile::EventProfile& even
   Grid grid{{{" Share"}, {"Samples"}}};
   if (shows_total) grid.columns.push_back({event.unit == "nanoseconds" ? "Time" : "Events"});
   add_statistic_columns(grid, event);
+  add_metric_columns(grid, profile);
   for (const size_t key : keys) grid.columns.push_back({printable(event.keys[key]), true});
   const uint64_t whole = event.rows_total();
   for (const profile::RowGroup& group : groups) {
@@ -118,6 +145,7 @@ Grid key_grid(const profile::Profile& profile, const profile::EventProfile& even
                                    formats::grouped(group.samples)};
     if (shows_total) cells.push_back(formats::amount(group.total, event.unit));
     add_statistic_cells(cells, event, group.hist());
+    add_metric_cells(cells, profile, plain_key_of(profile, event, group.first()));
     for (const size_t key : keys) {
       cells.push_back(printable(profile.strings[group.first().key[key]]));
     }

@@ -23,6 +23,13 @@ void add_statistic_columns(Grid& grid, const profile::EventProfile& event);
 void add_statistic_cells(std::vector<std::string>& cells, const profile::EventProfile& event,
                          const profile::Histogram& hist);
 
+// The profile's metrics, for the row with those plain keys.
+void add_metric_columns(Grid& grid, const profile::Profile& profile);
+void add_metric_cells(std::vector<std::string>& cells, const profile::Profile& profile,
+                      const std::vector<std::string>& key);
+// "Overall: ipc 1.52 · branch_mpki 3.10"
+[[nodiscard]] std::string describe_metrics(const profile::Profile& profile);
+
 // A row's plain keys as "comm=xz cpu=3".
 [[nodiscard]] std::string describe_keys(const profile::Profile& profile,
                                         const profile::EventProfile& event,

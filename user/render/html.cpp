@@ -7,8 +7,10 @@
 #include "base/text.h"
 #include "formats/heading.h"
 #include "formats/json.h"
+#include "formats/numbers.h"
 #include "generated/page_parts.h"
 #include "profile/labels.h"
+#include "render/grids.h"
 
 namespace bpfsamp::render {
 namespace {
@@ -32,6 +34,8 @@ class PageWriter {
     write_list(titles, [&](const std::string& text) { write_text(text); });
     sink_ << ",\"events\":";
     write_list(events, [&](const Sides& sides) { write_event(sides); });
+    sink_ << ",\n\"metrics\":";
+    write_list(profile_.metrics, [&](const profile::Metric& metric) { write_metric(metric); });
     sink_ << ",\n\"names\":";
     write_list(names_, [&](std::string_view name) { write_text(name); });
     sink_ << ",\n\"modules\":";
@@ -81,6 +85,20 @@ class PageWriter {
       names_.emplace_back(profile_.strings[id]);
     }
     return name_of_string_[id];
+  }
+
+  void write_metric(const profile::Metric& metric) {
+    sink_ << "\n{\"name\":";
+    write_text(metric.name);
+    sink_ << ",\"rows\":";
+    write_list(metric.rows, [&](const auto& row) {
+      sink_ << '[';
+      write_list(row.first, [&](const std::string& text) { write_text(text); });
+      sink_.print(",[{},", row.second.number ? fmt::to_string(*row.second.number) : "null");
+      write_text(formats::metric_value(metric, row.second));
+      sink_ << "]]";
+    });
+    sink_ << '}';
   }
 
   void write_event(const Sides& sides) {
@@ -145,7 +163,9 @@ class PageWriter {
 void write_html(const profile::Profile& profile, formats::Sink& sink) {
   std::vector<Sides> events;
   for (const profile::EventProfile& event : profile.events) events.push_back({&event});
-  PageWriter(profile, sink).write({formats::title(profile)}, events);
+  std::vector<std::string> titles{formats::title(profile)};
+  if (!profile.metrics.empty()) titles.push_back(describe_metrics(profile));
+  PageWriter(profile, sink).write(titles, events);
 }
 
 std::string to_html(const profile::Profile& profile) {

@@ -4,6 +4,7 @@
 
 #include "base/text.h"
 #include "formats/numbers.h"
+#include "render/count_table.h"
 #include "render/grids.h"
 
 namespace bpfsamp::render {
@@ -18,7 +19,7 @@ class EventTable {
   void print(const profile::Labels& labels) {
     printer_.blank_line();
     printer_.heading(formats::heading(event_));
-    if (event_.rows.empty()) return;
+    if (event_.rows.empty() || is_only_for_metrics()) return;
     const std::vector<profile::RowGroup> groups = group_by_plain_keys(event_);
     if (!event_.plain_keys().empty()) print_keys(groups);
     if (event_.has_stack()) print_functions(labels);
@@ -26,6 +27,12 @@ class EventTable {
   }
 
  private:
+  // The first event's rows have the metrics, and so say all that this one's would.
+  [[nodiscard]] bool is_only_for_metrics() const {
+    return &event_ != &profile_.events.front() && !event_.has_stack() && event_.hist.empty() &&
+           layout_.rows != SIZE_MAX && profile_.has_metric_of(event_);
+  }
+
   void print_keys(std::span<const profile::RowGroup> groups) {
     const size_t shown = std::min(groups.size(), layout_.rows / (event_.has_stack() ? 2 : 1));
     printer_.grid(key_grid(profile_, event_, groups.first(shown)));
@@ -89,6 +96,10 @@ void write_table(const profile::Profile& profile, const Layout& layout, formats:
   TablePrinter printer(layout, sink);
   printer.text(formats::title(profile));
   if (profile.events.empty()) printer.text("No samples");
+  if (!profile.events.empty() && profile.events.front().is_count)
+    return print_counts(profile, layout, printer);
+  if (!profile.metrics.empty())
+    printer.text(describe_metrics(profile), TablePrinter::Style::kStrong);
   const profile::Labels labels(profile);
   for (const profile::EventProfile& event : profile.events) {
     EventTable(profile, event, layout, sink).print(labels);

@@ -65,17 +65,6 @@ profile::EventProfile describe(const sources::Sampling& sampling, const plan::Jo
 
 }  // namespace
 
-Result<Shared> Shared::start() {
-  Shared shared;
-  shared.resolver_ = TRY(collect::Resolver::start());
-  return shared;
-}
-
-Shared::Cost Shared::cost() const {
-  const helper::Client::Usage helpers = resolver_->host().usage();
-  return {resolver_->code().bytes(), helpers.cpu_ns, helpers.private_bytes};
-}
-
 // In the order of their making. Each part may refer to those above it.
 struct Sampler::State {
   plan::Job job;
@@ -123,10 +112,7 @@ struct Sampler::State {
     programs.clear();
     const int rules_fd = TRY(open_rule_tables());
     maps = TRY(kernel::QueryMaps::create(job, with_members));
-    if (with_members) {
-      maps->state().held_command = scope.wanted().held_command;
-      for (const pid_t pid : scope.wanted().pids) maps->add_member(pid);
-    }
+    if (with_members) maps->state().held_command = scope.wanted().held_command;
     const kernel::Program::Parts parts{
         job, scope, *maps, resolver->code().fd(), rules_fd, resolver->code().seed()};
     std::vector<int> fds;
@@ -134,6 +120,7 @@ struct Sampler::State {
       programs.push_back(TRY(kernel::Program::load(parts, event)));
       fds.push_back(programs.back()->fd());
     }
+    if (with_members) maps->members.add(scope);
     counters.emplace(job, scope, std::move(fds));
     malloc_trim(0);  // libbpf has read and dropped the kernel's type information.
     return {};
@@ -148,21 +135,11 @@ struct Sampler::State {
     if (scope.is_of_processes() && !scope.follows_threads()) {
       // The command becomes a member only after the records of its exec.
       watch.is_member = [this](pid_t pid) {
-        return pid == scope.wanted().held_command || maps->is_member(pid);
+        return pid == scope.wanted().held_command || maps->members.contains(pid);
       };
     }
     watching = TRY(resolver->host().tracker().rings().watch(watch));
     return {};
-  }
-
-  // One may start another before it is a member, so this goes on until none is new.
-  void add_descendants() const {
-    for (bool is_any_new = scope.wanted().with_children; std::exchange(is_any_new, false);) {
-      for (const pid_t pid : scope.list_processes()) {
-        is_any_new |= !maps->is_member(pid);
-        maps->add_member(pid);
-      }
-    }
   }
 
   Status open_events(const std::vector<pid_t>& threads) {
@@ -192,7 +169,6 @@ struct Sampler::State {
       scope.use_cpu_counters();
       TRY(load_programs());
     }
-    add_descendants();
     return open_events({});
   }
 
@@ -230,6 +206,7 @@ struct Sampler::State {
 
   std::vector<std::string> notes_since_start() {
     std::vector<std::string> notes = drain->take_problems();
+    notes.insert(notes.end(), job.metrics.notes.begin(), job.metrics.notes.end());
     if (maps->preemptors && !maps->preemptors->has_real_time_priority()) {
       notes.emplace_back(
           "without real-time priority (CAP_SYS_NICE), more captures of vector registers are lost");
@@ -269,7 +246,7 @@ Result<std::unique_ptr<Sampler>> Sampler::prepare(const plan::Options& options,
                                                   const Shared* shared) {
   plan::Job job = TRY(plan::Job::make(options));
   plan::ScopePlan scope = TRY(plan::ScopePlan::of(options.scope, job.samplings));
-  auto resolver = shared != nullptr ? shared->resolver_ : TRY(collect::Resolver::start());
+  auto resolver = shared != nullptr ? shared->resolver() : TRY(collect::Resolver::start());
   std::unique_ptr<State> state(new State{std::move(job), std::move(scope), std::move(resolver)});
   TRY(state->find_cgroups());
   const bool is_on_cpus = !state->scope.follows_threads() && state->scope.counter_cgroup() < 0;
@@ -285,8 +262,9 @@ Result<std::unique_ptr<Sampler>> Sampler::prepare(const plan::Options& options,
   return std::unique_ptr<Sampler>(new Sampler(std::move(state)));
 }
 
-void Sampler::begin(Sampler* earlier) {
-  state_->drain->begin(earlier != nullptr ? earlier->state_->drain.get() : nullptr);
+void Sampler::begin(Recorder* earlier) {
+  const auto* sampler = dynamic_cast<Sampler*>(earlier);
+  state_->drain->begin(sampler != nullptr ? sampler->state_->drain.get() : nullptr);
 }
 
 void Sampler::on_pile(std::function<void()> callback) {
@@ -325,6 +303,8 @@ profile::Profile Sampler::take() {
     sum.add(state.symbolize(state.unnamed.back(), events()));
   return std::move(sum).finish();
 }
+
+const metrics::Selection& Sampler::metrics() const { return state_->job.metrics; }
 
 Sampler::Progress Sampler::progress() const {
   const collect::Drain::Progress progress = state_->drain->progress();

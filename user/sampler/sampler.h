@@ -6,35 +6,14 @@
 
 #include "base/result.h"
 #include "plan/options.h"
-#include "profile/profile.h"
-
-namespace bpfsamp::collect {
-class Resolver;
-}
+#include "sampler/recorder.h"
+#include "sampler/shared.h"
 
 namespace bpfsamp::sampler {
 
-// One view of the host, and of its code in the kernel, for any number of samplers.
-class Shared {
- public:
-  struct Cost {
-    uint64_t kernel_bytes = 0;
-    uint64_t helper_cpu_ns = 0;  // Of the processes that read files.
-    uint64_t helper_bytes = 0;
-  };
-
-  // Forks, so call it before there are secrets in memory.
-  [[nodiscard]] static Result<Shared> start();
-  [[nodiscard]] Cost cost() const;
-
- private:
-  friend class Sampler;
-  std::shared_ptr<collect::Resolver> resolver_;
-};
-
 // Loads the BPF programs, opens the counters and drains the kernel on a thread of its own.
 // Everything in the kernel hangs on descriptors, so it goes when the process does.
-class Sampler {
+class Sampler : public Recorder {
  public:
   struct Progress {
     uint64_t seen = 0;
@@ -48,23 +27,16 @@ class Sampler {
   // All that can fail of that, for one of several.
   [[nodiscard]] static Result<std::unique_ptr<Sampler>> prepare(const plan::Options& options,
                                                                 const Shared& shared);
-  // `earlier` may be null. Else each sample belongs to one of the two.
-  void begin(Sampler* earlier);
-  ~Sampler();
+  ~Sampler() override;
 
-  // What was sampled since the last call, with names. Sampling goes on meanwhile. It can wait for
-  // files, and is for one thread at a time; the other calls are not and do not.
-  [[nodiscard]] profile::Profile take();
-  // Called on another thread when take() would save memory.
-  void on_pile(std::function<void()> callback);
-  // Ends sampling. The next take() has all that is left.
-  void stop();
-
-  // Without rows or accounting.
-  [[nodiscard]] std::vector<profile::EventProfile> events() const;
+  void begin(Recorder* earlier) override;
+  [[nodiscard]] profile::Profile take() override;
+  void on_pile(std::function<void()> callback) override;
+  void stop() override;
+  [[nodiscard]] std::vector<profile::EventProfile> events() const override;
+  [[nodiscard]] const metrics::Selection& metrics() const override;
+  [[nodiscard]] uint64_t kernel_memory_bytes() const override;
   [[nodiscard]] Progress progress() const;
-  // Apart from what is shared.
-  [[nodiscard]] uint64_t kernel_memory_bytes() const;
 
  private:
   struct State;

@@ -8,22 +8,22 @@
 namespace bpfsamp::sampler {
 
 // Without the eventfd, its users deliver at their next look.
-Windows::Windows(Sampler& sampler, std::chrono::nanoseconds length, Sink sink,
+Windows::Windows(Recorder& recorder, std::chrono::nanoseconds length, Sink sink,
                  uint64_t first_number)
-    : sampler_(sampler),
+    : recorder_(recorder),
       length_(length),
       sink_(std::move(sink)),
       finished_signal_(eventfd(0, EFD_CLOEXEC | EFD_NONBLOCK)),
       open_number_(first_number),
       thread_(&Windows::run, this) {
-  sampler_.on_pile([this] { end_window(); });
+  recorder_.on_pile([this] { end_window(); });
 }
 
 Windows::~Windows() { join(); }
 
 void Windows::join() {
   if (!thread_.joinable()) return;
-  sampler_.on_pile(nullptr);
+  recorder_.on_pile(nullptr);
   {
     const std::lock_guard lock(mutex_);
     is_finishing_ = true;
@@ -49,7 +49,7 @@ void Windows::run() try {
     should_end_ = false;
     Window window{.number = open_number_++, .end_ns = monotonic_ns()};
     lock.unlock();
-    window.profile = sampler_.take();
+    window.profile = recorder_.take();
     lock.lock();
     finished_ = std::move(window);
     eventfd_write(poll_fd(), 1);
@@ -73,10 +73,10 @@ void Windows::deliver() {
 }
 
 void Windows::finish() {
-  sampler_.stop();
+  recorder_.stop();
   join();
   deliver();
-  sink_({sampler_.take(), open_number_++, monotonic_ns()});
+  sink_({recorder_.take(), open_number_++, monotonic_ns()});
 }
 
 }  // namespace bpfsamp::sampler

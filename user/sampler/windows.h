@@ -9,12 +9,12 @@
 #include <thread>
 
 #include "base/fd.h"
-#include "sampler/sampler.h"
+#include "sampler/recorder.h"
 
 namespace bpfsamp::sampler {
 
-// The loop of run, top and serve: cuts a sampler's stream into windows and names them. That can
-// wait for files, so it has a thread of its own. A window ends when it is asked to, when it has
+// The loop of run, top, stat and serve: cuts a recorder's stream into windows and names them. That
+// can wait for files, so it has a thread of its own. A window ends when it is asked to, when it has
 // reached its length, or when keys pile up.
 class Windows {
  public:
@@ -25,8 +25,9 @@ class Windows {
   };
   using Sink = std::function<void(Window window)>;
 
-  // `sampler` must have begun, and must outlive it. `sink` is called by deliver() and finish().
-  Windows(Sampler& sampler, std::chrono::nanoseconds length, Sink sink, uint64_t first_number = 1);
+  // `recorder` must have begun, and must outlive it. `sink` is called by deliver() and finish().
+  Windows(Recorder& recorder, std::chrono::nanoseconds length, Sink sink,
+          uint64_t first_number = 1);
   Windows(const Windows&) = delete;
   Windows& operator=(const Windows&) = delete;
   ~Windows();
@@ -44,7 +45,7 @@ class Windows {
   void run();
   void join();
 
-  Sampler& sampler_;
+  Recorder& recorder_;
   const std::chrono::nanoseconds length_;
   const Sink sink_;
   Fd finished_signal_;

@@ -49,6 +49,7 @@ std::optional<Response> Service::when_fresh(const Request& request, const LiveQu
 Result<LiveQuery*> Service::query_for(const Selection& selection) {
   std::vector<std::string> offered;
   for (const auto& query : queries_) {
+    if (query->settings().only_counts) continue;
     const std::string& name = query->settings().name;
     for (const std::string& event : query->events()) {
       if ((selection.query.empty() || selection.query == name) &&
@@ -59,6 +60,8 @@ Result<LiveQuery*> Service::query_for(const Selection& selection) {
                                      : fmt::format("query={}&event={}", name, event));
     }
   }
+  if (offered.empty())
+    return mistake("no query samples, so there are no profiles", "give a query an event");
   return mistake("that query or event is not being sampled",
                  fmt::format("there is {}", fmt::join(offered, ", ")));
 }
@@ -117,12 +120,21 @@ Response Service::metrics() {
   const uint64_t now = monotonic_ns();
   const uint64_t idle_since_ns =
       std::min(last_scrape_ns_, now - std::min<uint64_t>(now, settings_.series_idle.count()));
+  const auto add_state = [&page](const std::string& name, bool only_counts, double state) {
+    exporting::MetricLabels labels = {{"kind", only_counts ? "counts" : "samples"}};
+    if (!name.empty()) labels.push_back({"query", name});
+    page.add({"bpfsamp_query_up", "0 for a query that this host cannot run.", kGauge},
+             std::move(labels), state);
+  };
   for (const auto& query : queries_) {
     query->series().drop_idle_since(idle_since_ns);
     query->series().write(page);
+    query->write_metrics(page);
+    add_state(query->settings().name, query->settings().only_counts, 1);
     series += query->series().size();
     kernel_bytes += query->kernel_bytes();
   }
+  for (const SkippedQuery& query : skipped_) add_state(query.name, query.only_counts, 0);
   last_scrape_ns_ = monotonic_ns();
   page.add({"bpfsamp_series", "Label sets that count towards --max-series.", kGauge}, {}, series);
   page.add({"bpfsamp_kernel_memory_bytes", "The size of the BPF maps.", kGauge}, {}, kernel_bytes);

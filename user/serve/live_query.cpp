@@ -7,6 +7,11 @@
 #include "base/log.h"
 #include "base/time.h"
 #include "host/containers/hierarchy.h"
+#include "metrics/evaluate.h"
+#include "plan/count_job.h"
+#include "profile/reshape.h"
+#include "sampler/counter.h"
+#include "sampler/sampler.h"
 
 namespace bpfsamp::serve {
 namespace {
@@ -23,8 +28,13 @@ uint64_t inode_of(const std::string& path) {
 }
 
 Result<std::vector<std::string>> operator_keys(const QuerySettings& settings) {
-  const query::Plan plan = TRY(query::compile(settings.options.query));
   std::vector<std::string> keys;
+  if (settings.only_counts) {
+    for (const plan::CountJob::Key& key : TRY(plan::CountJob::keys_of(settings.options.query)))
+      keys.emplace_back(key.title);
+    return keys;
+  }
+  const query::Plan plan = TRY(query::compile(settings.options.query));
   for (const query::Column& column : plan.columns) keys.push_back(column.title);
   return keys;
 }
@@ -37,7 +47,6 @@ plan::Options with_profile_keys(plan::Options options, const std::vector<std::st
   for (const std::string_view key : needed) {
     if (std::ranges::count(keys, key) == 0) options.query.by.emplace_back(key);
   }
-  options.continuous = true;
   return options;
 }
 
@@ -50,9 +59,11 @@ LiveQuery::LiveQuery(QuerySettings settings, std::vector<std::string> keys,
       shared_(shared),
       observer_(std::move(observer)),
       series_(settings_.name, keys_, 0),
-      history_(kHistoryRowsPerMinute) {}
+      history_(kHistoryRowsPerMinute),
+      recent_(settings_.options.max_keys) {}
 
 Status LiveQuery::check(const QuerySettings& settings) {
+  if (settings.only_counts) return sampler::Counter::check(settings.options);
   const std::vector<std::string> keys = TRY(operator_keys(settings));
   return sampler::Sampler::check(with_profile_keys(settings.options, keys, true));
 }
@@ -66,14 +77,15 @@ Result<std::unique_ptr<LiveQuery>> LiveQuery::prepare(const QuerySettings& setti
   // If the operator's own query names containers, the sampler refuses instead.
   const Status layout = check_cgroup_layout();
   query->names_containers_ = layout.has_value();
-  query->sampler_ = TRY(query->prepare_sampler());
-  for (const profile::EventProfile& event : query->sampler_->events())
+  query->recorder_ = TRY(query->prepare_recorder());
+  for (const profile::EventProfile& event : query->recorder_->events())
     query->events_.push_back(event.name);
-  if (!layout) log::warning("profiles have no container labels: " + layout.error().cause);
+  if (!layout && !settings.only_counts)
+    log::warning("profiles have no container labels: " + layout.error().cause);
   return query;
 }
 
-Result<std::unique_ptr<sampler::Sampler>> LiveQuery::prepare_sampler() {
+Result<std::unique_ptr<sampler::Recorder>> LiveQuery::prepare_recorder() {
   const std::string& scope = settings_.options.scope.cgroup;
   std::string path;
   if (!scope.empty()) {
@@ -81,21 +93,27 @@ Result<std::unique_ptr<sampler::Sampler>> LiveQuery::prepare_sampler() {
     path = cgroup.path;
   }
   const uint64_t id = inode_of(path);
-  std::unique_ptr<sampler::Sampler> sampler = TRY(sampler::Sampler::prepare(
-      with_profile_keys(settings_.options, keys_, names_containers_), shared_));
+  std::unique_ptr<sampler::Recorder> recorder;
+  if (settings_.only_counts) {
+    recorder = TRY(sampler::Counter::prepare(settings_.options, &shared_));
+  } else {
+    recorder = TRY(sampler::Sampler::prepare(
+        with_profile_keys(settings_.options, keys_, names_containers_), shared_));
+  }
   cgroup_path_ = std::move(path);
   cgroup_id_ = id;
-  return sampler;
+  return recorder;
 }
 
 void LiveQuery::begin(LiveQuery* earlier) {
-  sampler_->begin(earlier != nullptr ? earlier->sampler_.get() : nullptr);
+  recorder_->begin(earlier != nullptr ? earlier->recorder_.get() : nullptr);
   if (earlier != nullptr) {
     earlier->finish();
     delivered_ = earlier->delivered_;
     if (has_form_of(*earlier)) {
       series_ = std::move(earlier->series_);
       history_ = std::move(earlier->history_);
+      recent_ = std::move(earlier->recent_);
     }
   }
   start_windows();
@@ -107,19 +125,19 @@ bool LiveQuery::has_form_of(const LiveQuery& other) const {
 }
 
 void LiveQuery::start_windows() {
-  windows_.emplace(*sampler_, kLongestWindow, std::bind_front(&LiveQuery::add, this),
+  windows_.emplace(*recorder_, kLongestWindow, std::bind_front(&LiveQuery::add, this),
                    delivered_ + 1);
 }
 
 void LiveQuery::follow_cgroup() {
   if (const uint64_t id = inode_of(cgroup_path_); id == 0 || id == cgroup_id_) return;
-  Result<std::unique_ptr<sampler::Sampler>> next = prepare_sampler();
+  Result<std::unique_ptr<sampler::Recorder>> next = prepare_recorder();
   log_once(next ? "following the new cgroup at " + cgroup_path_ : next.error().cause);
   if (!next) return;
   (*next)->begin(nullptr);
   finish();
   windows_.reset();
-  sampler_ = std::move(*next);
+  recorder_ = std::move(*next);
   start_windows();
 }
 
@@ -137,8 +155,16 @@ void LiveQuery::add(const Window& window) {
     for (const std::string& note : event.notes) log_once(note);
   }
   series_.add(window.profile, window.end_ns);
+  if (!recorder_->metrics().metrics.empty()) recent_.add(profile::keep_keys(window.profile, keys_));
+  if (settings_.only_counts) return;
   history_.add(window.profile);
   observer_(*this, window);
+}
+
+void LiveQuery::write_metrics(exporting::MetricsPage& page) const {
+  profile::Profile recent = recent_.sum();
+  metrics::evaluate(recorder_->metrics(), recent);
+  for (const profile::Metric& metric : recent.metrics) series_.write(page, metric);
 }
 
 void LiveQuery::log_once(const std::string& note) {

@@ -8,14 +8,16 @@
 #include <vector>
 
 #include "export/prometheus.h"
+#include "sampler/shared.h"
 #include "sampler/windows.h"
 #include "serve/history.h"
+#include "serve/recent_counts.h"
 #include "serve/settings.h"
 
 namespace bpfsamp::serve {
 
-// One query's sampler, and what is kept of its results. It samples by the operator's keys and by
-// those that profiles need; metrics get the first kind only.
+// One query's recorder, and what is kept of its results. It counts by the operator's keys, or
+// samples by the operator's keys and by those that profiles need; metrics get the first kind only.
 class LiveQuery {
  public:
   using Window = sampler::Windows::Window;
@@ -47,14 +49,15 @@ class LiveQuery {
   [[nodiscard]] const std::vector<std::string>& events() const { return events_; }
   [[nodiscard]] bool names_containers() const { return names_containers_; }
   [[nodiscard]] const History& history() const { return history_; }
-  [[nodiscard]] uint64_t kernel_bytes() const { return sampler_->kernel_memory_bytes(); }
+  [[nodiscard]] uint64_t kernel_bytes() const { return recorder_->kernel_memory_bytes(); }
   [[nodiscard]] sampler::Windows& windows() { return *windows_; }
   [[nodiscard]] exporting::SeriesTable& series() { return series_; }
+  void write_metrics(exporting::MetricsPage& page) const;
 
  private:
   LiveQuery(QuerySettings settings, std::vector<std::string> keys, const sampler::Shared& shared,
             Observer observer);
-  Result<std::unique_ptr<sampler::Sampler>> prepare_sampler();
+  Result<std::unique_ptr<sampler::Recorder>> prepare_recorder();
   void start_windows();
   void add(const Window& window);
   void log_once(const std::string& note);
@@ -69,11 +72,12 @@ class LiveQuery {
   uint64_t cgroup_id_ = 0;
   exporting::SeriesTable series_;
   History history_;
+  RecentCounts recent_;
   uint64_t delivered_ = 0;
   uint64_t refreshed_ = 0;
   uint64_t refreshed_ns_ = 0;
   std::set<std::string> logged_notes_;
-  std::unique_ptr<sampler::Sampler> sampler_;
+  std::unique_ptr<sampler::Recorder> recorder_;
   std::optional<sampler::Windows> windows_;
 };
 

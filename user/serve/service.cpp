@@ -30,22 +30,41 @@ void wait_for(const std::vector<int>& fds, uint64_t until_ns) {
        static_cast<int>((wait_ns + kMillisecondNs - 1) / kMillisecondNs));
 }
 
-template <typename T>
-Result<T> for_query(const QuerySettings& query, Result<T> result) {
-  if (!result) result.error() = about_query(query.name, result.error());
-  return result;
+// One configuration serves hosts of many kinds, so a query that this one cannot run is skipped.
+// Gives those, with the reason; fails for any other error, and if none is left.
+Result<std::vector<SkippedQuery>> try_each(
+    std::vector<QuerySettings>& queries,
+    const std::function<Status(const QuerySettings&)>& attempt) {
+  std::vector<SkippedQuery> skipped;
+  std::vector<QuerySettings> kept;
+  for (QuerySettings& query : queries) {
+    if (const Status status = attempt(query); status) {
+      kept.push_back(std::move(query));
+    } else if (status.error().is_unsupported) {
+      skipped.push_back({query.name, query.only_counts, about_query(query.name, status.error())});
+    } else {
+      return Unexpected(about_query(query.name, status.error()));
+    }
+  }
+  if (kept.empty()) return Unexpected(skipped.front().why);
+  queries = std::move(kept);
+  return skipped;
 }
 
 }  // namespace
 
-Status Service::check(const Settings& settings) {
+void SkippedQuery::warn() const {
+  log::warning(
+      fmt::format("skipping {}{}", name.empty() && only_counts ? "the counts: " : "", why.cause));
+}
+
+Result<std::vector<SkippedQuery>> Service::check(Settings settings) {
   TRY(check_exposure(settings));
-  for (const QuerySettings& query : settings.queries)
-    TRY(for_query(query, LiveQuery::check(query)));
+  std::vector<SkippedQuery> skipped = TRY(try_each(settings.queries, LiveQuery::check));
   TRY(HttpServer::start(Fd(), settings.listen, nullptr));
   if (!settings.push.url.empty())
     TRY(exporting::PushClient::create(settings.push, settings.insecure));
-  return {};
+  return skipped;
 }
 
 Status Service::apply(Settings settings) {
@@ -63,9 +82,15 @@ Status Service::apply(Settings settings) {
     http = TRY(HttpServer::start(listener.valid() ? listener : listener_, settings.listen,
                                  [this](const Request& request) { return handle(request); }));
   }
-  std::vector<std::unique_ptr<LiveQuery>> prepared = TRY(prepare_queries(settings));
+  if (!shared_) return Unexpected(shared_.error());
+  std::vector<std::unique_ptr<LiveQuery>> prepared;
+  skipped_ = TRY(try_each(settings.queries, [&](const QuerySettings& wanted) -> Status {
+    prepared.push_back(TRY(prepare_query(wanted)));
+    return {};
+  }));
 
   // Nothing fails from here on.
+  for (const SkippedQuery& query : skipped_) query.warn();
   if (push_queue_) catch_up();
   for (const auto& query : queries_) push(*query);
   answer_waiters(UINT64_MAX);
@@ -96,27 +121,20 @@ Status Service::apply(Settings settings) {
   return {};
 }
 
-// Null where the running query of that name stays.
-Result<std::vector<std::unique_ptr<LiveQuery>>> Service::prepare_queries(const Settings& settings) {
-  if (!shared_) return Unexpected(shared_.error());
-  std::vector<std::unique_ptr<LiveQuery>> prepared;
-  for (const QuerySettings& wanted : settings.queries) {
-    const bool unchanged = std::ranges::any_of(queries_, [&wanted](const auto& query) {
-      return query->settings().name == wanted.name && query->settings().as_typed == wanted.as_typed;
-    });
-    const auto observer = std::bind_front(&Service::on_window, this);
-    prepared.push_back(
-        unchanged ? nullptr
-                  : TRY(for_query(wanted, LiveQuery::prepare(wanted, *shared_, observer))));
-  }
-  return prepared;
+// Null if the running query of that name stays.
+Result<std::unique_ptr<LiveQuery>> Service::prepare_query(const QuerySettings& wanted) {
+  const bool unchanged = std::ranges::any_of(queries_, [&wanted](const auto& query) {
+    return query->settings().is_version_of(wanted) && query->settings().as_typed == wanted.as_typed;
+  });
+  if (unchanged) return nullptr;
+  return LiveQuery::prepare(wanted, *shared_, std::bind_front(&Service::on_window, this));
 }
 
 void Service::replace_queries(const std::vector<QuerySettings>& wanted,
                               std::vector<std::unique_ptr<LiveQuery>> prepared) {
   for (size_t i = 0; i < wanted.size(); ++i) {
     const auto earlier = std::ranges::find_if(queries_, [&](const auto& query) {
-      return query && query->settings().name == wanted[i].name;
+      return query && query->settings().is_version_of(wanted[i]);
     });
     if (earlier == queries_.end()) {
       prepared[i]->begin(nullptr);
@@ -162,6 +180,7 @@ Service::Unpushed& Service::unpushed_of(const LiveQuery& query) {
 }
 
 void Service::push(const LiveQuery& query) {
+  if (query.settings().only_counts) return;
   auto unpushed = unpushed_.extract(query.settings().name);
   if (!unpushed) return;
   std::map<std::string, std::string> labels = settings_.push.labels;
@@ -226,7 +245,7 @@ void Service::step(int wake) {
   std::vector<int> fds = {http_->poll_fd(), wake};
   for (const auto& query : queries_) {
     query->follow_cgroup();
-    if (push_is_due) {
+    if (push_is_due && !query->settings().only_counts) {
       uint64_t& last = unpushed_of(*query).last_window;
       last = std::min(last, query->windows().end_window());
     }

@@ -17,12 +17,21 @@
 
 namespace bpfsamp::serve {
 
+// One that this host cannot run.
+struct SkippedQuery {
+  std::string name;
+  bool only_counts = false;
+  Error why;
+
+  void warn() const;
+};
+
 // Hands each window of samples to all that want it: series, history, waiting requests and the push.
 // Windows are named on other threads, and this one waits for them only briefly.
 class Service {
  public:
   // What can be checked without privileges and without taking the port.
-  [[nodiscard]] static Status check(const Settings& settings);
+  [[nodiscard]] static Result<std::vector<SkippedQuery>> check(Settings settings);
 
   // Starts the service or changes it. After an error it runs as before.
   [[nodiscard]] Status apply(Settings settings);
@@ -50,7 +59,7 @@ class Service {
     std::function<Response()> respond;
   };
 
-  Result<std::vector<std::unique_ptr<LiveQuery>>> prepare_queries(const Settings& settings);
+  Result<std::unique_ptr<LiveQuery>> prepare_query(const QuerySettings& wanted);
   void replace_queries(const std::vector<QuerySettings>& wanted,
                        std::vector<std::unique_ptr<LiveQuery>> prepared);
   void retire(LiveQuery& query);
@@ -76,6 +85,7 @@ class Service {
   const Result<sampler::Shared> shared_ = sampler::Shared::start();
   Settings settings_;
   std::vector<std::unique_ptr<LiveQuery>> queries_;
+  std::vector<SkippedQuery> skipped_;
   std::map<std::string, Unpushed> unpushed_;  // By query.
   std::vector<Pull> pulls_;
   std::vector<Waiter> waiters_;

@@ -16,7 +16,12 @@ namespace bpfsamp::serve {
 struct QuerySettings {
   std::string name;  // Empty for the one query of a call without named ones.
   plan::Options options;
-  std::string as_typed;  // Equal for two queries only if their options are.
+  std::string as_typed;      // Equal for two queries only if their options are.
+  bool only_counts = false;  // A query that samples and counts is two of these.
+
+  [[nodiscard]] bool is_version_of(const QuerySettings& other) const {
+    return name == other.name && only_counts == other.only_counts;
+  }
 };
 
 struct ListenSettings {

@@ -28,11 +28,6 @@ constexpr uint64_t kSplitWeightInputs =
 constexpr uint64_t kPlainInputs = (INPUT_BIT(INPUT_ADDR) - 1) | INPUT_BIT(INPUT_COMM_VERDICT) |
                                   INPUT_BIT(INPUT_CGROUP_VERDICT) | INPUT_BIT(INPUT_CODE_VERDICT);
 
-bool is_clock_counter(const perf_event_attr& attr) {
-  return attr.type == PERF_TYPE_SOFTWARE &&
-         (attr.config == PERF_COUNT_SW_CPU_CLOCK || attr.config == PERF_COUNT_SW_TASK_CLOCK);
-}
-
 bool is_hardware(const perf_event_attr& attr) {
   return attr.type != PERF_TYPE_SOFTWARE && attr.type != PERF_TYPE_BREAKPOINT;
 }
@@ -131,6 +126,11 @@ void complete_attributes(const Sampling& sampling, Counter& counter, const query
 }
 
 }  // namespace
+
+bool is_clock_counter(const perf_event_attr& attr) {
+  return attr.type == PERF_TYPE_SOFTWARE &&
+         (attr.config == PERF_COUNT_SW_CPU_CLOCK || attr.config == PERF_COUNT_SW_TASK_CLOCK);
+}
 
 Status plan_counter(Sampling& sampling, const Request& request) {
   const query::Plan& plan = request.plan;

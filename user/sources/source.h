@@ -63,6 +63,7 @@ struct NeededInputs {
   [[nodiscard]] uint64_t all() const { return early | late; }
 };
 
+[[nodiscard]] bool is_clock_counter(const perf_event_attr& attr);
 [[nodiscard]] bool counts_on(const events::Counter& counter, int cpu);
 // The INPUT_BITs that this counter's samples never have.
 [[nodiscard]] uint64_t unsupplied_inputs(const events::Counter& counter);

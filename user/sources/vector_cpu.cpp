@@ -76,9 +76,10 @@ bool VectorCpu::has(RegisterSet set) const {
 Status VectorCpu::check(const query::Plan& plan) const {
   for (const query::FieldUse& field : plan.fields) {
     if (has(field.registers)) continue;
-    return mistake(fmt::format("this machine lacks the register of '{}', which needs {}",
-                               field.name, info_of(field.registers).feature),
-                   "bpfsamp list --registers shows those that it has");
+    return unsupported(
+        mistake(fmt::format("this machine lacks the register of '{}', which needs {}", field.name,
+                            info_of(field.registers).feature),
+                "bpfsamp list --registers shows those that it has"));
   }
   return {};
 }

@@ -1,1 +1,1 @@
-bpfsamp_stage(top bpfsamp_render)
+bpfsamp_stage(top bpfsamp_metrics bpfsamp_render)

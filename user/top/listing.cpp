@@ -5,6 +5,7 @@
 #include <fmt/format.h>
 
 #include "base/text.h"
+#include "profile/reshape.h"
 #include "render/grids.h"
 
 namespace bpfsamp::top {
@@ -57,9 +58,7 @@ void Listing::list_keys() {
 }
 
 RowName Listing::keys_of(const profile::Row& row) const {
-  RowName name;
-  for (const size_t column : event_.plain_keys()) name.push_back(profile_.strings[row.key[column]]);
-  return name;
+  return plain_key_of(profile_, event_, row);
 }
 
 std::string Listing::caption() const {

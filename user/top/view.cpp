@@ -7,6 +7,7 @@
 #include "base/text.h"
 #include "formats/heading.h"
 #include "formats/numbers.h"
+#include "render/grids.h"
 
 namespace bpfsamp::top {
 namespace {
@@ -132,6 +133,8 @@ Screen View::header(size_t width) const {
   for (const formats::HeadingLine& line : formats::heading(shown_.events[event_])) {
     screen.push_back({line.text, line.is_warning ? Line::Style::kWarning : Line::Style::kPlain});
   }
+  if (!shown_.metrics.empty())
+    screen.push_back({render::describe_metrics(shown_), Line::Style::kStrong});
   if (shown_.events.size() > 1) {
     screen[sums_.lost() > 0 ? 2 : 1].text +=
         fmt::format(" · event {} of {}", event_ + 1, shown_.events.size());

@@ -1,5 +1,7 @@
 #include "top/window_sums.h"
 
+#include "metrics/evaluate.h"
+
 namespace bpfsamp::top {
 
 void WindowSums::add(profile::Profile window) {
@@ -12,7 +14,12 @@ void WindowSums::add(profile::Profile window) {
 profile::Profile WindowSums::recent() const {
   profile::Builder sum;
   for (const profile::Profile& window : windows_) sum.merge(window);
-  return std::move(sum).finish();
+  return with_metrics(std::move(sum).finish());
+}
+
+profile::Profile WindowSums::with_metrics(profile::Profile profile) const {
+  metrics::evaluate(metrics_, profile);
+  return profile;
 }
 
 }  // namespace bpfsamp::top

@@ -2,6 +2,7 @@
 
 #include <deque>
 
+#include "metrics/selection.h"
 #include "profile/builder.h"
 #include "profile/profile.h"
 
@@ -12,17 +13,21 @@ class WindowSums {
  public:
   static constexpr size_t kRecentWindows = 5;
 
-  explicit WindowSums(size_t max_keys) : all_(max_keys) {}
+  explicit WindowSums(size_t max_keys, metrics::Selection metrics = {})
+      : all_(max_keys), metrics_(std::move(metrics)) {}
 
   void add(profile::Profile window);
   [[nodiscard]] profile::Profile recent() const;
-  [[nodiscard]] profile::Profile since_start() const { return all_.snapshot(); }
+  [[nodiscard]] profile::Profile since_start() const { return with_metrics(all_.snapshot()); }
   // Since the start, in all events.
   [[nodiscard]] uint64_t lost() const { return lost_; }
 
  private:
+  [[nodiscard]] profile::Profile with_metrics(profile::Profile profile) const;
+
   std::deque<profile::Profile> windows_;
   profile::Builder all_;
+  metrics::Selection metrics_;
   uint64_t lost_ = 0;
 };
 

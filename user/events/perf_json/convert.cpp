@@ -164,6 +164,19 @@ Result<std::string> event_cells(const JsonEntry& entry, Descriptions description
   return description.empty() ? cells : cells + '\t' + description;
 }
 
+std::string metric_line(const JsonEntry& entry) {
+  const std::string unit = lower_case(entry.text("Unit"));
+  std::array cells = {entry.name(),
+                      std::string("metric"),
+                      entry.text("MetricExpr"),
+                      entry.text("ScaleUnit"),
+                      entry.text("BriefDescription"),
+                      entry.text("MetricGroup"),
+                      unit.starts_with("cpu_") ? unit : ""};
+  std::ranges::replace(cells, "", "-");
+  return fmt::to_string(fmt::join(cells, "\t"));
+}
+
 }  // namespace
 
 Result<std::string> find_perf_folder(const std::string& tree, Arch arch) {
@@ -195,6 +208,10 @@ Result<std::string> convert_perf_table(const std::string& folder, const std::str
     }
     const std::string pmu = entry_pmu(entry);
     const bool is_core = pmu.starts_with("cpu");
+    if (!name.empty() && pmu == "metric" && descriptions == Descriptions::kKeep) {
+      lines.try_emplace(metric_line(entry));
+      continue;
+    }
     // Other names are kept only to say why they cannot be sampled; these prefixes say it already.
     if (name.empty() || (!is_core && (name.starts_with("unc_") || name.starts_with("tma_")))) {
       continue;

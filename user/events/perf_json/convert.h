@@ -9,6 +9,7 @@
 // option and --event-tables all go through here.
 namespace bpfsamp::events {
 
+// The formulas of metrics go with them.
 enum class Descriptions { kDrop, kKeep };
 
 // The folder with the architecture's mapfile.csv. `tree` is that folder, or a kernel tree, or any

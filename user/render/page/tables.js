@@ -113,11 +113,17 @@ function showKeys(section, selection, onPick) {
   const statistics = Object.entries(event.hist ? Histogram.PERCENTILES : {}).map(([title, rank]) =>
     numberColumn(title, group => (group.hist ??= selection.histogram(group.rows)).percentile(rank),
                  value => histValue(value, event.isFloat)));
+  const metrics = data.metrics.map(metric => {
+    const rows = metric.byKey ??= new Map(metric.rows.map(([key, value]) => [JSON.stringify(key), value]));
+    const of = group => rows.get(JSON.stringify(event.keys.map((_, column) => group.value(column)))) ?? [null, '-'];
+    return {title: metric.name, value: group => of(group)[0] ?? -Infinity, cell: (_, group) => element('td', {}, of(group)[1])};
+  });
   new Table(section, `By ${event.keys.join(', ')}`, [
     ...weightColumns(selection, 'Share', group => group.weight),
     numberColumn('Samples', group => group.weight.samples[NEW]),
     numberColumn(event.isTime ? 'Time' : 'Events', group => group.weight.total[NEW], n => amount(n, event)),
     ...statistics,
+    ...metrics,
     ...event.keys.map((key, column) => nameColumn(key, group => group.value(column))),
   ], selection.groupByKeys(), group => onPick(event.keys.map((_, column) => group.value(column))));
 }

@@ -1,0 +1,203 @@
+// SPDX-License-Identifier: MIT OR GPL-2.0-only
+// Counting without sampling. Each CPU has one set of counters, which run all the time. Whenever the
+// CPU passes to another owner, they are read, and the owner before gets the difference.
+#include "bpfsamp/counts.h"
+#include "bpfsamp/hash.h"
+
+const volatile struct count_settings settings;
+
+#include "tasks.h"
+
+char LICENSE[] SEC("license") = "Dual MIT/GPL";
+
+ARRAY_OF_MAPS(cpus);
+
+// By CPU and counter.
+struct {
+  __uint(type, BPF_MAP_TYPE_PERF_EVENT_ARRAY);
+  __uint(key_size, sizeof(__u32));
+  __uint(value_size, sizeof(__u32));
+} counters SEC(".maps");
+
+// A record here asks userspace to flush all CPUs.
+struct {
+  __uint(type, BPF_MAP_TYPE_RINGBUF);
+  __uint(max_entries, 65536);
+} wakes SEC(".maps");
+
+__u32 held_command;  // It becomes a member at its exec.
+
+static __always_inline void wake_userspace(void) {
+  __u64 nothing = 0;
+  bpf_ringbuf_output(&wakes, &nothing, sizeof(nothing), 0);
+}
+
+// The helper for this knows only the current task.
+static __always_inline bool is_in_scope(const struct cgroup* cgroup) {
+  enum { MAX_CGROUP_DEPTH = 64 };
+#pragma nounroll
+  for (int depth = 0; depth < MAX_CGROUP_DEPTH && cgroup; ++depth) {
+    if (BPF_CORE_READ(cgroup, kn, id) == settings.scope_cgroup) return true;
+    cgroup = (const struct cgroup*)BPF_CORE_READ(cgroup, self.parent);
+  }
+  return false;
+}
+
+// `new_name` is null unless the task is about to get it.
+static __always_inline void find_owner(const struct task_struct* task, const char* new_name,
+                                       struct count_owner* owner) {
+  *owner = (struct count_owner){.kind = OWNER_OUT_OF_SCOPE};
+  const __u32 pid = settings.check_member || settings.by_pid ? process_id_of(task) : 0;
+  if (settings.check_member && !is_member(pid)) return;
+  if (settings.scope_cgroup || settings.by_cgroup) {
+    const struct cgroup* cgroup = BPF_CORE_READ(task, cgroups, dfl_cgrp);
+    if (settings.scope_cgroup && !is_in_scope(cgroup)) return;
+    if (settings.by_cgroup) owner->cgroup = BPF_CORE_READ(cgroup, kn, id);
+  }
+  owner->kind = settings.by_idle && BPF_CORE_READ(task, pid) == 0 ? OWNER_IDLE : OWNER_TASK;
+  if (settings.by_pid) owner->pid = pid;
+  if (settings.by_tid) {
+    owner->tid = settings.pid_namespace ? id_in_namespace((__u64)BPF_CORE_READ(task, thread_pid))
+                                        : BPF_CORE_READ(task, pid);
+  }
+  if (!settings.by_comm && !settings.by_process_name) return;
+  const struct task_struct* named = settings.by_comm ? task : BPF_CORE_READ(task, group_leader);
+  bpf_probe_read_kernel_str(owner->name, sizeof(owner->name),
+                            new_name && named == task ? new_name : named->comm);
+}
+
+static __always_inline bool is_same(const struct count_owner* one,
+                                    const struct count_owner* other) {
+  __u64 difference = 0;
+#pragma unroll
+  for (__u32 i = 0; i < sizeof(*one) / 8; ++i)
+    difference |= ((const __u64*)one)[i] ^ ((const __u64*)other)[i];
+  return difference == 0;
+}
+
+static __always_inline struct count_owner* slot_at(char* table, __u64 slot) {
+  OPAQUE(slot);
+  return (void*)(table + count_index_bytes(settings.slots) +
+                 (slot & (settings.slots - 1)) * count_slot_bytes(settings.counters));
+}
+
+// One that is not found is added again: userspace adds up equal owners.
+static __always_inline __u64 find_slot(struct cpu_counts* cpu, char* table, __u32 table_number) {
+  enum { PROBES = 4 };
+  const struct count_owner* owner = &cpu->owner;
+  if (owner->kind == OWNER_UNKNOWN) return 0;
+  __u64 hash = 0;
+#pragma unroll
+  for (__u32 i = 0; i < sizeof(*owner) / 8; ++i) hash = hash_add(hash, ((const __u64*)owner)[i]);
+  __u16* word = NULL;
+#pragma unroll
+  for (__u32 probe = 0; probe < PROBES; ++probe) {
+    word = (__u16*)table + (((hash >> 32) + probe) & (settings.slots * INDEX_WORDS_PER_SLOT - 1));
+    if (*word == 0) break;
+    if (is_same(slot_at(table, *word), owner)) return *word;
+  }
+  const __u32 slot = cpu->used_slots[table_number] + 1;
+  if (slot >= settings.slots) return 0;
+  if (slot == settings.slots / 2) wake_userspace();
+  *slot_at(table, slot) = *owner;
+  return *word = cpu->used_slots[table_number] = slot;
+}
+
+// Gives the owner what has been counted since the last reading.
+__noinline int credit_owner(__u32 cpu_number) {
+  struct cpu_counts* cpu = inner_element(&cpus, cpu_number, 0);
+  if (!cpu) return 0;
+  const __u32 table_number = cpu->filled_table & 1;
+  char* table =
+      (char*)(cpu + 1) + table_number * count_table_bytes(settings.slots, settings.counters);
+  const bool is_wanted = cpu->owner.kind != OWNER_OUT_OF_SCOPE;
+  __u64 slot = is_wanted ? find_slot(cpu, table, table_number) : 0;
+  struct count_value* sums = (void*)(slot_at(table, slot) + 1);
+  const __u64 wanted = all_ones_unless_zero(is_wanted);
+#pragma nounroll
+  for (__u32 i = 0; i < settings.counters && i < MAX_COUNTERS; ++i) {
+    struct count_value now;
+    // It fails on the other kind of core of a hybrid machine.
+    if (bpf_perf_event_read_value(&counters, cpu_number * settings.counters + i, (void*)&now,
+                                  sizeof(now)) != 0)
+      continue;
+    struct count_value* last = &cpu->last[i];
+    // A CPU that has been offline has new counters.
+    const __u64 goes_on = ~(
+        __u64)((__s64)((now.count - last->count) | (now.enabled_ns - last->enabled_ns + 1000000)) >>
+               63);
+    sums[i].count += (now.count - (last->count & goes_on)) & wanted;
+    sums[i].enabled_ns += (now.enabled_ns - (last->enabled_ns & goes_on)) & wanted;
+    sums[i].running_ns += (now.running_ns - (last->running_ns & goes_on)) & wanted;
+    *last = now;
+  }
+  return 0;
+}
+
+// For the programs that do not run at a switch. Some can be interrupted, by one that does too.
+static __always_inline enum flush_result settle(const char* new_name, bool turns_tables) {
+  const __u32 cpu_number = bpf_get_smp_processor_id();
+  struct cpu_counts* cpu = inner_element(&cpus, cpu_number, 0);
+  if (!cpu || __sync_val_compare_and_swap(&cpu->busy, 0, 1) != 0) return FLUSH_BUSY;
+  credit_owner(cpu_number);
+  if (FRESH(cpu->missed_switch)) {
+    cpu->missed_switch = 0;
+    cpu->owner.kind = OWNER_UNKNOWN;
+    credit_owner(cpu_number);
+  }
+  struct count_owner owner;
+  find_owner((const struct task_struct*)bpf_get_current_task(), new_name, &owner);
+  cpu->owner = owner;
+  cpu->filled_table ^= turns_tables;
+  barrier();
+  FRESH(cpu->busy) = 0;
+  return FLUSH_DONE;
+}
+
+SEC("raw_tp/sched_switch")
+int on_switch(struct bpf_raw_tracepoint_args* context) {
+  const __u32 cpu_number = bpf_get_smp_processor_id();
+  struct cpu_counts* cpu = inner_element(&cpus, cpu_number, 0);
+  if (!cpu) return 0;
+  struct count_owner next;
+  find_owner((const struct task_struct*)context->args[2], NULL, &next);
+  if (cpu->busy) {
+    cpu->missed_switch = 1;
+  } else if (!is_same(&cpu->owner, &next)) {
+    credit_owner(cpu_number);
+    cpu->owner = next;
+  }
+  return 0;
+}
+
+// Userspace runs this one, on each CPU in turn.
+SEC("raw_tp")
+int flush(void* context) { return settle(NULL, true); }
+
+// An exec renames the task, just after the point at which perf starts to count a command.
+SEC("raw_tp/task_rename")
+int on_rename(struct bpf_raw_tracepoint_args* context) {
+  const struct task_struct* task = (const struct task_struct*)context->args[0];
+  if ((__u64)task != bpf_get_current_task()) return 0;
+  if (held_command && process_id_of(task) == held_command) {
+    set_member(held_command, true);
+    held_command = 0;
+  }
+  settle((const char*)context->args[1], false);
+  return 0;
+}
+
+// The task or its threads may be running on other CPUs.
+SEC("raw_tp/cgroup_attach_task")
+int on_move(void* context) {
+  settle(NULL, false);
+  wake_userspace();
+  return 0;
+}
+
+// A CPU's counters end when it goes offline.
+SEC("raw_tp/cpuhp_enter")
+int on_hotplug(void* context) {
+  settle(NULL, false);
+  return 0;
+}

@@ -1,0 +1,1 @@
+bpfsamp_stage(metrics bpfsamp_events bpfsamp_profile bpfsamp_query)
