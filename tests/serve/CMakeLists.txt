@@ -5,8 +5,10 @@ foreach(name alpha beta)
   target_link_options(burn_${name} PRIVATE -static)
 endforeach()
 
+add_executable(movers programs/movers.c)
+target_link_options(movers PRIVATE -static)
 add_executable(one_file_mount programs/one_file_mount.c)
 target_link_libraries(one_file_mount PRIVATE fuse3)
 
 bpfsamp_test(serve bpfsamp_serve)
-add_dependencies(serve_test bpfsamp burn_alpha burn_beta one_file_mount)
+add_dependencies(serve_test bpfsamp burn_alpha burn_beta movers one_file_mount)

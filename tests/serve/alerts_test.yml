@@ -18,7 +18,22 @@ tests:
       - {series: 'bpfsamp_config_last_reload_successful{instance="good"}', values: 1x20}
       - {series: 'process_cpu_seconds_total{job="bpfsamp", instance="bad"}', values: 0+30x20}
       - {series: 'process_cpu_seconds_total{job="bpfsamp", instance="good"}', values: 0+1x20}
+      - {series: 'bpfsamp_query_up{instance="bad"}', values: 0x20}
+      - {series: 'bpfsamp_query_up{instance="good"}', values: 1x20}
     promql_expr_test:
       - expr: count by (instance) (ALERTS{alertstate="firing"})
         eval_time: 20m
-        exp_samples: [{labels: '{instance="bad"}', value: 6}]
+        exp_samples: [{labels: '{instance="bad"}', value: 7}]
+  # The IPC of "slowed" and "idle" halves after an hour, and that of "steady" falls by a tenth.
+  - interval: 1m
+    input_series:
+      - {series: 'bpfsamp_count_total{event="cycles", container="slowed"}', values: 0+1e11x90}
+      - {series: 'bpfsamp_count_total{event="instructions", container="slowed"}', values: 0+2e11x60 1.21e13+1e11x30}
+      - {series: 'bpfsamp_count_total{event="cycles", container="steady"}', values: 0+1e11x90}
+      - {series: 'bpfsamp_count_total{event="instructions", container="steady"}', values: 0+2e11x60 1.218e13+1.8e11x30}
+      - {series: 'bpfsamp_count_total{event="cycles", container="idle"}', values: 0+1e6x90}
+      - {series: 'bpfsamp_count_total{event="instructions", container="idle"}', values: 0+2e6x60 1.21e8+1e6x30}
+    promql_expr_test:
+      - expr: count by (container) (ALERTS{alertstate="firing"})
+        eval_time: 85m
+        exp_samples: [{labels: '{container="slowed"}', value: 1}]

@@ -2,6 +2,7 @@
 
 #include "base/text.h"
 #include "fixture.h"
+#include "support/metric_tree.h"
 
 namespace bpfsamp::test {
 namespace {
@@ -38,16 +39,24 @@ using PrometheusTest = ServeTest;
 TEST_F(PrometheusTest, GivesEachContainersCpuTimeAndAnswersTheDashboard) {
   for (const char* program : {"prometheus", "curl", "jq"}) REQUIRE_PROGRAM(program);
   const std::string config = files_.write("c.toml", R"(
-event = "cpu-clock"
 frequency = 1999
 [query.cpu]
+event = "cpu-clock"
+[query.counts]
+count = ["task-clock/name=cycles/", "page-faults/name=instructions/"]
+metric = "retiring"
 [query.functions]
+event = "cpu-clock"
 frequency = 99
 by = "container,sym"
 hist = "period"
 )");
   const Fd closed_port = bind_loopback();
-  serve({"--config", config, "--push", fmt::format("http://127.0.0.1:{}", port_of(closed_port))});
+  // Stand-ins for the hardware's counters.
+  const std::string tables =
+      write_metric_tree(files_, R"({"MetricName": "retiring", "MetricExpr": "page\\-faults"})");
+  serve({"--config", config, "--event-tables", tables, "--push",
+         fmt::format("http://127.0.0.1:{}", port_of(closed_port))});
   const Prometheus prometheus(port_);
   const Labels cgroups = {{"web", container("web")}, {"db", container("db")}};
   Child web(in_cgroup(cgroups.at("web"), {burn(), "spin", "2000"}));

@@ -34,6 +34,18 @@ Tally ReportEvent::by(const std::string& key) const {
   return tally;
 }
 
+Tally ReportEvent::totals_by(const std::string& key) const {
+  Tally tally;
+  for (const ReportRow& row : rows) tally[row.key.at(key)] += row.total;
+  return tally;
+}
+
+uint64_t ReportEvent::total() const {
+  uint64_t sum = 0;
+  for (const ReportRow& row : rows) sum += row.total;
+  return sum;
+}
+
 uint64_t ReportEvent::with_stack(const std::string& glob) const {
   uint64_t samples = 0;
   for (const ReportRow& row : rows) {
@@ -63,6 +75,21 @@ std::vector<ReportEvent> parse_report(const std::string& json) {
     events.push_back(std::move(event));
   }
   return events;
+}
+
+MetricValues parse_metrics(const std::string& json, const std::string& key) {
+  const auto value_of = [](const nlohmann::json& object) {
+    return object.at("value").is_null() ? NAN : object.at("value").get<double>();
+  };
+  MetricValues all;
+  const nlohmann::json parsed = nlohmann::json::parse(json);
+  for (const nlohmann::json& metric : parsed.at("metrics")) {
+    auto& values = all[metric.at("name")] = {{"", value_of(metric)}};
+    for (const nlohmann::json& row : metric.at("rows")) {
+      if (!key.empty()) values[row.at("key").at(key)] = value_of(row);
+    }
+  }
+  return all;
 }
 
 std::vector<ReportEvent> sample_events(const Arguments& arguments) {

@@ -32,12 +32,17 @@ struct ReportEvent {
 
   // Samples by the value of one key.
   [[nodiscard]] Tally by(const std::string& key) const;
+  [[nodiscard]] Tally totals_by(const std::string& key) const;
+  [[nodiscard]] uint64_t total() const;
   // Samples whose stack, joined with semicolons, matches a glob.
   [[nodiscard]] uint64_t with_stack(const std::string& glob) const;
 };
 
 // Throws unless seen = filtered + counted + lost, and the rows add up to counted.
 [[nodiscard]] std::vector<ReportEvent> parse_report(const std::string& json);
+// By metric and by the value of `key`; under "" for all rows together. NaN where there is no value.
+using MetricValues = std::map<std::string, std::map<std::string, double>>;
+[[nodiscard]] MetricValues parse_metrics(const std::string& json, const std::string& key = {});
 // Runs `bpfsamp run ARGUMENTS`, and throws unless it succeeds.
 [[nodiscard]] std::vector<ReportEvent> sample_events(const Arguments& arguments);
 [[nodiscard]] ReportEvent sample(const Arguments& arguments);

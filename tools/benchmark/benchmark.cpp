@@ -29,6 +29,7 @@ int run_parts(Arguments wanted) {
       {"vectors", measure_vectors},
       {"workloads", measure_workloads},
       {"warm", measure_served_workloads},
+      {"counting", measure_counting},
       {"sizes", measure_sizes},
       {"serve", [](Run&) {}}};  // tools/bench-serve has that one.
   Run run;

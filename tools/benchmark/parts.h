@@ -27,6 +27,7 @@ void measure_names(Run& run);
 void measure_vectors(Run& run);
 void measure_workloads(Run& run);
 void measure_served_workloads(Run& run);
+void measure_counting(Run& run);
 void measure_sizes(Run& run);
 
 }  // namespace bpfsamp::benchmark

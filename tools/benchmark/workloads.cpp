@@ -1,5 +1,6 @@
 // Real programs, as their makers ship them.
 #include <list>
+#include <optional>
 #include <thread>
 
 #include <fmt/format.h>

@@ -46,3 +46,26 @@ groups:
         labels: {severity: info}
         annotations:
           summary: The profiler takes over a tenth of a core. Lower the rate, or narrow the scope.
+
+      - alert: BpfsampQuerySkipped
+        expr: bpfsamp_query_up == 0
+        for: 10m
+        labels: {severity: info}
+        annotations:
+          summary: This host cannot run one of the queries. The log says why.
+
+      - record: container:bpfsamp_cycles:rate5m
+        expr: sum by (instance, namespace, container) (rate(bpfsamp_count_total{event="cycles"}[5m]))
+      - record: container:bpfsamp_instructions:rate5m
+        expr: sum by (instance, namespace, container) (rate(bpfsamp_count_total{event="instructions"}[5m]))
+
+      # Against the same container's last day. An idle one's IPC means nothing.
+      - alert: BpfsampIpcFell
+        expr: |
+          container:bpfsamp_instructions:rate5m / (container:bpfsamp_cycles:rate5m > 1e8)
+            < 0.7 * sum_over_time(container:bpfsamp_instructions:rate5m[1d] offset 30m)
+                  / sum_over_time(container:bpfsamp_cycles:rate5m[1d] offset 30m)
+        for: 15m
+        labels: {severity: info}
+        annotations:
+          summary: "{{ $labels.container }} runs 30% fewer instructions per cycle than usual. Look for a new release or a noisy neighbour."

@@ -1,9 +1,12 @@
 // The load of tools/bench-serve: containers as Docker lays them out, under a cgroup and a root.
 //   fleet busy CGROUP ROOT COUNT    they take turns at keeping one core busy, until killed
-//   fleet churn CGROUP ROOT COUNT   each starts, works for a millisecond, ends and is removed
+//   fleet switch CGROUP ROOT COUNT  the same without work; prints the nanoseconds of a turn, at
+//   each SIGUSR1 fleet churn CGROUP ROOT COUNT   each starts, works for a millisecond, ends and is
+//   removed
 #define _GNU_SOURCE
 #include <err.h>
 #include <limits.h>
+#include <signal.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
@@ -89,8 +92,29 @@ static void churn(char** argv, int count) {
   }
 }
 
+static volatile sig_atomic_t is_asked;
+static void on_signal(int number) { is_asked = number; }
+
+// The first container calls this once in each round. It prints the shortest of the next rounds.
+static void time_round(int count) {
+  enum { kRounds = 300 };
+  static int rounds;
+  static double last;
+  static double shortest;
+  struct timespec time;
+  clock_gettime(CLOCK_MONOTONIC, &time);
+  const double now = ((double)time.tv_sec * 1e9) + (double)time.tv_nsec;
+  if (is_asked && (rounds++ == 0 || now - last < shortest)) shortest = now - last;
+  last = now;
+  if (rounds < kRounds) return;
+  is_asked = rounds = 0;
+  dprintf(STDOUT_FILENO, "%.1f\n", shortest / count);
+}
+
 // A byte goes round a ring of pipes, and whoever has it works.
 static void busy(char** argv, int count) {
+  const int only_switches = strcmp(argv[1], "switch") == 0;
+  signal(SIGUSR1, on_signal);
   int first[2];
   if (pipe(first) != 0) err(1, "pipe");
   int from = first[0];
@@ -102,7 +126,8 @@ static void busy(char** argv, int count) {
     create(&container, argv, i);
     if (start(&container) == 0) {
       while (read(from, &baton, 1) == 1) {
-        work(3000);
+        if (!only_switches) work(3000);
+        if (only_switches && i == 0) time_round(count);
         if (write(next[1], &baton, 1) != 1) break;
       }
       _exit(0);
@@ -120,7 +145,7 @@ int main(int argc, char** argv) {
   } else if (argc == 5) {
     (strcmp(argv[1], "churn") == 0 ? churn : busy)(argv, atoi(argv[4]));
   } else {
-    errx(2, "usage: fleet busy|churn CGROUP ROOT COUNT");
+    errx(2, "usage: fleet busy|switch|churn CGROUP ROOT COUNT");
   }
   return 0;
 }

@@ -29,7 +29,7 @@ using Unexpected = tl::unexpected<Error>;
 [[nodiscard]] Unexpected failure(std::string cause, std::string fix = {});
 // The user asked for something that cannot be.
 [[nodiscard]] Unexpected mistake(std::string cause, std::string fix = {});
-// The same error, marked as depending on this machine's hardware or kernel.
+// The same error, marked as depending on this machine's hardware, kernel or files.
 [[nodiscard]] Unexpected unsupported(Unexpected error);
 // "OPERATION: No such file or directory", with the usual fix for exhausted resources.
 [[nodiscard]] Unexpected system_failure(std::string_view operation, int error_number = errno);

@@ -74,7 +74,9 @@ Status explain_own_name(const std::string& name, const std::vector<const EventTa
                                "without a PMU's name, an event opens on the cores that have it"));
   }
   if (name.starts_with("unc_")) return uncore_error();
-  if (name.starts_with("tma_")) return metric_error();
+  if (name.starts_with("tma_") ||
+      std::ranges::count(built_in_metrics(), name, &TableMetric::name) > 0)
+    return metric_error();
   return {};
 }
 

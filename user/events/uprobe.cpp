@@ -112,7 +112,8 @@ Result<UprobeTarget> find_uprobe_target(std::string_view text) {
   std::error_code ignored;
   binary::CodeFile file{.path = std::filesystem::weakly_canonical(path, ignored),
                         .fd = Fd(open(path.c_str(), O_RDONLY | O_CLOEXEC | O_NONBLOCK | O_NOCTTY))};
-  if (!file.fd.valid()) return mistake(system_failure("cannot open " + path).value().cause);
+  if (!file.fd.valid())
+    return unsupported(mistake(system_failure("cannot open " + path).value().cause));
   const Result<binary::ElfFile> elf = binary::ElfFile::open(file.fd.get());
   if (!elf) return mistake(path + " is not an ELF program or library");
 

@@ -7,6 +7,7 @@
 #include <fmt/core.h>
 
 #include "base/text.h"
+#include "events/unknown_event.h"
 #include "metrics/constants.h"
 
 namespace bpfsamp::metrics {
@@ -143,6 +144,13 @@ Binder::Node Binder::bind_event(const std::string& spec) {
 Status Binder::check_event(const std::string& spec) {
   const std::vector<events::Spec> parsed = TRY(events::parse_specs(spec));
   if (parsed.size() != 1) return mistake("that is not one event");
+  if (spec.ends_with('R'))
+    return mistake("the table has no mean latency for it, and only samples could tell");
+  // A machine may lack the PMU altogether.
+  const std::string pmu = spec.substr(0, spec.find('/'));
+  if (pmu != spec && !pmu.starts_with("cpu") && !pmu.starts_with("arm") && pmu != "msr" &&
+      pmu != "software")
+    return events::uncore_error();
   TRY(resolver_.resolve(parsed[0]));
   return {};
 }

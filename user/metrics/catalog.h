@@ -18,8 +18,10 @@ struct Definition {
 
   // "cpu_core/NAME/" if it has a PMU.
   [[nodiscard]] std::string name() const;
-  // Built-in ones without a group are only parts of others.
-  [[nodiscard]] bool is_shown() const { return !is_built_in || !metric.groups.empty(); }
+  // Built-in ones without a group, and the mean latencies of events, are only parts of others.
+  [[nodiscard]] bool is_shown() const {
+    return is_built_in ? !metric.groups.empty() : !metric.name.ends_with(":R");
+  }
   // In lower case.
   [[nodiscard]] bool is_in_group(std::string_view group) const;
 };

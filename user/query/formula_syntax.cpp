@@ -5,8 +5,8 @@ namespace grammar::formula {
 
 constexpr char kElse[] = "an operator or 'else'";
 
-struct Letter : sor<identifier_other, one<'.', ':', '@', '?'>, seq<one<'\\'>, one<'-', ',', '='>>> {
-};
+struct Letter
+    : sor<identifier_other, one<'.', ':', '@', '?', '='>, seq<one<'\\'>, one<'-', ',', '='>>> {};
 template <char... kLetters>
 struct Word : seq<string<kLetters...>, not_at<Letter>> {};
 struct If : Word<'i', 'f'> {};

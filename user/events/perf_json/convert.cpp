@@ -212,6 +212,9 @@ Result<std::string> convert_perf_table(const std::string& folder, const std::str
       lines.try_emplace(metric_line(entry));
       continue;
     }
+    // Formulas write it as EVENT:R.
+    if (descriptions == Descriptions::kKeep && entry.values.contains("RetirementLatencyMean"))
+      lines.try_emplace(fmt::format("{}:R\tmetric\t{}", name, entry.text("RetirementLatencyMean")));
     // Other names are kept only to say why they cannot be sampled; these prefixes say it already.
     if (name.empty() || (!is_core && (name.starts_with("unc_") || name.starts_with("tma_")))) {
       continue;

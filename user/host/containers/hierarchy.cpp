@@ -135,8 +135,8 @@ Result<OpenCgroup> open_cgroup(const std::string& path) {
         fmt::format("{} is in a cgroup v1 hierarchy that cannot scope samples", candidate),
         counting.empty() ? kUseV2 : "name a cgroup under " + counting);
   }
-  return mistake(fmt::format("there is no cgroup '{}'", typed),
-                 mounts.v2.empty() ? kUseV2 : "name a directory under " + mounts.v2);
+  return unsupported(mistake(fmt::format("there is no cgroup '{}'", typed),
+                             mounts.v2.empty() ? kUseV2 : "name a directory under " + mounts.v2));
 }
 
 }  // namespace bpfsamp::containers

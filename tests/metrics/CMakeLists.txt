@@ -1,0 +1,1 @@
+bpfsamp_test(metrics bpfsamp_metrics)
