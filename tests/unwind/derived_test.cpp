@@ -51,7 +51,7 @@ Agreement compare_with_tables(const std::string& path) {
   test::copy_without_tables(path, dir / "hidden");
   const binary::CodeFilePtr file = opened(path);
   const binary::ElfFile elf = test::must(binary::ElfFile::open(file->fd.get()));
-  binary::FrameTable functions = binary::FrameTable::indexed(elf).value();
+  binary::FrameTable functions = binary::FrameTable::of_eh_frame(elf).value();
   FileCfi real(file);
   FileCfi hidden(opened(dir / "hidden"));
   const binary::Section& text = *elf.section(".text");

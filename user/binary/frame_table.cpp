@@ -22,6 +22,7 @@ constexpr size_t kMaxPages = 256;
 constexpr uint64_t kMaxScannedBytes = 256 * kMiB;
 constexpr size_t kMaxScannedRows = 2 << 20;
 constexpr size_t kStretchBytes = 2048;
+constexpr size_t kUsualEntryBytes = 192;
 constexpr size_t kScanStep = 64 << 10;
 
 template <typename T>
@@ -92,6 +93,14 @@ FrameTable::Reader FrameTable::reader_of(const ElfFile& elf) {
   return [content = elf.content(), layout = elf.layout()](uint64_t address, size_t size) {
     return content.bytes(layout.offset_of(address).value_or(content.size()), size);
   };
+}
+
+std::optional<FrameTable> FrameTable::of_eh_frame(const ElfFile& elf) {
+  std::optional<FrameTable> table = indexed(elf);
+  const Section* section = elf.section(".eh_frame");
+  if (table || section == nullptr) return table;
+  return scanned(reader_of(elf), Format::kEhFrame, section->header.sh_addr, section->header.sh_size,
+                 elf);
 }
 
 std::optional<FrameTable> FrameTable::indexed(const ElfFile& elf) {
@@ -167,9 +176,14 @@ std::string_view FrameTable::read_entry(uint64_t address) {
   auto found =
       std::ranges::find_if(stretches_, [&](auto& held) { return !entry_in(held).empty(); });
   if (found == stretches_.end()) {
-    Stretch& oldest = *--found = {address, read_(address, kStretchBytes)};
+    // Where BOLT has reordered the functions, their entries are scattered.
+    const bool goes_on = std::ranges::any_of(stretches_, [address](const Stretch& held) {
+      return address - held.address < 2 * held.bytes.size();
+    });
+    const size_t wanted = goes_on ? kStretchBytes : kUsualEntryBytes;
+    Stretch& oldest = *--found = {address, read_(address, wanted)};
     const size_t size = size_t{4} + value_at<uint32_t>(oldest.bytes, 0);
-    if (size > kStretchBytes && size <= kMaxEntryBytes) oldest.bytes = read_(address, size);
+    if (size > wanted && size <= kMaxEntryBytes) oldest.bytes = read_(address, size);
   }
   std::rotate(stretches_.begin(), found, found + 1);
   return entry_in(stretches_.front());

@@ -55,8 +55,9 @@ class FrameTable {
 
   // Reads by load address. It borrows the file's descriptor.
   [[nodiscard]] static Reader reader_of(const ElfFile& elf);
-  // Through the search table of .eh_frame_hdr, which stripping leaves alone.
-  [[nodiscard]] static std::optional<FrameTable> indexed(const ElfFile& elf);
+  // Through the search table of .eh_frame_hdr, which stripping leaves alone. Static programs may
+  // lack it.
+  [[nodiscard]] static std::optional<FrameTable> of_eh_frame(const ElfFile& elf);
   // By one pass over a section of that file, or of its debug file.
   [[nodiscard]] static FrameTable scanned(Reader reader, Format format, uint64_t start,
                                           uint64_t size, const ElfFile& elf);
@@ -77,6 +78,7 @@ class FrameTable {
 
   FrameTable(Reader reader, Format format, const ElfFile& elf)
       : read_(std::move(reader)), format_(format), is_32_bit_(!elf.is_64_bit()) {}
+  [[nodiscard]] static std::optional<FrameTable> indexed(const ElfFile& elf);
   [[nodiscard]] Row row(size_t index);
   [[nodiscard]] size_t rows_up_to(uint64_t address);
   [[nodiscard]] std::string_view read_entry(uint64_t address);

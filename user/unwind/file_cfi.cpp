@@ -54,17 +54,7 @@ FileCfi::FileCfi(binary::CodeFilePtr file) : file_(std::move(file)) {
   // The table of _start marks it as outermost only after its first instruction.
   if (is_program(*elf)) entry_point_ = elf->header().e_entry;
   if (kHostArch == Arch::kX86) x86_code_.emplace(*elf, is_program(*elf) || is_loader_);
-  open_eh_frame(elf_.emplace(std::move(*elf)));
-}
-
-void FileCfi::open_eh_frame(const binary::ElfFile& elf) {
-  eh_frame_ = binary::FrameTable::indexed(elf);
-  const binary::Section* section = elf.section(".eh_frame");
-  if (!eh_frame_ && section != nullptr) {
-    eh_frame_ = binary::FrameTable::scanned(binary::FrameTable::reader_of(elf),
-                                            binary::FrameTable::Format::kEhFrame,
-                                            section->header.sh_addr, section->header.sh_size, elf);
-  }
+  eh_frame_ = binary::FrameTable::of_eh_frame(elf_.emplace(std::move(*elf)));
 }
 
 void FileCfi::open_debug_frame(const binary::ElfFile& elf) {

@@ -50,7 +50,6 @@ class FileCfi {
     uint64_t size;
   };
 
-  void open_eh_frame(const binary::ElfFile& elf);
   void open_debug_frame(const binary::ElfFile& elf);
   [[nodiscard]] Extent extent_from(uint64_t offset) const;
   [[nodiscard]] binary::FrameTable::Found find_entry(uint64_t address, bool is_wanted);

@@ -5,7 +5,7 @@
 namespace bpfsamp::unwind {
 
 FunctionIndex::FunctionIndex(const binary::ElfFile& elf)
-    : table_(binary::FrameTable::indexed(elf)) {
+    : table_(binary::FrameTable::of_eh_frame(elf)) {
   const uint16_t machine = elf.header().e_machine;
   if (machine == EM_X86_64 || machine == EM_386) code_.emplace(elf, is_program(elf));
 }
