@@ -6,6 +6,7 @@ debian_mirror=${DEBIAN_MIRROR:-http://deb.debian.org/debian}
 # private_apt STATE_DIR SUITE ARCH APT_GET_ARGUMENT...: apt-get on a system with nothing installed.
 # SUITE may be several, separated by spaces. Start with `update`; `install --download-only` then
 # fills STATE_DIR/cache/archives. Exporting APT_CONFIG=STATE_DIR/apt.conf points apt-cache there too.
+# With apt_type=deb-src, it knows source packages instead.
 private_apt() {
   local state suite mirror
   state=$(realpath -m "$1")
@@ -14,7 +15,7 @@ private_apt() {
   for suite in $2; do
     mirror=$debian_mirror
     [[ $suite != *-security ]] || mirror+=-security
-    echo "deb [signed-by=/usr/share/keyrings/debian-archive-keyring.gpg] $mirror $suite main"
+    echo "${apt_type:-deb} [signed-by=/usr/share/keyrings/debian-archive-keyring.gpg] $mirror $suite main"
   done >"$state/sources.list"
   cat >"$state/apt.conf" <<EOF
 Dir::Etc::SourceList "$state/sources.list";

@@ -25,6 +25,7 @@ constexpr std::string_view kNoGuest = "no guest: ";
 
 Guest::Guest(const GuestOptions& options) {
   Arguments arguments = {source_path("tools/guest"), "--serve", "--kernel", options.kernel};
+  if (!options.pmu.empty()) arguments.insert(arguments.end(), {"--pmu", options.pmu});
   for (const std::string& file : options.files) arguments.insert(arguments.end(), {"--add", file});
   arguments.insert(arguments.end(), options.more.begin(), options.more.end());
   std::string command = "BPFSAMP_BUILD_DIR=" + shell_word(build_path("")) + " exec";

@@ -16,6 +16,7 @@ inline const std::vector<std::string> kGuestKernels = {"6.1", "6.12"};
 
 struct GuestOptions {
   std::string kernel;
+  std::string pmu;  // A model of tests/guest/emulator, such as "icelake". Empty for no PMU.
   // Files and folders, which keep their paths. Programs bring their libraries and are put on the
   // PATH, where bpfsamp, replay, pmu and busybox already are.
   std::vector<std::string> files;
