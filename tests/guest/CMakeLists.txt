@@ -1,8 +1,7 @@
-add_executable(replay programs/replay.c)
-target_link_libraries(replay PRIVATE bpfsamp_settings)
-target_link_options(replay PRIVATE -rdynamic)
-
 add_subdirectory(harness)
+if(CMAKE_SYSTEM_PROCESSOR MATCHES "x86_64")
+  add_subdirectory(pmu)
+endif()
 
 add_executable(guest_workload programs/workload.c)
 set_target_properties(guest_workload PROPERTIES OUTPUT_NAME workload)

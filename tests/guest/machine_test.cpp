@@ -15,6 +15,10 @@ std::string set_online(int cpu, bool online) {
   return fmt::format("echo {:d} >/sys/devices/system/cpu/cpu{}/online", online, cpu);
 }
 
+std::string set_max_rate(int rate) {
+  return fmt::format("sysctl kernel.perf_event_max_sample_rate={}", rate);
+}
+
 TEST_P(InGuest, TheWholeMachineIsSampledAroundAnOfflineCpu) {
   change(set_online(1, false), set_online(1, true));
   change("taskset -c 2 workload spin 1000000 & echo $! >other", "kill $(cat other)");
@@ -23,33 +27,6 @@ TEST_P(InGuest, TheWholeMachineIsSampledAroundAnOfflineCpu) {
   EXPECT_EQ(result.name, "cpu-clock");
   EXPECT_GT(result.by({"comm", "cpu"})["workload 2"], 0);
   EXPECT_GT(result.with_stack(kSpinStack), 0) << result.json;
-}
-
-// Plays until the sampler has noticed the CPU, and then a known number of marked records.
-TEST_P(InGuest, ACpuThatComesOrReturnsIsSampled) {
-  script("sapphire", "latency=70 data_src=0x10268100142 times=25\n");
-  guest().write("probe", "latency=99\n");
-  change(set_online(2, false), set_online(1, true) + ';' + set_online(2, true));
-  guest().write("cycle",
-                fmt::format(R"(
-      replay -c 1 script
-      {}; {}; {}
-      for cpu in 1 2; do
-        for try in $(seq 100); do
-          replay -c $cpu probe 2>&1 | grep -q overflows=1 && break
-          sleep 0.1
-        done
-        taskset -c $cpu replay script
-      done)",
-                            set_online(1, false), set_online(1, true), set_online(2, true)));
-  for (const std::string scope : {"-a", ""}) {
-    sh(set_online(2, false));
-    EXPECT_EQ(
-        sample(scope + " -e mem-loads --filter 'latency == 70' --by cpu,sym,mem.level -- sh cycle")
-            .by({"cpu", "sym", "mem.level"}),
-        (Tally{{"1 load_a L1", 50}, {"2 load_a L1", 25}}))
-        << scope;
-  }
 }
 
 TEST_P(InGuest, HiddenKernelAddressesCostOnlyTheKernelsNames) {
@@ -63,10 +40,10 @@ TEST_P(InGuest, HiddenKernelAddressesCostOnlyTheKernelsNames) {
 }
 
 TEST_P(InGuest, ModulesAndBpfProgramsLoadedLaterAreNamed) {
-  change("", "pmu none");
+  change("", "rmmod raid6_pq");  // It times its algorithms as it loads.
   const GuestResult result =
-      sample("-e cpu-clock -F 499 -- sh -c 'pmu icelake spin=50000000; workload bpf 50'");
-  EXPECT_GT(result.with_stack("*init_module*;spin_in_module_\\[k]"), 0) << result.json;
+      sample("-e cpu-clock -F 499 -- sh -c 'insmod /raid6_pq.ko; workload bpf 50'");
+  EXPECT_GT(result.with_stack("*init_module*;raid6_*_gen_syndrome_\\[k]"), 0) << result.json;
   EXPECT_GT(result.with_stack("*;main;*;bpf_prog_*_latecomer_\\[k]"), 0) << result.json;
 }
 
@@ -104,16 +81,26 @@ TEST_P(InGuest, ACgroupOfTheOldHierarchyHoldsOnlyItsOwnTasks) {
       200);
 }
 
+TEST_P(InGuest, ARateAboveTheKernelsLimitIsLoweredWithAWarning) {
+  change(set_max_rate(100), set_max_rate(100000));
+  const GuestResult result = sample("-e cpu-clock -F 999 --by period -- workload spin 300");
+  EXPECT_THAT(result.by({"period"}), testing::ElementsAre(testing::Key("10000000")));
+  EXPECT_THAT(result.err + result.json, HasSubstr("perf_event_max_sample_rate"));
+}
+
+TEST_P(InGuest, ALimitThatDropsDuringTheRunIsReported) {
+  change("", set_max_rate(100000));
+  const GuestResult result = sample("-e cpu-clock -F 999 --by comm -- " + set_max_rate(500));
+  EXPECT_THAT(result.text, HasSubstr("perf_event_max_sample_rate"));
+}
+
 TEST_P(InGuest, DoctorNamesEachLimitAndItsFix) {
-  script("hybrid", "");  // Its events open, and stay silent without a script.
   change("sysctl kernel.kptr_restrict=2 kernel.perf_event_max_sample_rate=500",
          "sysctl kernel.kptr_restrict=0 kernel.perf_event_max_sample_rate=100000");
   const std::string report = sh("bpfsamp doctor");
-  for (const char* expected :
-       {"ok +sampling", "ok +tracepoints", "ok +uprobes", "ok +PMU +cpu_core.*cpu_atom",
-        "limited +kernel names[^\n]*\n +fix: sysctl kernel.kptr_restrict=1",
-        "limited +sample rate +at most 500 Hz",
-        "limited +memory samples +mem-loads opens, but gave no sample"}) {
+  for (const char* expected : {"ok +sampling", "ok +tracepoints", "ok +uprobes",
+                               "limited +kernel names[^\n]*\n +fix: sysctl kernel.kptr_restrict=1",
+                               "limited +sample rate +at most 500 Hz"}) {
     EXPECT_THAT(report, testing::ContainsRegex(expected));
   }
 }

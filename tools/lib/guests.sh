@@ -1,6 +1,6 @@
 # shellcheck shell=bash
 # Where the guests' kernels are kept. Each folder of $guest_cache/ARCH is named after a kernel
-# series and holds `kernel`, `headers` and `release`.
+# series and holds `kernel` and `release`.
 
 # shellcheck disable=SC2034 # The scripts that source this file use them.
 guest_cache=${XDG_CACHE_HOME:-$HOME/.cache}/bpfsamp

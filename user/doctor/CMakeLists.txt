@@ -1,1 +1,1 @@
-bpfsamp_stage(doctor bpfsamp_sampler)
+bpfsamp_stage(doctor bpfsamp_formats bpfsamp_sampler)

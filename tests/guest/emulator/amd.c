@@ -10,9 +10,32 @@
 #define IBS_CTL 0xc001103a
 
 Event amd_event(uint64_t select) {
-  const uint64_t event = extract64(select, 32, 4) << 8 | (select & 0xff);
-  if (event == 0x76) return CYCLES;
-  return event == 0xc0 || event == 0xc1 ? INSTRUCTIONS : UNMODELLED;
+  switch (extract64(select, 32, 4) << 8 | (select & 0xff)) {
+    case 0x76:
+      return CYCLES;
+    case 0xc0:
+    case 0xc1:
+      return INSTRUCTIONS;
+    case 0xc2:
+      return BRANCHES;
+    case 0xc3:
+      return BRANCH_MISSES;
+    case 0x40:
+      return LOADS;
+    case 0x60:
+      return L1_MISSES;
+    case 0x64:
+      return L2_MISSES;
+    case 0x45:
+      return LOAD_TLB_MISSES;
+    default:
+      return UNMODELLED;
+  }
+}
+
+bool amd_counts_here(const Pmu* p, uint64_t select) {
+  enum { GUEST_ONLY = 1, HOST_ONLY = 2 };
+  return extract64(select, 40, 2) != (p->in_guest ? HOST_ONLY : GUEST_ONLY);
 }
 
 void amd_cpuid(Pmu* p, uint32_t leaf) {

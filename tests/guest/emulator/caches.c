@@ -16,41 +16,47 @@ typedef struct {
   uint64_t stored_at, stored_size;  // Of the access before, if that was a store.
 } Private;
 
-static Private privates[MAX_CPUS];
-static uint64_t l3[L3_LINES];
+typedef struct {
+  Private cores[MAX_CPUS];
+  uint64_t l3[L3_LINES];
+} Caches;
 
-static uint64_t tag_of(const Pmu* p, uint64_t address, int low_bits) {
-  const uint64_t space = (int64_t)address < 0 ? 0 : p->env->cr[3] >> TARGET_PAGE_BITS;
-  return (extract64(address, low_bits, 48 - low_bits) | space << (48 - LINE_BITS)) & ~MODIFIED;
+// The kernel's addresses have caches of their own, so that an interrupt evicts nothing of a test.
+static Caches* caches_for(const Access* access) {
+  static Caches halves[2];
+  return &halves[access->address >> 63];
 }
 
 static bool holds(uint64_t entry, uint64_t line) { return (entry & ~MODIFIED) == line; }
 
-static Level level_of(const Pmu* p, uint64_t line) {
-  const Private* own = &privates[p - pmus];
+static Level level_of(const Pmu* p, const Caches* caches, uint64_t line) {
+  const Private* own = &caches->cores[p->cpu->cpu_index];
   if (holds(own->l1[line % L1_LINES], line)) return L1;
   if (holds(own->l2[line % L2_LINES], line)) return L2;
   for (int other = 0; other < cpu_count; other++) {
-    if (privates[other].l2[line % L2_LINES] != (line | MODIFIED)) continue;
+    if (caches->cores[other].l2[line % L2_LINES] != (line | MODIFIED)) continue;
     return X86_CPU(pmus[other].cpu)->socket_id == X86_CPU(p->cpu)->socket_id ? HITM : REMOTE_HITM;
   }
-  return l3[line % L3_LINES] == line ? L3 : RAM;
+  return caches->l3[line % L3_LINES] == line ? L3 : RAM;
 }
 
 // Fills in how the access would go, and changes nothing.
 void look_up(const Pmu* p, Access* access) {
-  const Private* own = &privates[p - pmus];
-  const uint64_t page = tag_of(p, access->address, TARGET_PAGE_BITS);
-  access->level = level_of(p, tag_of(p, access->address, LINE_BITS));
-  access->tlb_miss = own->tlb[page % TLB_PAGES] != page;
+  const Caches* caches = caches_for(access);
+  const Private* own = &caches->cores[p->cpu->cpu_index];
+  const uint64_t space = access->address >> 63 ? 0 : p->env->cr[3] >> TARGET_PAGE_BITS;
+  access->line = (access->address % BIT_ULL(48) >> LINE_BITS | space << 42) & ~MODIFIED;
+  access->page = access->line >> (TARGET_PAGE_BITS - LINE_BITS);
+  access->level = level_of(p, caches, access->line);
+  access->tlb_miss = own->tlb[access->page % TLB_PAGES] != access->page;
   access->blocked = access->kind == LOAD && own->stored_at - access->address < access->size &&
                     own->stored_size < access->size;
   access->latency = MAX(latencies[access->level], access->blocked ? BLOCKED_LATENCY : 0);
 }
 
 // A store takes the line from the other cores. A load leaves them a clean copy.
-static void snoop(const Private* own, uint64_t line, bool stores) {
-  for (Private* other = privates; other < privates + cpu_count; other++) {
+static void snoop(Caches* caches, const Private* own, uint64_t line, bool stores) {
+  for (Private* other = caches->cores; other < caches->cores + cpu_count; other++) {
     uint64_t *l1 = &other->l1[line % L1_LINES], *l2 = &other->l2[line % L2_LINES];
     if (other == own || !holds(*l2, line)) continue;
     *l2 = stores ? 0 : line;
@@ -59,20 +65,20 @@ static void snoop(const Private* own, uint64_t line, bool stores) {
 }
 
 void perform(const Pmu* p, const Access* access) {
-  Private* own = &privates[p - pmus];
+  Caches* caches = caches_for(access);
+  Private* own = &caches->cores[p->cpu->cpu_index];
   const bool stores = (access->kind & STORE) != 0;
-  const uint64_t line = tag_of(p, access->address, LINE_BITS);
-  const uint64_t page = tag_of(p, access->address, TARGET_PAGE_BITS);
+  const uint64_t line = access->line;
   uint64_t *l1 = &own->l1[line % L1_LINES], *l2 = &own->l2[line % L2_LINES];
-  own->tlb[page % TLB_PAGES] = page;
+  own->tlb[access->page % TLB_PAGES] = access->page;
   own->stored_at = stores ? access->address : 0;
   own->stored_size = access->size;
   if (access->level == L1 && (!stores || (*l1 & MODIFIED) != 0)) return;
 
   if (access->level > L2 || stores) {
-    snoop(own, line, stores);
+    snoop(caches, own, line, stores);
     *l2 = line | (stores ? MODIFIED : 0);
-    l3[line % L3_LINES] = line;
+    caches->l3[line % L3_LINES] = line;
   }
   *l1 = *l2;
 }

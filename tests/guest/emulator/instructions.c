@@ -42,14 +42,16 @@ WRAP(void, helper_wrmsr, CPUX86State* env) {
 
 // QEMU's own always faults, so the translator puts no code after it.
 WRAP(void, helper_rdpmc, CPUX86State* env) {
-  enum { RDPMC_FIXED = 1 << 30, RDPMC_BYTES = 2 };
+  enum { RDPMC_METRICS = 1 << 29, RDPMC_FIXED = 1 << 30, RDPMC_BYTES = 2 };
   Pmu* p = pmu_of(env);
   const uint32_t n = env->regs[R_ECX];
-  const uint32_t i = n & RDPMC_FIXED ? FIRST_FIXED + (n - RDPMC_FIXED) : n;
+  const uint32_t i = n == RDPMC_METRICS ? SLOTS_COUNTER
+                     : n & RDPMC_FIXED  ? FIRST_FIXED + (n - RDPMC_FIXED)
+                                        : n;
   const bool allowed = p->mode == SELECT_OS || (env->cr[4] & CR4_PCE_MASK) != 0;
   if (!allowed || i >= COUNTERS || !(p->core->counters & BIT_ULL(i))) __real_helper_rdpmc(env);
   update_counts(p);
-  set_edx_eax(env, p->value[i]);
+  set_edx_eax(env, n == RDPMC_METRICS ? read_metrics(p) : p->value[i]);
   schedule(p);
   env->eip += RDPMC_BYTES;
   cpu_loop_exit_noexc(p->cpu);

@@ -6,6 +6,7 @@ enum {
   PERFEVTSEL0 = 0x186,
   OFFCORE_RSP0 = 0x1a6,
   FIXED_CTR0 = 0x309,
+  PERF_METRICS = 0x329,
   PERF_CAPABILITIES = 0x345,
   FIXED_CTR_CTRL = 0x38d,
   GLOBAL_STATUS = 0x38e,
@@ -22,40 +23,74 @@ enum {
   V6_COUNTERS = 0x1900,  // Four for each: the count, and CFG_A to CFG_C.
 };
 
-Event intel_event(uint64_t select) {
-  const bool nehalem = processor->pebs_format == PEBS_NEHALEM;
-  const bool inverted = extract64(select, 23, 1);  // How Linux counts precise cycles.
-  switch (select & 0xff) {
-    case 0x3c:
-      return CYCLES;
-    case 0xc0:
-    case 0xc2:
-      return inverted ? CYCLES : INSTRUCTIONS;
+static Event nehalem_event(unsigned code) {
+  switch (code) {
+    case 0x010b:
+      return LOADS;
+    case 0x100b:
+      return SLOW_LOADS;
+    case 0x10cb:
+      return L3_MISSES;
+    case 0x020b:
+      return STORES;
+    default:
+      return UNMODELLED;
   }
-  switch ((select & 0xffff) | (nehalem ? BIT(16) : 0)) {
-    case 0x1010b:
+}
+
+static Event later_event(unsigned code) {
+  switch (code) {
     case 0x81d0:
       return LOADS;
-    case 0x1100b:
     case 0x01cd:
     case 0x05d0:
       return SLOW_LOADS;
-    case 0x110cb:
-    case 0x1412e:
-    case 0x412e:
+    case 0x0151:
+    case 0xe124:
+    case 0x08d1:
+      return L1_MISSES;
+    case 0x10d1:
+      return L2_MISSES;
     case 0x20d1:
-      return LOADS_FROM_RAM;
-    case 0x1020b:
+      return L3_MISSES;
+    case 0x0e08:
+    case 0x0e12:
+    case 0x11d0:
+      return LOAD_TLB_MISSES;
     case 0x82d0:
       return STORES;
     case 0x02cd:
     case 0x06d0:
       return TIMED_STORES;
+    case 0x0e49:
+    case 0x0e13:
+    case 0x12d0:
+      return STORE_TLB_MISSES;
     case 0x04c9:
       return ABORTS;
     default:
       return UNMODELLED;
   }
+}
+
+Event intel_event(const Pmu* p, uint64_t select) {
+  const unsigned code = select & 0xffff;
+  const bool inverted = extract64(select, 23, 1);  // How Linux counts precise cycles.
+  switch (code & 0xff) {
+    case 0x3c:
+      return CYCLES;
+    case 0xc0:
+    case 0xc2:
+      return inverted ? CYCLES : INSTRUCTIONS;
+    case 0xc4:
+      return BRANCHES;
+    case 0xc5:
+      return BRANCH_MISSES;
+  }
+  if (code == 0x01a4 && p->core->width != 0) return SLOTS;
+  if (code == 0x4f2e) return L2_MISSES;
+  if (code == 0x412e) return L3_MISSES;
+  return processor->pebs_format == PEBS_NEHALEM ? nehalem_event(code) : later_event(code);
 }
 
 static void set_leaf(target_ulong* r, uint32_t eax, uint32_t ebx, uint32_t ecx, uint32_t edx) {
@@ -105,12 +140,13 @@ void intel_cpuid(Pmu* p, uint32_t leaf, uint32_t subleaf) {
   }
 }
 
-static uint64_t capabilities(void) {
+static uint64_t capabilities(const Pmu* p) {
   enum { TRAP = 1 << 6, REGISTERS = 1 << 7, FULL_WIDTH = 1 << 13, BASELINE = 1 << 14 };
-  enum { TIMING = 1 << 17 };
+  enum { HAS_METRICS = 1 << 15, TIMING = 1 << 17 };
   const unsigned format = processor->pebs_format;
-  return TRAP | REGISTERS | format << 8 | (format >= PEBS_SKYLAKE ? FULL_WIDTH : 0) |
-         (format >= PEBS_ADAPTIVE ? BASELINE : 0) | (format == PEBS_ARCHITECTURAL ? TIMING : 0);
+  return TRAP | REGISTERS | format << 8 | (p->core->width != 0 ? HAS_METRICS : 0) |
+         (format >= PEBS_SKYLAKE ? FULL_WIDTH : 0) | (format >= PEBS_ADAPTIVE ? BASELINE : 0) |
+         (format == PEBS_ARCHITECTURAL ? TIMING : 0);
 }
 
 // Where an MSR is kept, if it is plain storage.
@@ -161,7 +197,9 @@ bool intel_read_msr(Pmu* p, uint32_t msr, uint64_t* value) {
   if (kept != NULL) {
     *value = *kept;
   } else if (msr == PERF_CAPABILITIES) {
-    *value = capabilities();
+    *value = capabilities(p);
+  } else if (msr == PERF_METRICS) {
+    *value = read_metrics(p);
   } else if (msr == MSR_IA32_MISC_ENABLE) {
     *value = p->env->msr_ia32_misc_enable | PERFMON_AVAILABLE | BTS_UNAVAILABLE;
   } else {
@@ -174,6 +212,8 @@ bool intel_write_msr(Pmu* p, uint32_t msr, uint64_t value) {
   uint64_t* kept = find_msr(p, msr);
   if (msr == GLOBAL_STATUS_RESET) {
     p->status &= ~value;
+  } else if (msr == PERF_METRICS) {
+    write_metrics(p, value);
   } else if (kept == NULL) {
     return false;
   } else if (kept >= p->value && kept < p->value + COUNTERS) {

@@ -18,7 +18,7 @@
 #define COUNTER_RANGE BIT_ULL(48)
 #define SELECT_ADAPTIVE BIT_ULL(34)
 
-enum { MAX_CPUS = 8, FIRST_FIXED = 32, COUNTERS = FIRST_FIXED + 8 };
+enum { MAX_CPUS = 8, FIRST_FIXED = 32, SLOTS_COUNTER = 35, COUNTERS = 40, METRICS = 8 };
 enum { SELECT_USR = 1 << 16, SELECT_OS = 1 << 17, SELECT_INT = 1 << 20, SELECT_ENABLE = 1 << 22 };
 enum { IBS_RIP, IBS_DATA, IBS_DATA2, IBS_DATA3, IBS_LINEAR, IBS_PHYSICAL, IBS_RESULTS };
 enum { PEBS_NEHALEM = 1, PEBS_SKYLAKE = 3, PEBS_ADAPTIVE = 4, PEBS_ARCHITECTURAL = 15 };
@@ -29,22 +29,30 @@ typedef enum { L1, L2, L3, HITM, REMOTE_HITM, RAM, LEVELS } Level;
 typedef enum {
   CYCLES,
   INSTRUCTIONS,
+  SLOTS,
   UNMODELLED,
-  // The rest are counted access by access.
+  // The rest are counted access by access. Cache misses are those of loads.
   LOADS,
   SLOW_LOADS,  // Above the threshold `ldlat`.
-  LOADS_FROM_RAM,
+  L1_MISSES,
+  L2_MISSES,
+  L3_MISSES,
+  LOAD_TLB_MISSES,
   STORES,
   TIMED_STORES,
+  STORE_TLB_MISSES,
+  BRANCHES,
+  BRANCH_MISSES,
   ABORTS,
 } Event;
 
 typedef struct {
-  enum { LOAD = 1, STORE = 2, LOCKED = 4, XBEGIN = 8 } kind;  // 0 for no access.
+  enum { LOAD = 1, STORE = 2, LOCKED = 4, XBEGIN = 8, BRANCH = 16 } kind;  // 0 for no access.
   uint64_t address;
   unsigned size;
   Level level;
   unsigned latency;
+  uint64_t line, page;  // Their tags in the caches.
   bool tlb_miss;
   bool blocked;  // By a narrower store, whose data cannot be forwarded.
 } Access;
@@ -55,6 +63,7 @@ typedef struct {
   // PEBS's data source: the code of each level, and the flags. A flag that is 0 is never reported.
   uint8_t source[LEVELS];
   uint16_t tlb_miss, locked, blocked;
+  unsigned width;  // Top-down slots in a cycle; 0 without PERF_METRICS.
 } Core;
 
 typedef struct {
@@ -82,6 +91,7 @@ typedef struct {
   CPUX86State* env;
   const Core* core;
   unsigned mode;  // SELECT_USR or SELECT_OS.
+  bool in_guest;  // Of AMD's SVM.
 
   // Times are in this CPU's own cycles.
   int64_t turn_end, counted_until, interrupt_at;
@@ -93,6 +103,8 @@ typedef struct {
   uint64_t fraction[COUNTERS];  // Instructions towards the next event.
   Event event[COUNTERS];
   uint64_t timed, watching;  // The running counters: of cycles or instructions, and of accesses.
+  uint64_t branches;
+  uint64_t metric_hundredths[METRICS];  // Of slots.
 
   uint64_t armed;  // Overflowed, so that the next event makes a PEBS record.
   uint64_t pebs_enable, pebs_data_cfg, ds_area, ldlat, frontend, offcore[2];
@@ -136,11 +148,17 @@ void stall(Pmu* p, int64_t cycles);
 G_NORETURN void repeat_as_step(Pmu* p, uintptr_t return_address);
 
 // counters.c
+extern unsigned observers;  // A bit for each CPU that has IBS or an event of accesses set up.
 uint64_t select_of(const Pmu* p, int i);
 // Any change to what is counted must come between these two.
 void update_counts(Pmu* p);
 void schedule(Pmu* p);
 void add_events(Pmu* p, int i, uint64_t events);
+
+// topdown.c
+void share_out_slots(Pmu* p, int64_t working, int64_t stalled);
+uint64_t read_metrics(const Pmu* p);
+void write_metrics(Pmu* p, uint64_t value);
 
 // interrupts.c
 void request_interrupt(Pmu* p);
@@ -155,11 +173,12 @@ void perform(const Pmu* p, const Access* access);
 Access reported_access(const Pmu* p);
 
 // intel.c and amd.c. Those for MSRs return false if the MSR is QEMU's.
-Event intel_event(uint64_t select);
+Event intel_event(const Pmu* p, uint64_t select);
 void intel_cpuid(Pmu* p, uint32_t leaf, uint32_t subleaf);
 bool intel_read_msr(Pmu* p, uint32_t msr, uint64_t* value);
 bool intel_write_msr(Pmu* p, uint32_t msr, uint64_t value);
 Event amd_event(uint64_t select);
+bool amd_counts_here(const Pmu* p, uint64_t select);
 void amd_cpuid(Pmu* p, uint32_t leaf);
 bool amd_read_msr(Pmu* p, uint32_t msr, uint64_t* value);
 bool amd_write_msr(Pmu* p, uint32_t msr, uint64_t value);

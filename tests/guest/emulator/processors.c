@@ -9,14 +9,19 @@ static const Core nehalem = {COUNTER_MASK(4, 0x7), .source = {1, 3, 4, 6, 9, 0xa
 static const Core skylake = {COUNTER_MASK(4, 0x7), .source = {1, 3, 4, 7, 0xd, 0xa},
                              .tlb_miss = BIT(4), .locked = BIT(5)};
 static const Core sunny_cove = {COUNTER_MASK(8, 0xf), .source = {1, 3, 4, 7, 0xd, 0xa},
-                                .tlb_miss = BIT(4), .locked = BIT(5)};
-static const Core golden_cove = {COUNTER_MASK(8, 0xf), TYPE_CORE,        {1, 3, 4, 7, 0xd, 0xa},
-                                 .tlb_miss = BIT(4),   .locked = BIT(5), .blocked = BIT(6)};
+                                .tlb_miss = BIT(4), .locked = BIT(5), .width = 5};
+static const Core golden_cove = {
+    COUNTER_MASK(8, 0xf), TYPE_CORE, {1, 3, 4, 7, 0xd, 0xa}, .tlb_miss = BIT(4), .locked = BIT(5),
+    .blocked = BIT(6),    .width = 6};
 static const Core gracemont = {COUNTER_MASK(6, 0x7), TYPE_ATOM,        {1, 3, 4, 6, 6, 0xa},
                                .tlb_miss = BIT(5),   .locked = BIT(4), .blocked = BIT(6)};
-static const Core cougar_cove = {COUNTER_MASK(10, 0xf),     TYPE_CORE,
-                                 {2, 5, 8, 0xd, 0xd, 0x11}, .tlb_miss = BIT(10),
-                                 .locked = BIT(11),         .blocked = BIT(12)};
+static const Core cougar_cove = {COUNTER_MASK(10, 0xf),
+                                 TYPE_CORE,
+                                 {2, 5, 8, 0xd, 0xd, 0x11},
+                                 .tlb_miss = BIT(10),
+                                 .locked = BIT(11),
+                                 .blocked = BIT(12),
+                                 .width = 8};
 static const Core darkmont = {COUNTER_MASK(8, 0x77), TYPE_ATOM,        {1, 3, 4, 8, 8, 0xa},
                               .tlb_miss = BIT(6),    .locked = BIT(5), .blocked = BIT(7)};
 static const Core zen4 = {COUNTER_MASK(6, 0)};

@@ -1,4 +1,4 @@
-// Makes translated code call helper_pmu_access before each memory access and each xbegin.
+// Makes translated code call helper_pmu_access before each memory access, branch and xbegin.
 #include "pmu.h"
 
 #include "exec/exec-all.h"
@@ -46,11 +46,31 @@ WRAP(void, tcg_gen_atomic_cmpxchg_i64, TCGv old, TCGv address, TCGv expected, TC
 
 static const TranslatorOps* x86_ops;
 
+// 0 beyond the block's page, which may not be mapped.
+static unsigned code_byte(DisasContextBase* block, CPUState* cpu, target_ulong pc) {
+  return is_same_page(block, pc) ? translator_ldub(cpu->env_ptr, block, pc) : 0;
+}
+
+static bool is_branch(DisasContextBase* block, CPUState* cpu) {
+  target_ulong pc = block->pc_next;
+  unsigned opcode = code_byte(block, cpu, pc);
+  while (opcode == 0x2e || opcode == 0x3e || opcode == 0xf2 || opcode == 0xf3 || opcode >> 4 == 4) {
+    opcode = code_byte(block, cpu, ++pc);
+  }
+  if (opcode == 0x0f) return code_byte(block, cpu, pc + 1) >> 4 == 8;
+  if (opcode == 0xff) return among(extract32(code_byte(block, cpu, pc + 1), 3, 3), 2, 4);
+  return opcode >> 4 == 7 || among(opcode, 0xe0, 4) || among(opcode, 0xc2, 2) ||
+         among(opcode, 0xe8, 2) || opcode == 0xeb;
+}
+
 // QEMU does not know xbegin. Its "address" is the distance to its fallback code.
 static void translate_instruction(DisasContextBase* block, CPUState* cpu) {
   enum { XBEGIN_OPCODE = 0xf8c7, XBEGIN_BYTES = 6 };
   const target_ulong pc = block->pc_next;
-  if (is_same_page(block, pc + XBEGIN_BYTES - 1) &&
+  if (is_branch(block, cpu)) {
+    gen_helper_pmu_access(cpu_env, tcg_constant_tl(0), tcg_constant_i32(BRANCH));
+  }
+  if (processor->tsx && is_same_page(block, pc + XBEGIN_BYTES - 1) &&
       translator_lduw(cpu->env_ptr, block, pc) == XBEGIN_OPCODE) {
     const int32_t distance = translator_ldl(cpu->env_ptr, block, pc + 2);
     announce(tcg_constant_tl(XBEGIN_BYTES + distance), XBEGIN, MO_8);
@@ -62,6 +82,6 @@ WRAP(void, translator_loop, CPUState* cpu, TranslationBlock* tb, int max_instruc
      target_ulong pc, void* host_pc, const TranslatorOps* ops, DisasContextBase* block) {
   TranslatorOps own = *ops;
   x86_ops = ops;
-  if (processor->tsx) own.translate_insn = translate_instruction;
+  own.translate_insn = translate_instruction;
   __real_translator_loop(cpu, tb, max_instructions, pc, host_pc, &own, block);
 }

@@ -99,8 +99,10 @@ WRAP(void, cpu_sync_bndcs_hflags, CPUX86State* env) {
   if (processor == NULL) return;
   Pmu* p = pmu_of(env);
   const unsigned mode = (env->hflags & HF_CPL_MASK) != 0 ? SELECT_USR : SELECT_OS;
-  if (mode == p->mode) return;
+  const bool in_guest = (env->hflags & HF_GUEST_MASK) != 0;
+  if (mode == p->mode && in_guest == p->in_guest) return;
   update_counts(p);
   p->mode = mode;
+  p->in_guest = in_guest;
   schedule(p);
 }

@@ -11,22 +11,24 @@
 
 namespace bpfsamp::test {
 
-// The series that tools/fetch-guests provides.
+// The series that tools/fetch-guests provides by default.
 inline const std::vector<std::string> kGuestKernels = {"6.1", "6.12"};
 
 struct GuestOptions {
   std::string kernel;
   std::string pmu;  // A model of tests/guest/emulator, such as "icelake". Empty for no PMU.
   // Files and folders, which keep their paths. Programs bring their libraries and are put on the
-  // PATH, where bpfsamp, replay, pmu and busybox already are.
+  // PATH, where bpfsamp and busybox already are.
   std::vector<std::string> files;
   Arguments more;  // Other options of tools/guest, such as {"--cpus", "3"}.
+
+  bool operator==(const GuestOptions&) const = default;
 };
 
 // A running QEMU guest. A boot takes seconds, so use one for many commands:
 //   Guest guest({.kernel = "6.1", .files = {program}});
 //   if (!guest.unavailable().empty()) GTEST_SKIP() << guest.unavailable();
-//   const Outcome outcome = guest.shell("pmu icelake && bpfsamp run ...");
+//   const Outcome outcome = guest.shell("bpfsamp run ...");
 // A guest that crashes or hangs throws an exception that holds its console.
 class Guest {
  public:
