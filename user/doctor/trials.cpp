@@ -68,7 +68,7 @@ Findings try_sampling() {
   }
   if (!events::has_core_pmu()) return findings;
   findings.push_back(run_trial({"hardware events", "cycles", "comm", 0, ask_host}));
-  findings.push_back(run_trial({"precise samples", "cycles:pp", "exact", 0, ask_host}));
+  findings.push_back(run_trial({"precise samples", "cycles:p", "exact", 0, ask_host}));
   findings.push_back(run_trial({"memory samples", "mem-loads", "latency", 1009, ask_host}));
   return findings;
 }

@@ -98,6 +98,15 @@ bool reports_hitm(const events::Counter& counter) {
          !glob_matches("AuthenticAMD-25-[2-5]?-*", cpuid);
 }
 
+// Then it is bpfsamp's fault, and not the machine's, if the event does not resolve.
+bool kernel_offers(const std::string& event) {
+  const std::string pmus = "/sys/bus/event_source/devices/";
+  return std::ranges::any_of(list_directory(pmus), [&](const std::string& pmu) {
+    return read_value(pmus + pmu + "/events/" + event.substr(0, event.find(':'))) &&
+           read_value(pmus + pmu + "/caps/max_precise").value_or("0") != "0";
+  });
+}
+
 // The workload with its CPUs, or why this machine cannot show the features.
 Result<std::string> prepare(const Experiment& experiment, int cpu, const CpuList& usable) {
   if (!events::has_core_pmu()) return failure("this machine has no hardware PMU");
@@ -120,6 +129,10 @@ Result<std::string> prepare(const Experiment& experiment, int cpu, const CpuList
 
 std::vector<Verdict> conduct(const Experiment& experiment, int cpu, const CpuList& usable) {
   const size_t count = experiment.features.size();
+  if (const auto resolved = events::resolve({experiment.event});
+      !resolved && kernel_offers(experiment.event)) {
+    return {count, {Verdict::State::kFail, resolved.error().cause}};
+  }
   const Result<std::string> workload = prepare(experiment, cpu, usable);
   if (!workload) return {count, {Verdict::State::kSkip, workload.error().cause}};
   const Result<Observation> observation =

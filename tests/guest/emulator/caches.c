@@ -2,7 +2,7 @@
 // Lines are known by virtual address and address space: threads share them, processes do not.
 #include "pmu.h"
 
-enum { LINE_BITS = 6, L1_LINES = 512, L2_LINES = 4096, L3_LINES = 32768, TLB_PAGES = 1024 };
+enum { LINE_BITS = 6, L1_LINES = 512, L2_LINES = 4096, L3_LINES = 1 << 17, TLB_PAGES = 1024 };
 enum { BLOCKED_LATENCY = 13 };
 static const unsigned latencies[LEVELS] = {
     [L1] = 5, [L2] = 14, [L3] = 50, [HITM] = 90, [REMOTE_HITM] = 300, [RAM] = 200};

@@ -8,6 +8,9 @@ add_executable(pmu_test)
 bpfsamp_use_folder_sources(pmu_test)
 target_compile_options(pmu_test PRIVATE -O0)
 target_link_libraries(pmu_test PRIVATE bpfsamp_test_guest GTest::gmock_main)
+# serve loads it by name, so the guest does not get it by itself.
+find_library(LIBMICROHTTPD libmicrohttpd.so.12 REQUIRED)
+target_compile_definitions(pmu_test PRIVATE LIBMICROHTTPD="${LIBMICROHTTPD}")
 add_dependencies(pmu_test bpfsamp planted)
 
 # pmu_tests(NAME LABEL FILTER [ADD_TEST_OPTION...]): one process, so that the tests share a boot.

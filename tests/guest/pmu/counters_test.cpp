@@ -51,7 +51,7 @@ TEST_P(OnPmu, MultiplexingIsReportedAndCorrected) {
   EXPECT_LT(times.at("running_ns").get<double>(), 0.8 * times.at("enabled_ns").get<double>());
   EXPECT_LT(result.counted * 200003, 0.8 * 4 * SPLIT_INSTRUCTIONS);
   EXPECT_THAT(total_of(result), about(4 * SPLIT_INSTRUCTIONS, 0.2));
-  EXPECT_THAT(result.text, testing::HasSubstr("multiplex"));
+  EXPECT_THAT(result.err, testing::HasSubstr("Multiplexed"));
 }
 
 // perf pins an event on each counter that could count cycles, but for the watchdog's.
@@ -65,7 +65,7 @@ TEST_P(OnPmu, TheNmiWatchdogHoldsACounter) {
   ASSERT_EQ(sh("sysctl -n kernel.nmi_watchdog"), "1\n");
   const GuestResult starved = sample_cycles();
   EXPECT_EQ(starved.seen, 0);
-  EXPECT_THAT(starved.text + starved.err, testing::ContainsRegex("multiplex|watchdog|never"));
+  EXPECT_THAT(starved.err, testing::HasSubstr("Multiplexed"));
   change("sysctl kernel.nmi_watchdog=0", "sysctl kernel.nmi_watchdog=1");
   EXPECT_THAT(total_of(sample_cycles()), about(SPLIT_INSTRUCTIONS, 0.02));
 }

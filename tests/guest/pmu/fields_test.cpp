@@ -13,6 +13,7 @@ namespace {
 using testing::HasSubstr;
 using Keys = std::map<std::string, std::string>;
 
+constexpr uint64_t kR15 = REGISTER_MARK + 15;
 constexpr char kEveryKindOfLoad[] = "l1 l2 l3 ram locked blocked";
 
 std::string key_list(const Keys& keys) {
@@ -31,7 +32,7 @@ Keys usual_keys(const GuestResult& result, const Keys& chosen) {
     if (heaviest == nullptr || row.samples > heaviest->samples) heaviest = &row;
   }
   if (heaviest == nullptr) return {};
-  EXPECT_GE(heaviest->samples, samples * 8 / 10) << result.json;
+  EXPECT_GE(heaviest->samples, samples * 8 / 10) << testing::PrintToString(heaviest->key);
   return heaviest->key;
 }
 
@@ -110,7 +111,9 @@ TEST_P(OnPmu, TheCpuSkipsLoadsBelowTheThreshold) {
 
 TEST_P(OnPmu, StoresComeApartFromLoads) {
   if (cpu().original_pebs) {
-    EXPECT_THAT(refusal("-e mem-stores"), HasSubstr("mem-stores"));
+    const Outcome outcome = guest().shell("bpfsamp run -e mem-stores -- true");
+    EXPECT_NE(outcome.status, 0);
+    EXPECT_THAT(outcome.err, HasSubstr("mem-stores"));
     return;
   }
   for (const int number : core_types()) {
@@ -143,7 +146,7 @@ TEST_P(OnPmu, FalseSharingShowsBothOffsetsAndTheOtherSocket) {
   using testing::Key;
   EXPECT_THAT(sharers(1),
               testing::ElementsAre(Key("shared 0x0 0 0 [none]"), Key("shared 0x20 1 0 [none]")));
-  const std::string far = cpu().hybrid ? "0 [none]" : cpu().ibs ? "1 1" : "1 [none]";
+  const std::string far = cpu().hybrid ? "0 [none]" : cpu().ibs && !on_6_1() ? "1 1" : "1 [none]";
   EXPECT_THAT(sharers(2),
               testing::ElementsAre(Key("shared 0x0 0 " + far), Key("shared 0x20 2 " + far)));
 }
@@ -196,7 +199,7 @@ TEST_P(OnPmu, ARecordHasTheRegistersAndPagesOfItsInstruction) {
     const GuestResult result =
         sample(fmt::format("{} --filter 'addr == reg.bx && reg.r15 == {}' --by {} --"
                            " planted cpu={} registers",
-                           loads(), keys["reg.r15"], key_list(keys), number));
+                           loads(), kR15, key_list(keys), number));
     Keys expected = keys;
     for (auto& [name, value] : expected) {
       std::smatch printed;
@@ -218,7 +221,7 @@ TEST_P(OnPmu, ARecordHasEveryXmmLane) {
   for (const int number : core_types()) {
     const GuestResult result =
         sample(fmt::format("{} --filter 'reg.r15 == {}' --by {} -- planted cpu={} registers",
-                           loads(), REGISTER_MARK + 15, key_list(lanes), number));
+                           loads(), kR15, key_list(lanes), number));
     EXPECT_THAT(result.text, HasSubstr("\"pebs\""));
     EXPECT_EQ(usual_keys(result, {}), lanes) << number;
   }
@@ -246,27 +249,28 @@ TEST_P(OnPmu, RecordsAgreeWithPerf) {
   if (!has_program("perf")) GTEST_SKIP() << "perf is not installed";
   const bool two_latencies = cpu().two_latencies || cpu().ibs;
   const std::string program = fmt::format(" -- planted {} registers", kEveryKindOfLoad);
-  const std::string listing = sh(fmt::format(
-      "perf record -q -N -B -m 8M -o perf.data -e '{}' -c {} -d -W --data-page-size"
-      " --intr-regs=bp,r15 {} {}\n"
-      "perf script -i perf.data -F ip,addr,data_src,weight,ins_lat,iregs,data_page_size |"
-      " grep 'OP LOAD.* 40[0-9a-f]\\{{4\\}} ABI'",
-      cpu().perf_loads, memory_period(), cpu().ibs ? "-C 0" : "", program));
+  const std::string listing = sh(
+      fmt::format("perf record -q -N -B -m 8M -o perf.data -e '{0}' -c {1} -d -W {3}"
+                  " --intr-regs=r15 {2} {4}\n"
+                  "perf script -i perf.data -F ip,addr,data_src,weight,ins_lat,iregs{5} |"
+                  " grep 'OP LOAD.* 40[0-9a-f]\\{{4\\}} ABI'",
+                  cpu().perf_loads, memory_period(), cpu().ibs ? "-C 0" : "",
+                  on_6_1() ? "" : "--data-page-size", program, on_6_1() ? "" : ",data_page_size"));
 
-  Arguments keys = {"ip", "addr & 63", "data_src", "latency", "reg.r15 >> 32"};
+  Arguments keys = {"ip", "addr & 63", "data_src", "latency", fmt::format("reg.r15 == {}", kR15)};
   if (two_latencies) keys.emplace_back("insn_latency");
   if (!on_6_1()) keys.emplace_back("page_size");
   const std::regex line(
-      R"( *(\w+) +(\w+) \|.* (\d+) +(\d+) +(\w+) ABI:2 .*R15:(\w+) +(\d*)([KM]|N/A)\n)");
+      R"( *(\w+) +(\w+) \|.* (\d+) +(\d+) +(\w+) ABI:2 .*R15:(\w+) *(\d*)([KM]?).*\n)");
   const auto hex = [](const std::string& text) { return std::stoull(text, nullptr, 16); };
   const auto unless_zero = [](const std::string& text) { return text == "0" ? "[none]" : text; };
   Tally by_perf;
   for (std::sregex_iterator at(listing.begin(), listing.end(), line), end; at != end; ++at) {
     const std::smatch& field = *at;
-    std::string key = fmt::format("0x{} {:#x} 0x{} {} {:#x}", field.str(5), hex(field[1]) & 63,
-                                  field.str(2), unless_zero(field[3]), hex(field[6]) >> 32);
+    std::string key = fmt::format("0x{} {:#x} 0x{} {} {:d}", field.str(5), hex(field[1]) & 63,
+                                  field.str(2), unless_zero(field[3]), hex(field[6]) == kR15);
     if (two_latencies) key += ' ' + unless_zero(field[4]);
-    if (!on_6_1() && field[8] != "N/A") {
+    if (field[8] != "") {
       key += ' ' + std::to_string(std::stoi(field[7]) << (field[8] == "K" ? 10 : 20));
     }
     by_perf[key] += memory_period();

@@ -10,6 +10,8 @@ namespace {
 
 // A process in the cgroup `job` reads in `l2` once the command lets it, and that reads in `l1`.
 TEST_P(OnPmu, EachScopeHasItsOwnLoads) {
+  // Cgroups get their perf_event part with the first controller, which an init system would enable.
+  sh("echo +pids >/sys/fs/cgroup/cgroup.subtree_control");
   change("mkdir /sys/fs/cgroup/job; mkfifo go done", "rmdir /sys/fs/cgroup/job; rm go done");
   guest().write("job", "read -r _ <go; exec planted cpu=1 l2 3>done");
   guest().write("command", "echo >go; planted l1 & cat done; wait");
@@ -28,7 +30,7 @@ TEST_P(OnPmu, EachScopeHasItsOwnLoads) {
 }
 
 TEST_P(OnPmu, ServeExportsLoadsByLevel) {
-  change("bpfsamp serve " + loads() +
+  change("taskset 2 bpfsamp serve -C 0 " + loads() +
              R"(--filter 'sym == "l2"' --by data_sym,mem.level & echo $! >pid)",
          "kill $(cat pid); while kill -0 $(cat pid) 2>/dev/null; do sleep 0.1; done");
   const std::string metrics =

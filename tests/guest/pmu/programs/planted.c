@@ -22,7 +22,8 @@ typedef struct {
   _Alignas(64) volatile uint64_t words[8];
 } Line;
 
-Line in_l1[1], in_l2[1 << 11], in_l3[1 << 14], in_ram[1 << 17], counter, narrow, written, shared;
+_Alignas(4096) Line in_ram[1 << 18];
+Line in_l1[1], in_l2[1 << 11], in_l3[1 << 13], counter, narrow, written, shared;
 
 static void move_to(int cpu) {
   cpu_set_t cpus = {0};
@@ -31,7 +32,7 @@ static void move_to(int cpu) {
 }
 
 KEEP void warm(const Line* lines, size_t count) {
-  for (size_t i = 0; i < count; i++) (void)lines[i].words[0];
+  for (size_t i = 0; i < count; i++) (void)lines[i * 65 % count].words[0];
 }
 
 // Each load is in another page than the one before, and each line comes once before any repeats.
@@ -112,8 +113,8 @@ KEEP void registers(void) {
       : "b"(word), [marks] "m"(marks), [lanes] "m"(lanes)
       : "rax", "rcx", "rdx", "rsi", "rdi", "r8", "r9", "r10", "r11", "r12", "r13", "r14", "r15",
         "memory");  // No caller keeps a value in an XMM register.
-  fprintf(stderr, "load=%p next=%p word=%p physical=%#lx sp=%#lx small=%p\n", the_load,
-          after_the_load, word, physical(word), sp, &rounds);
+  fprintf(stderr, "load=%p next=%p word=%p physical=%#lx sp=%#lx\n", the_load, after_the_load, word,
+          physical(word), sp);
 }
 
 KEEP void contend(volatile uint64_t* word) {
@@ -166,6 +167,7 @@ int main(int argc, char** argv) {
                STEP(blocked), STEP(stores), STEP(places),  STEP(keys), STEP(registers),
                STEP(aborts),  STEP(split),  STEP(syscalls)};
   move_to(0);
+  madvise(in_ram, sizeof in_ram, MADV_NOHUGEPAGE);
   for (int i = 1, cpu; i < argc; i++) {
     size_t n = 0;
     while (n < sizeof steps / sizeof *steps && strcmp(argv[i], steps[n].name) != 0) n++;
