@@ -45,6 +45,12 @@ TEST(Hardware, CyclesAreTheDefaultAndHaveWholeStacks) {
   EXPECT_GT(event.with_stack("_start;*;main;store"), 0);
 }
 
+TEST(Hardware, DoctorVerifiesThePmu) {
+  if (!opens_cycles(0)) GTEST_SKIP() << "this machine cannot sample cycles";
+  const Outcome outcome = run_bpfsamp({"doctor", "--verify"});
+  EXPECT_EQ(outcome.status, 0) << outcome.out << outcome.err;
+}
+
 TEST(Hardware, SlowLoadsComeFromTheBigArray) {
   if (!has_memory_samples()) GTEST_SKIP() << "this machine has no memory sampling";
   const ReportEvent event = sample_traffic(

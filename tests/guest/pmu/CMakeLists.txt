@@ -21,8 +21,9 @@ function(pmu_tests name label filter)
 endfunction()
 
 # The quick set.
-pmu_tests(sapphirerapids guest "*/sapphirerapids_6_12-*Verify*")
-pmu_tests(alderlake guest "*TypeOfCore*/alderlake_6_1:*LoadsHave*/alderlake_6_1")
+pmu_tests(sapphirerapids guest
+  "*.Loads*/sapphirerapids_6_12:*.Stores*/sapphirerapids_6_12:*Record*/sapphirerapids_6_12:*Scope*/sapphirerapids_6_12")
+pmu_tests(alderlake guest "*TypeOfCore*/alderlake_6_1")
 pmu_tests(zen4 guest "*LoadsHave*/zen4_6_1:*Verify*/zen4_6_1")
 
 # The whole matrix, for tools/test --hardware.

@@ -47,7 +47,7 @@ std::ostream& operator<<(std::ostream& out, const Lie& lie) {
 class OnLyingPmu : public testing::TestWithParam<Lie> {};
 
 TEST_P(OnLyingPmu, VerifyFails) {
-  Guest guest({.kernel = "6.12", .pmu = GetParam().pmu, .more = {"--lie", GetParam().name}});
+  Guest guest({.kernel = "6.1", .pmu = GetParam().pmu, .more = {"--lie", GetParam().name}});
   if (!guest.unavailable().empty()) GTEST_SKIP() << guest.unavailable();
   const Outcome outcome = guest.shell("bpfsamp doctor --verify");
   EXPECT_EQ(outcome.status, 1);
