@@ -77,8 +77,10 @@ static __always_inline bool is_same(const struct count_owner* one,
 
 static __always_inline struct count_owner* slot_at(char* table, __u64 slot) {
   OPAQUE(slot);
-  return (void*)(table + count_index_bytes(settings.slots) +
-                 (slot & (settings.slots - 1)) * count_slot_bytes(settings.counters));
+  slot &= settings.slots - 1;
+  // Older verifiers follow a product only if its second factor is the constant.
+  asm("%0 *= %1" : "+r"(slot) : "r"(count_slot_bytes(settings.counters)));
+  return (void*)(table + count_index_bytes(settings.slots) + slot);
 }
 
 // One that is not found is added again: userspace adds up equal owners.
@@ -108,8 +110,8 @@ __noinline int credit_owner(__u32 cpu_number) {
   struct cpu_counts* cpu = inner_element(&cpus, cpu_number, 0);
   if (!cpu) return 0;
   const __u32 table_number = cpu->filled_table & 1;
-  char* table =
-      (char*)(cpu + 1) + table_number * count_table_bytes(settings.slots, settings.counters);
+  char* table = (char*)(cpu + 1) + (count_table_bytes(settings.slots, settings.counters) &
+                                    all_ones_unless_zero(table_number));
   const bool is_wanted = cpu->owner.kind != OWNER_OUT_OF_SCOPE;
   __u64 slot = is_wanted ? find_slot(cpu, table, table_number) : 0;
   struct count_value* sums = (void*)(slot_at(table, slot) + 1);

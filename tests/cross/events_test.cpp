@@ -59,8 +59,19 @@ TEST_P(ForeignGuest, UprobeGivesExactArgumentsAndStacks) {
 
 TEST_P(ForeignGuest, TracepointIsExactAndHasBothStacks) {
   const ReportEvent event = sample("-e raw_syscalls:sys_enter workload syscalls 500");
-  EXPECT_EQ(event.with_stack(from_main("system_calls;syscall;*_[[]k]")), 500U)
+  EXPECT_EQ(event.with_stack(from_main("system_calls;syscall")), 500U)
       << heaviest(event.by("stack"));
+  const ReportEvent forks = sample("-e sched:sched_process_fork sh -c 'true & wait'");
+  EXPECT_EQ(forks.with_stack("*fork;*_[[]k]"), 1U) << heaviest(forks.by("stack"));
+}
+
+TEST_P(ForeignGuest, CountsAreExact) {
+  const Outcome outcome = shell(
+      "bpfsamp stat -e raw_syscalls:sys_enter --by comm --format json sh -c "
+      "'workload syscalls 500; cp $(which workload) more; ./more syscalls 700'");
+  ASSERT_EQ(outcome.status, 0) << outcome.err;
+  const Tally calls = parse_report(outcome.out).at(0).totals_by("comm");
+  EXPECT_EQ(calls.at("more") - calls.at("workload"), 200U);
 }
 
 std::string breakpoint_on(const std::string& path, const std::string& symbol) {

@@ -44,14 +44,19 @@ std::string tamed(std::string example, pid_t pid, const TestCgroup& group) {
   const auto has = [&example](const char* part) { return example.find(part) != std::string::npos; };
   if (example.starts_with("serve")) return example + " --check";
   if (example.starts_with("top")) example.replace(0, 3, "run");  // It needs a terminal.
-  if (!example.starts_with("run")) return example;
+  if (!example.starts_with("run") && !example.starts_with("stat")) return example;
+  const size_t verb = example.find(' ');
   if (has(" -a") || (!has(" -- ") && !has(" -p "))) {
-    example = absl::StrReplaceAll(example, {{" -a", ""}}).insert(3, " --cgroup " + group.path());
+    example = absl::StrReplaceAll(example, {{" -a", ""}}).insert(verb, " --cgroup " + group.path());
   }
   const std::string target = fmt::format("-p {}", pid);
-  return absl::StrReplaceAll(
-             example, {{"-p 812", target}, {"-p PID", target}, {" -d 10s", ""}, {" -d 1s", ""}})
-      .insert(3, has(" -- ") ? "" : " -d 100ms");
+  return absl::StrReplaceAll(example, {{"-p 812", target},
+                                       {"-p PID", target},
+                                       {" -d 10s", ""},
+                                       {" -d 1s", ""},
+                                       {" -d 3s", ""},
+                                       {"--event-tables ~/src/linux ", ""}})
+      .insert(verb, has(" -- ") ? "" : " -d 100ms");
 }
 
 TEST(Docs, ExamplesRunOrNameWhatThisMachineLacks) {
@@ -79,9 +84,11 @@ TEST(Docs, ExamplesRunOrNameWhatThisMachineLacks) {
     const Outcome outcome = shell(set_up + binary + tamed(example, sleeper.pid(), group));
     succeeded += outcome.status == 0 ? 1 : 0;
     if (outcome.status == 0) continue;
-    EXPECT_THAT(outcome.err, testing::ContainsRegex(
-                                 "no (hardware )?PMU|another CPU|no "
-                                 "(container|pod|unit) matches|/etc/bpfsamp/|cannot run 'node'"))
+    EXPECT_THAT(
+        outcome.err,
+        testing::ContainsRegex(
+            "no (hardware )?PMU|another CPU|no "
+            "(container|pod|unit) matches|/etc/bpfsamp/|--event-tables DIR|cannot run 'node'"))
         << example;
   }
   EXPECT_GE(succeeded, 15);

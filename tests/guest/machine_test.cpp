@@ -29,6 +29,17 @@ TEST_P(InGuest, TheWholeMachineIsSampledAroundAnOfflineCpu) {
   EXPECT_GT(result.with_stack(kSpinStack), 0) << result.json;
 }
 
+TEST_P(InGuest, CountsGoOnAcrossACpusAbsence) {
+  const std::string work = "taskset -c 1 workload syscalls 1000;";
+  for (const char* scope : {"-C 1", "--by comm"}) {
+    const std::string json =
+        sh(fmt::format("bpfsamp stat -e syscalls:sys_enter_getppid {0} --format json sh -c '{1} "
+                       "{2}; {3}; sleep 1; {1} {2}'; {3}",
+                       scope, work, set_online(1, false), set_online(1, true)));
+    EXPECT_NEAR(parse_report(json).at(0).total(), 2000, 2) << scope;
+  }
+}
+
 TEST_P(InGuest, HiddenKernelAddressesCostOnlyTheKernelsNames) {
   change("echo 2 >/proc/sys/kernel/kptr_restrict", "echo 0 >/proc/sys/kernel/kptr_restrict");
   const GuestResult result =

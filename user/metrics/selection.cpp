@@ -112,8 +112,10 @@ Result<std::vector<std::string>> Selection::with_events(std::vector<std::string>
   if (metrics.empty()) return events;
   std::set<std::string> known{std::string(kDuration)};
   for (const std::string& list : events) {
-    for (const events::Spec& spec : TRY(events::parse_specs(list)))
-      known.insert(lower_case(spec.text));
+    for (const events::Spec& spec : TRY(events::parse_specs(list))) {
+      const auto name = std::ranges::find(spec.terms, "name", &events::PmuTerm::name);
+      known.insert(lower_case(name != spec.terms.end() ? name->value.value_or("") : spec.text));
+    }
   }
   std::vector<std::string> added;
   for (const Metric& metric : metrics) {

@@ -11,7 +11,7 @@ target_link_libraries(pmu_test PRIVATE bpfsamp_test_guest GTest::gmock_main)
 # serve loads it by name, so the guest does not get it by itself.
 find_library(LIBMICROHTTPD libmicrohttpd.so.12 REQUIRED)
 target_compile_definitions(pmu_test PRIVATE LIBMICROHTTPD="${LIBMICROHTTPD}")
-add_dependencies(pmu_test bpfsamp planted)
+add_dependencies(pmu_test bpfsamp movers planted)
 
 # pmu_tests(NAME LABEL FILTER [ADD_TEST_OPTION...]): one process, so that the tests share a boot.
 function(pmu_tests name label filter)
@@ -22,7 +22,7 @@ endfunction()
 
 # The quick set.
 pmu_tests(sapphirerapids guest
-  "*.Loads*/sapphirerapids_6_12:*.Stores*/sapphirerapids_6_12:*Record*/sapphirerapids_6_12:*Scope*/sapphirerapids_6_12")
+  "*.Loads*/sapphirerapids_6_12:*.Stores*/sapphirerapids_6_12:*Record*/sapphirerapids_6_12:*Scope*/sapphirerapids_6_12:*Topdown*/sapphirerapids_6_12")
 pmu_tests(alderlake guest "*TypeOfCore*/alderlake_6_1")
 pmu_tests(zen4 guest "*LoadsHave*/zen4_6_1:*Verify*/zen4_6_1")
 
