@@ -101,7 +101,7 @@ struct task_struct {
   struct thread_struct thread;
 } RELOCATED;
 
-enum { PF_KTHREAD = 0x00200000 };
+enum { PF_VCPU = 1, PF_KTHREAD = 0x00200000 };
 
 union perf_sample_weight {
   __u64 full;

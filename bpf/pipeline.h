@@ -16,9 +16,13 @@ static __always_inline enum admission admit(void* context, enum hook hook,
                                             struct scratch* scratch) {
   __u64* inputs = scratch->frame.inputs;
   if (scratch->ignores_samples) return OUT_OF_SCOPE;
-  // Skid delivers kernel addresses to a user-only counter, and IBS has no such filter at all.
-  if (settings.skip_kernel && inputs[INPUT_KERNEL]) return OUT_OF_SCOPE;
-  if (settings.skip_user && !inputs[INPUT_KERNEL]) return OUT_OF_SCOPE;
+  if (hook != HOOK_OVERFLOW || !settings.pmu_filters) {
+    if (settings.skip_kernel && inputs[INPUT_KERNEL]) return OUT_OF_SCOPE;
+    if (settings.skip_user && !inputs[INPUT_KERNEL]) return OUT_OF_SCOPE;
+    if (hook == HOOK_OVERFLOW && settings.is_hardware &&
+        bpf_get_current_task_btf()->flags & PF_VCPU)
+      return OUT_OF_SCOPE;
+  }
   if (settings.skip_idle && bpf_get_current_task_btf()->pid == 0) return OUT_OF_SCOPE;
   if (settings.check_member && !is_member(process_id(bpf_get_current_task_btf()))) {
     return OUT_OF_SCOPE;
@@ -92,6 +96,7 @@ static __always_inline bool load_verdicts(struct scratch* scratch) {
 // Loads what the query reads from the context. False if a filter rejects the sample.
 static __always_inline bool begin_sample(void* context, enum hook hook, struct scratch* scratch,
                                          __u32 scratch_index) {
+  if (hook == HOOK_OVERFLOW && settings.pmu_filters) undo_skid(context, scratch, scratch_index);
   load_inputs(context, hook, &scratch->frame, settings.early_inputs);
   if (!RUN_QUERY(SPLICE_PLAIN_FILTER, &scratch->frame)) return false;
 

@@ -17,6 +17,7 @@ enum {
   SAMPLE_WEIGHT_STRUCT = 1 << 24,
 };
 
+#define MEM_OP_MASK 0x1fULL
 #define WEIGHT_INPUTS \
   (INPUT_BIT(INPUT_LATENCY) | INPUT_BIT(INPUT_INSN_LATENCY) | INPUT_BIT(INPUT_RETIRE_LATENCY))
 #define DATA_INPUTS                                                                  \
@@ -52,7 +53,10 @@ static __always_inline void load_sample_data(void* context, struct query_frame* 
     set_unless_zero(frame, INPUT_PAGE_SIZE, FIELD(SAMPLE_DATA_PAGE_SIZE, data_page_size));
   }
   if (wanted & INPUT_BIT(INPUT_DATA_SRC)) {
-    set_unless_zero(frame, INPUT_DATA_SRC, FIELD(SAMPLE_DATA_SRC, data_src.val));
+    __u64 source = FIELD(SAMPLE_DATA_SRC, data_src.val);
+    if (settings.mem_op)
+      source = (source & ~MEM_OP_MASK) | (settings.mem_op & all_ones_unless_zero(source));
+    set_unless_zero(frame, INPUT_DATA_SRC, source);
   }
   if (wanted & INPUT_BIT(INPUT_TXN)) {
     set_unless_zero(frame, INPUT_TXN, FIELD(SAMPLE_TRANSACTION, txn));

@@ -3,6 +3,7 @@
 #pragma once
 
 #include "inputs.h"
+#include "skid.h"
 #include "unwind.h"
 
 static long hash_kernel_frames(__u32 round, struct scratch** call) {
@@ -38,7 +39,10 @@ static __always_inline void start_walk(struct walk_state* walk,
 // starts from the interrupt's state, as it does for a task in the kernel.
 static __always_inline void load_user_state(void* context, enum hook hook, struct scratch* scratch,
                                             struct task_struct* task) {
-  if (hook == HOOK_TRACEPOINT || settings.precise || scratch->frame.inputs[INPUT_KERNEL]) {
+  if (hook == HOOK_OVERFLOW && find_unsaved_state(context, scratch, scratch->record.scratch)) {
+    // That has set it.
+  } else if (hook == HOOK_TRACEPOINT || settings.precise || scratch->frame.inputs[INPUT_KERNEL] ||
+             (hook == HOOK_OVERFLOW && !IS_X86 && settings.is_hardware)) {
     start_walk(&scratch->walk, user_registers(task));
     asm volatile("" ::: "memory");  // The verifier forbids merging these loads with the context's.
   } else {
@@ -53,14 +57,20 @@ static __always_inline void capture_stacks(void* context, enum hook hook, struct
   if (hook != HOOK_UPROBE && settings.kernel_stacks && scratch->frame.inputs[INPUT_KERNEL]) {
     capture_kernel_stack(context, scratch);
   }
+  // The kernel gives no frames while a virtual machine runs, or once it has returned to user mode.
+  if (hook == HOOK_OVERFLOW && !settings.precise && scratch->frame.inputs[INPUT_KERNEL] &&
+      !scratch->record.kernel_frames) {
+    push_frame(scratch, scratch->frame.inputs[INPUT_IP]);
+    scratch->record.kernel_frames = 1;
+  }
   // Kernel threads, kernel-made workers, and tasks amid exec or exit have no user side.
   if (task->flags & PF_KTHREAD || !task->mm->start_code || !scratch->walk.pc) return;
   if (!scratch->record.pid) {
     scratch->record.walk_end = WALK_UNMAPPED_CODE;
-  } else if (!settings.may_read_user) {
+  } else if (!settings.may_read_user || (hook == HOOK_OVERFLOW && !scratch->walk.sp)) {
     push_frame(scratch, locate(scratch, scratch->walk.pc));
     scratch->record.user_frames = 1;
-    scratch->record.walk_end = WALK_UNREADABLE_STACK;
+    scratch->record.walk_end = settings.may_read_user ? WALK_SKID : WALK_UNREADABLE_STACK;
   } else {
     scratch->walk.stack_top = task->mm->start_stack + 8;
     walk_user_stack(scratch);

@@ -104,6 +104,7 @@ static __always_inline void count_loss(struct scratch* scratch, enum loss reason
 static __always_inline bool needs_switch(enum hook hook, const struct scratch* scratch) {
   return hook != HOOK_PLAIN_OVERFLOW && settings.vectors.source == VECTORS_SWITCH &&
          !scratch->frame.inputs[INPUT_KERNEL] &&
+         !(scratch->frame.missing & INPUT_BIT(INPUT_VECTORS)) &&
          process_id(bpf_get_current_task_btf()) != settings.vectors.own_pid;
 }
 

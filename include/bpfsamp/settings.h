@@ -29,6 +29,7 @@ struct settings {
   __u32 ring_bytes;
   __u32 pid_namespace;  // Its inode number, or 0 for the initial one.
   __u32 only_mem_op;    // PERF_MEM_OP_*: IBS samples every op, whatever was asked for.
+  __u32 mem_op;         // That of all samples. Older drivers call an Atom core's stores loads.
 
   __u32 key_words;
   __u32 key_area;  // Words of a record that hold the key or the operands.
@@ -43,6 +44,7 @@ struct settings {
   __u8 skip_idle;
   __u8 skip_user;
   __u8 skip_kernel;
+  __u8 pmu_filters;  // It keeps to those two, and leaves guests out. IBS does neither.
   __u8 check_member;
   __u8 check_cgroup;
   __u8 check_selectors;
@@ -52,6 +54,8 @@ struct settings {
   __u8 knows_stacks;  // See bpf/known_stacks.h.
   __u8 kernel_stacks;
   __u8 may_read_user;
+  __u8 is_hardware;
+  __u8 has_record_registers;  // The context's are a PEBS record's, and not the interrupt's.
   __u8 precise;       // The sampled instruction is not where the task was interrupted.
   __u8 traps_after;   // The context's ip is that of the next instruction.
   __u8 ip_from_task;  // The place of a system call is where the task made it.

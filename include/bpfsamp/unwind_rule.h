@@ -83,6 +83,7 @@ enum walk_end {
   WALK_COPY_EXHAUSTED,  // Userspace ran out of copied stack bytes.
   WALK_UNMAPPED_CODE,
   WALK_NO_RULE,
+  WALK_SKID,  // The interrupt came where the sampled instruction's callers cannot be found.
   WALK_END_COUNT,
 };
 

@@ -39,8 +39,11 @@ struct Counter {
   // Only what selects the event: type, configs, exclude_*, precise_ip, breakpoint fields.
   perf_event_attr attr{};
   CpuList cpus;                           // Empty for all.
-  bool highest_precision = false;         // Lower precise_ip until the open succeeds, down to 1.
-  std::optional<perf_event_attr> leader;  // A counting leader that the PMU demands.
+  bool highest_precision = false;         // Lower precise_ip until the open succeeds.
+  bool needs_precision = false;           // But not to 0.
+  bool chooses_guests = false;            // By the modifiers G and H.
+  std::optional<perf_event_attr> leader;  // A counting event that the PMU demands in its group.
+  uint32_t mem_op = 0;                    // PERF_MEM_OP_*, if the event has only one.
   uint64_t default_period = 0;            // From the tables, or 0.
   Supplies supplies;
   Only only = Only::kAll;  // IBS samples every op, so the sampler has to drop the others.

@@ -34,6 +34,7 @@ Status apply_modifiers(std::string_view letters, Counter& counter) {
     attr.exclude_hv = !has("h");
   }
   if (has("GH")) {
+    counter.chooses_guests = true;
     attr.exclude_guest = !has("G");
     attr.exclude_host = !has("H");
   }

@@ -87,7 +87,9 @@ Result<Pmu> read_pmu(const std::string& devices, const std::string& name) {
   }
   for (const std::string& alias : list_directory(folder + "/events")) {
     if (alias.find('.') != std::string::npos) continue;  // NAME.scale, NAME.unit and the like.
-    pmu.aliases[lower_case(alias)] = TRY(read_value(fmt::format("{}/events/{}", folder, alias)));
+    const std::string terms = TRY(read_value(fmt::format("{}/events/{}", folder, alias)));
+    // A hybrid PMU's driver pads them with zeros.
+    pmu.aliases[lower_case(alias)] = terms.substr(0, terms.find('\0'));
   }
   pmu.max_precise = parse_number(read_value(folder + "/caps/max_precise").value_or(""));
   pmu.model = read_value(folder + "/caps/pmu_name").value_or("");

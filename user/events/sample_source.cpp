@@ -101,6 +101,27 @@ bool has_instruction_latency(const Pmu& pmu) {
          pmu.model == "sapphire_rapids";
 }
 
+// From Sandy Bridge to Skylake any event opens as precise, but only those that are counted at
+// retirement make records. The driver replaces cycles with one of those.
+bool makes_records(const perf_event_attr& attr, const Pmu& pmu) {
+  constexpr std::string_view kOpenAny[] = {"sandybridge", "ivybridge", "haswell", "broadwell",
+                                           "skylake"};
+  if (std::ranges::count(kOpenAny, pmu.model) == 0) return true;
+  const uint64_t code = attr.config & 0xff;
+  switch (attr.type) {
+    case PERF_TYPE_HARDWARE:
+      return code == PERF_COUNT_HW_CPU_CYCLES || code == PERF_COUNT_HW_INSTRUCTIONS ||
+             code == PERF_COUNT_HW_BRANCH_INSTRUCTIONS || code == PERF_COUNT_HW_BRANCH_MISSES;
+    case PERF_TYPE_HW_CACHE:
+      return code == PERF_COUNT_HW_CACHE_BPU ||
+             ((code == PERF_COUNT_HW_CACHE_L1D || code == PERF_COUNT_HW_CACHE_DTLB) &&
+              attr.config >> 16 == PERF_COUNT_HW_CACHE_RESULT_ACCESS);
+    default:  // But for machine clears, interrupts and branch-record events.
+      return attr.config == 0x3c ||
+             (code >= 0xc0 && code <= 0xd4 && code != 0xc3 && code != 0xcb && code != 0xcc);
+  }
+}
+
 perf_event_attr auxiliary_leader(const perf_event_attr& member, uint64_t config) {
   perf_event_attr leader = member;
   leader.config = config;
@@ -126,6 +147,14 @@ Status settle_intel(Candidate& candidate, Machine& machine) {
   const bool needs_pebs =
       candidate.wants_precision || loads || (stores && selector != kIntelAllStores);
   if (needs_pebs && attr.precise_ip == 0) counter.highest_precision = true;
+  counter.needs_precision = needs_pebs;
+  if (!needs_pebs && !makes_records(attr, pmu)) {
+    limit_precision(counter, 0);
+    if (attr.precise_ip > 0 && !machine.options().encode_only) {
+      return mistake("this CPU makes no precise records of it",
+                     "leave out :p, or use :P for the highest precision that the event has");
+    }
+  }
 
   const uint64_t limit = std::min(pmu.max_precise.value_or(UINT64_MAX), kHighestPebsPrecision);
   limit_precision(counter, limit);
@@ -138,6 +167,7 @@ Status settle_intel(Candidate& candidate, Machine& machine) {
   if (attr.precise_ip == 0) return {};
 
   const bool memory = loads || stores;
+  if (memory) counter.mem_op = loads ? PERF_MEM_OP_LOAD : PERF_MEM_OP_STORE;
   counter.supplies = {
       .address = memory || (is_raw && TRY(intel_has_address(candidate, selector, machine))),
       .memory = memory,

@@ -40,6 +40,12 @@ Unexpected open_failure(const std::string& name, const perf_event_attr& attr, in
   return Unexpected(std::move(error));
 }
 
+const events::Event& first_in_braces(const plan::Job& job, const events::Event& event) {
+  if (event.group < 0) return event;
+  const auto group_of = [](const sources::Sampling& each) { return each.event.group; };
+  return std::ranges::find(job.samplings, event.group, group_of)->event;
+}
+
 void add_reading(Reading& sum, const Reading& reading) {
   sum.value += reading.value;
   sum.enabled_ns += reading.enabled_ns;
@@ -75,19 +81,12 @@ Status Counters::open_cpu(int cpu) {
 }
 
 Status Counters::open_on_scope(PerfTarget target) {
-  const size_t first = open_.size();
   for (size_t index = 0; index < programs_.size(); ++index) {
     const events::Event& event = job_.samplings[index].event;
     if (!job_.samplings[index].follows_scope()) continue;
     for (size_t counter = 0; counter < event.counters.size(); ++counter) {
       if (target.cpu >= 0 && !sources::counts_on(event.counters[counter], target.cpu)) continue;
-      const auto leader = std::find_if(
-          open_.begin() + static_cast<ptrdiff_t>(first), open_.end(), [&](const Open& earlier) {
-            const events::Event& other = job_.samplings[earlier.event].event;
-            return event.group >= 0 && other.group == event.group &&
-                   other.counters[earlier.counter].cpus == event.counters[counter].cpus;
-          });
-      TRY(open_one(index, counter, target, leader == open_.end() ? -1 : leader->group_fd()));
+      TRY(open_one(index, counter, target));
     }
   }
   return {};
@@ -101,7 +100,7 @@ Status Counters::open_everywhere(size_t event) {
         !scope_.wanted().with_children) {
       for (const pid_t pid : pids) TRY(open_on_process(event, counter, pid));
     } else {
-      TRY(open_one(event, counter, {.cpu = TRY(online_cpus()).front()}, -1));
+      TRY(open_one(event, counter, {.cpu = TRY(online_cpus()).front()}));
     }
   }
   return {};
@@ -119,7 +118,7 @@ void Counters::retire(Predicate is_retired) {
 // The kernel knows a probe's process by one thread, and the main one may have ended.
 Status Counters::open_on_process(size_t event, size_t counter, pid_t process) {
   const pid_t thread = live_thread(process);
-  TRY(open_one(event, counter, {.pid = thread != 0 ? thread : process}, -1));
+  TRY(open_one(event, counter, {.pid = thread != 0 ? thread : process}));
   open_.back().process = process;
   return {};
 }
@@ -143,33 +142,47 @@ bool Counters::follow_live_threads() {
   return open_.size() > first;
 }
 
-Status Counters::open_one(size_t event, size_t counter, PerfTarget target, int group_fd) {
+Status Counters::open_one(size_t event, size_t counter, PerfTarget target) {
   const events::Event& described = job_.samplings[event].event;
   const events::Counter& wanted = described.counters[counter];
-  Open opened{event, counter, target};
-  opened.leads = group_fd < 0;
   const bool inherit = job_.samplings[event].follows_scope() && scope_.follows_threads();
-  const auto open_in_group = [&](sources::SimdAttr request) {
-    perf_event_attr& attr = request.attr;
-    attr.inherit = inherit;
-    attr.disabled = group_fd < 0;
-    attr.enable_on_exec = inherit && group_fd < 0 && scope_.from_exec();
-    return perf_open(attr, target, group_fd);
+  const auto open_sampling = [&](const perf_event_attr& attr, const Fd& leader) {
+    sources::SimdAttr request = job_.samplings[event].vectors.request(attr);
+    request.attr.inherit = inherit;
+    request.attr.disabled = 1;
+    request.attr.enable_on_exec = inherit && scope_.from_exec();
+    return perf_open(request.attr, target, leader.get());
+  };
+  const auto open_auxiliary = [&](const Fd& leader) -> Result<Fd> {
+    sources::SimdAttr request = sources::VectorSampling().request(*wanted.leader);
+    request.attr.disabled = !leader.valid();
+    request.attr.pinned = request.attr.exclusive = 0;
+    Fd fd = perf_open(request.attr, target, leader.get());
+    if (!fd.valid()) return open_failure(described.name, request.attr, errno);
+    return fd;
   };
 
-  if (wanted.leader) {
-    opened.own_leader = open_in_group(sources::VectorSampling().request(*wanted.leader));
-    if (!opened.own_leader.valid()) return open_failure(described.name, *wanted.leader, errno);
-    if (group_fd < 0) group_fd = opened.own_leader.get();
-  }
-  const sources::VectorSampling& vectors = job_.samplings[event].vectors;
+  Open opened{event, counter, target};
   perf_event_attr attr = wanted.attr;
-  opened.fd = open_in_group(vectors.request(attr));
-  while (!opened.fd.valid() && wanted.highest_precision && attr.precise_ip > 1) {
+  if (wanted.leader) {
+    opened.auxiliary = TRY(open_auxiliary({}));
+  } else {
+    const perf_event_attr& first = first_in_braces(job_, described).counters.front().attr;
+    attr.pinned |= first.pinned;
+    attr.exclusive |= first.exclusive;
+  }
+  opened.fd = open_sampling(attr, opened.auxiliary);
+  while (!opened.fd.valid() && wanted.highest_precision &&
+         attr.precise_ip > (wanted.needs_precision ? 1 : 0)) {
     --attr.precise_ip;
-    opened.fd = open_in_group(vectors.request(attr));
+    opened.fd = open_sampling(attr, opened.auxiliary);
   }
   if (!opened.fd.valid()) return open_failure(described.name, attr, errno);
+  if (wanted.leader) {
+    // It must come first only to pass the driver's check. Closing it makes the other one a leader.
+    opened.auxiliary = {};
+    opened.auxiliary = TRY(open_auxiliary(opened.fd));
+  }
   if (ioctl(opened.fd.get(), PERF_EVENT_IOC_SET_BPF, programs_[event]) != 0) {
     return system_failure(fmt::format("cannot attach the BPF program to '{}'", described.name));
   }
@@ -181,9 +194,7 @@ void Counters::control(std::span<const Open> counters, unsigned long request) co
   for (const Open& counter : counters) {
     const bool waits_for_exec = scope_.follows_threads() && scope_.from_exec() &&
                                 job_.samplings[counter.event].follows_scope();
-    if (counter.leads && !(waits_for_exec && request == PERF_EVENT_IOC_ENABLE)) {
-      ioctl(counter.group_fd(), request, 0);
-    }
+    if (!waits_for_exec || request != PERF_EVENT_IOC_ENABLE) ioctl(counter.fd.get(), request, 0);
   }
 }
 
@@ -208,8 +219,6 @@ void Counters::close() {
 Reading Counters::read(const Open& counter) const {
   Reading reading;
   if (::read(counter.fd.get(), &reading, sizeof reading) != sizeof reading) return {};
-  // A task's counters on a hybrid machine are all enabled, and take turns to run.
-  if (counter.target.cpu < 0 && counter.counter > 0) reading.enabled_ns = 0;
   return reading;
 }
 

@@ -16,6 +16,8 @@ struct Reading {
 };
 
 // The open perf events of a job, each with its event's program attached.
+// Each leads a group of its own, even within braces. From Linux 6.10 the tick looks after leaders
+// only: another member stays stopped once it is throttled, and never finds its frequency.
 class Counters {
  public:
   // `programs` has a descriptor for each event. `job` and `scope` must outlive this object.
@@ -42,18 +44,15 @@ class Counters {
     size_t counter;
     PerfTarget target;
     Fd fd;
-    Fd own_leader;
+    Fd auxiliary;       // Counts in its group, where the PMU demands that.
     pid_t process = 0;  // If it stands for a whole process.
-    bool leads = true;  // It or its own leader switches its group on and off.
-
-    [[nodiscard]] int group_fd() const { return own_leader.valid() ? own_leader.get() : fd.get(); }
   };
 
   [[nodiscard]] Status open_cpu(int cpu);
   [[nodiscard]] Status open_on_scope(PerfTarget target);
   [[nodiscard]] Status open_everywhere(size_t event);
   [[nodiscard]] Status open_on_process(size_t event, size_t counter, pid_t process);
-  [[nodiscard]] Status open_one(size_t event, size_t counter, PerfTarget target, int group_fd);
+  [[nodiscard]] Status open_one(size_t event, size_t counter, PerfTarget target);
   [[nodiscard]] Reading read(const Open& counter) const;
   void control(std::span<const Open> counters, unsigned long request) const;
   template <typename Predicate>

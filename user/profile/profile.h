@@ -15,6 +15,7 @@ namespace bpfsamp::profile {
 inline constexpr std::string_view kNone = "[none]";
 inline constexpr std::string_view kOther = "[other]";
 inline constexpr std::string_view kTruncated = "[truncated]";
+inline constexpr std::string_view kSkid = "[skid]";  // Before it, the frames of a later moment.
 inline constexpr std::string_view kStackKey = "stack";
 inline constexpr std::string_view kKernelSuffix = "_[k]";
 inline constexpr std::string_view kInlinedSuffix = " [inlined]";  // In tables.

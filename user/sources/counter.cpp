@@ -127,6 +127,9 @@ void complete_attributes(const Sampling& sampling, Counter& counter, const query
   if (counter.driver == Driver::kIbs) {
     attr.exclude_user = attr.exclude_kernel = attr.exclude_hv = 0;  // Refused; BPF does it.
     attr.exclude_idle = attr.exclude_guest = attr.exclude_host = 0;
+  } else if (is_hardware(attr) && !counter.chooses_guests) {
+    // Some PMUs cannot count in a guest, and others could not be lent to one meanwhile.
+    attr.exclude_guest = 1;
   }
 }
 
@@ -154,13 +157,20 @@ Status plan_counter(Sampling& sampling, const Request& request) {
   }
   fixed.ip_from_data = first.driver == Driver::kPower;
   fixed.only_mem_op = only_mem_op(first);
+  fixed.mem_op = first.mem_op;
+  fixed.is_hardware = hardware;
+  fixed.pmu_filters = hardware && first.driver != Driver::kIbs;
   if (!plan.vector_words.empty()) {
     sampling.vectors = TRY(choose_vector_source(sampling.event, plan, VectorCpu::detect()));
   }
   if (fixed.precise && sampling.vectors.forces_switch()) {
-    sampling.notes.emplace_back(
+    sampling.notes.push_back(fmt::format(
         "vector registers are from the interrupt, some instructions later than the precise record "
-        "that supplies ip, the general registers and the memory fields");
+        "that supplies ip{} and the memory fields",
+        first.driver == Driver::kIntel ? ", the general registers" : ""));
+  }
+  if (first.leader && (first.leader->pinned != 0 || first.leader->exclusive != 0)) {
+    sampling.notes.emplace_back("the modifiers D and e do not apply to this event on this CPU");
   }
   if (fixed.precise && first.driver != Driver::kIntel && plan.registers != 0) {
     sampling.notes.emplace_back(
@@ -171,7 +181,7 @@ Status plan_counter(Sampling& sampling, const Request& request) {
   fixed.addr_may_be_zero = !hardware;
   fixed.traps_after =
       kHostArch == Arch::kX86 && is_breakpoint && first.attr.bp_type != HW_BREAKPOINT_X;
-  const bool is_plain = fixed.only_mem_op == 0 && (NeededInputs(plan).all() & ~kPlainInputs) == 0;
+  const bool is_plain = !hardware && (NeededInputs(plan).all() & ~kPlainInputs) == 0;
   sampling.program = is_plain ? "on_plain_overflow" : "on_overflow";
 
   choose_rate(sampling, request);
@@ -183,6 +193,9 @@ Status plan_counter(Sampling& sampling, const Request& request) {
   fixed.watch_throttling = hardware || (is_clock && clock_rate > request.max_rate / 4);
   for (Counter& counter : sampling.event.counters) complete_attributes(sampling, counter, plan);
   fixed.precise |= fixed.traps_after;
+  fixed.has_record_registers =
+      first.driver == Driver::kIntel && fixed.precise &&
+      (sampling.vectors.request(first.attr).attr.sample_type & PERF_SAMPLE_REGS_INTR) != 0;
   fixed.split_weight = (first.attr.sample_type & PERF_SAMPLE_WEIGHT_STRUCT) != 0;
   return {};
 }

@@ -33,10 +33,28 @@ uint64_t inputs_of_newer_kernels(const Counter& counter) {
 
 std::string better_event(uint64_t missing, const events::MachineOptions& machine) {
   using events::Supplies;
-  const std::string name = events::event_supplying(
-      (missing & kAddressInputs) != 0 ? &Supplies::address : &Supplies::memory, machine);
-  if (name.empty()) return "-e mem-loads supplies it, on a machine with PEBS, IBS or a POWER PMU";
-  if ((missing & kAddressInputs) == 0 || name == "page-faults") return "use -e " + name;
+  struct Origin {
+    uint64_t inputs;
+    bool Supplies::* supply;
+    const char* elsewhere;
+  };
+  constexpr Origin kOrigins[] = {
+      {INPUT_BIT(INPUT_RETIRE_LATENCY), &Supplies::retire_latency,
+       "no event of this machine has it: that takes Intel's Redwood Cove, POWER10 or later"},
+      {INPUT_BIT(INPUT_INSN_LATENCY), &Supplies::insn_latency,
+       "no event of this machine has it: that takes IBS, or Intel's Golden Cove, POWER10 or later"},
+      {INPUT_BIT(INPUT_TXN), &Supplies::transaction,
+       "no event of this machine has it: that takes PEBS and TSX"},
+      {kAddressInputs, &Supplies::address, ""},
+      {INPUT_BIT(INPUT_EXACT), &Supplies::precise,
+       "no event of this machine has it: that takes PEBS, IBS or a POWER PMU"},
+      {~uint64_t{0}, &Supplies::memory,
+       "-e mem-loads supplies it, on a machine with PEBS, IBS or a POWER PMU"}};
+  const Origin& origin = *std::ranges::find_if(
+      kOrigins, [missing](const Origin& each) { return (each.inputs & missing) != 0; });
+  const std::string name = events::event_supplying(origin.supply, machine);
+  if (name.empty()) return origin.elsewhere;
+  if (origin.supply != &Supplies::address || name == "page-faults") return "use -e " + name;
   return fmt::format("use -e {}, or -e page-faults", name);
 }
 

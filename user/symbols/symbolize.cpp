@@ -22,7 +22,7 @@ using ColumnKind = query::Column::Kind;
 using Need = FrameNames::Need;
 
 constexpr std::array<const char*, WALK_END_COUNT> kWalkEndNames = {
-    "complete", "too_deep", "unreadable_stack", "stack_copy_exhausted", "unmapped_code", "no_rule"};
+    "complete", "too_deep", "unreadable_stack", "stack_copy_exhausted", "unmapped_code", "no_rule", "skid"};
 
 std::span<const __u64> query_key(const RawKey& key) {
   return {reinterpret_cast<const __u64*>(key.words.data()), key.words.size()};
@@ -92,6 +92,10 @@ class RowNamer {
     return row;
   }
 
+  [[nodiscard]] walk_end end_of(const RawKey& key) const {
+    return key.precise_leaf == 0 || callers_of_leaf(key) ? key.end : WALK_SKID;
+  }
+
  private:
   StringId or_none(std::string_view text) {
     return builder_.intern(text.empty() ? profile::kNone : text);
@@ -122,18 +126,15 @@ class RowNamer {
     }
   }
 
-  // The interrupt comes a little after a precise sample: in the same function, in one that it has
-  // called since, or in its caller.
-  void make_leaf(RawFrameId leaf) {
-    constexpr size_t kSkidFrames = 3;
-    const StringId function = frames_[leaf].function;
-    for (size_t back = 1; back <= std::min(kSkidFrames, stack_.size()); ++back) {
-      if (frames_[stack_[stack_.size() - back]].function == function) {
-        stack_.resize(stack_.size() - back);
-        break;
-      }
+  // The interrupt comes a little after a precise sample. Its stack has the sample's callers for as
+  // long as the sampled function has not returned.
+  [[nodiscard]] std::optional<std::span<const RawFrameId>> callers_of_leaf(const RawKey& key) const {
+    constexpr size_t kMostCallsInSkid = 6;
+    for (size_t i = 0; i < std::min(kMostCallsInSkid + 1, key.stack.size()); ++i) {
+      if (frames_[key.stack[i]].function == frames_[key.precise_leaf].function)
+        return key.stack.subspan(i + 1);
     }
-    stack_.push_back(leaf);
+    return std::nullopt;
   }
 
   // POWER's kernel gives the link register as the second frame. That names the caller only until
@@ -149,17 +150,26 @@ class RowNamer {
   }
 
   std::vector<profile::FrameId> stack(const RawKey& key) {
-    stack_.assign(key.stack.rbegin(), key.stack.rend());
+    const auto callers = key.precise_leaf != 0 ? callers_of_leaf(key) : std::nullopt;
+    const std::span<const RawFrameId> outer = callers.value_or(key.stack);
+    stack_.assign(outer.rbegin(), outer.rend());
+    if (callers) stack_.push_back(key.precise_leaf);
     if (kHostArch == Arch::kPowerPc) drop_stale_link();
-    if (key.precise_leaf != 0) make_leaf(key.precise_leaf);
     std::vector<profile::FrameId> frames;
     frames.reserve(stack_.size() + 1);
-    if (key.end != WALK_COMPLETE) {
-      frames.push_back(builder_.intern(profile::Frame{builder_.intern(profile::kTruncated)}));
-    }
-    if (stack_.empty()) stack_.push_back(0);
-    for (const RawFrameId id : stack_) {
+    const auto add_mark = [&](std::string_view mark) {
+      frames.push_back(builder_.intern(profile::Frame{builder_.intern(mark)}));
+    };
+    const auto add_frames = [&](RawFrameId id) {
       for (const profile::FrameId frame : frames_.frames(id)) frames.push_back(frame);
+    };
+    if (end_of(key) != WALK_COMPLETE) add_mark(profile::kTruncated);
+    if (stack_.empty() && key.precise_leaf == 0) stack_.push_back(0);
+    std::ranges::for_each(stack_, add_frames);
+    if (key.precise_leaf != 0 && !callers) {
+      // The interrupt's outer frames are still the sample's, though nothing tells how many.
+      add_mark(profile::kSkid);
+      add_frames(key.precise_leaf);
     }
     return frames;
   }
@@ -227,8 +237,8 @@ profile::Profile symbolize(const profile::RawProfile& raw, const query::Plan& pl
     const RawEvent& event = raw.events[index];
     profile::Accounting& accounting = events[index].samples = event.accounting;
     for (size_t row = 0; row < event.rows.size(); ++row) {
-      if (event.rows[row].end == WALK_COMPLETE || event.samples(row) == 0) continue;
-      accounting.truncated[kWalkEndNames[event.rows[row].end]] += event.samples(row);
+      const walk_end end = event.samples(row) == 0 ? WALK_COMPLETE : namer.end_of(event.key(row));
+      if (end != WALK_COMPLETE) accounting.truncated[kWalkEndNames[end]] += event.samples(row);
     }
     const size_t added = builder.add_event(std::move(events[index]));
     for (size_t row = 0; row < event.rows.size(); ++row) {
