@@ -280,9 +280,10 @@ profile::RawProfile Drain::collect() {
     const sources::Sampling& sampling = parts_.job.samplings[event];
     if (!stop_ns || sampling.comes_in_bursts || accounting.counter_value <= accounting.periods_seen)
       continue;
+    const perf_event_attr& attr = sampling.event.counters.front().attr;
     const uint64_t period =
-        sampling.period != 0
-            ? sampling.period
+        attr.freq == 0
+            ? attr.sample_period
             : accounting.counter_value /
                   (1 + (accounting.running_ns / 1000 * sampling.frequency / 1'000'000));
     accounting.counter_value -= std::min(accounting.counter_value - accounting.periods_seen,

@@ -49,9 +49,11 @@ void add_gap_line(std::vector<HeadingLine>& lines, const profile::EventProfile& 
   const uint64_t gap = samples.counter_value - samples.periods_seen;
   const uint64_t period = samples.seen == 0 ? event.period : samples.periods_seen / samples.seen;
   if (period == 0 || gap / 3 < period || gap < samples.counter_value / 50) return;
+  const bool is_retuned = event.frequency != 0 && event.unit == "count";
   lines.push_back(
-      {fmt::format("{} of the counter's {} gave no sample: the kernel withheld its interrupts",
-                   percent(gap, samples.counter_value), amount(samples.counter_value, event.unit)),
+      {fmt::format("{} of the counter's {} gave no sample: the kernel withheld its interrupts{}",
+                   percent(gap, samples.counter_value), amount(samples.counter_value, event.unit),
+                   is_retuned ? ", or dropped them to keep the frequency, which -c avoids" : ""),
        gap > samples.counter_value / 10});
 }
 

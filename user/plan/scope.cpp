@@ -32,15 +32,13 @@ bool refuses_tasks(const events::Counter& counter) {
   return !perf_open(attr, {.pid = 0}).valid() && errno == EINVAL;
 }
 
-// A task's counter that exists on only one type of core would report the task's time on the others
-// as multiplexing.
-bool needs_cpu_counters(const events::Event& event, const CpuList& online) {
-  const auto is_counted = [&event](int cpu) {
-    return std::ranges::any_of(
-        event.counters, [cpu](const auto& counter) { return sources::counts_on(counter, cpu); });
-  };
-  return !std::ranges::all_of(online, is_counted) ||
-         std::ranges::any_of(event.counters, refuses_tasks);
+// Cgroups of the v2 hierarchy have no perf_event part until some controller has been enabled.
+bool can_count_in(const containers::OpenCgroup& cgroup, int cpu) {
+  perf_event_attr attr{.type = PERF_TYPE_SOFTWARE, .config = PERF_COUNT_SW_DUMMY};
+  attr.disabled = 1;
+  return cgroup.has_perf_event &&
+         (perf_open(attr, {.pid = cgroup.directory.get(), .cpu = cpu, .is_cgroup = true}).valid() ||
+          errno != ENOENT);
 }
 
 }  // namespace
@@ -57,12 +55,12 @@ Result<ScopePlan> ScopePlan::of(const Scope& scope, std::span<const sources::Sam
                      "choose among " + read_value("/sys/devices/system/cpu/online").value_or(""));
     }
   }
-  if (std::ranges::any_of(samplings, [&online](const sources::Sampling& sampling) {
-        return needs_cpu_counters(sampling.event, online);
+  if (std::ranges::any_of(samplings, [](const sources::Sampling& sampling) {
+        return std::ranges::any_of(sampling.event.counters, refuses_tasks);
       })) {
     return plan;
   }
-  plan.follows_cgroup_ = plan.cgroup_ && plan.cgroup_->has_perf_event;
+  plan.follows_cgroup_ = plan.cgroup_ && can_count_in(*plan.cgroup_, online.front());
   const auto needs_cpus = [](const sources::Sampling& each) {
     return each.follows_scope() && !each.prefers_threads;
   };

@@ -6,6 +6,7 @@
 #include <fmt/core.h>
 
 #include "base/arch.h"
+#include "sources/clock_speed.h"
 #include "sources/kinds.h"
 
 namespace bpfsamp::sources {
@@ -80,6 +81,25 @@ void limit_rate(Sampling& sampling, bool is_clock, uint64_t max_rate) {
   }
 }
 
+bool counts_cycles(const Counter& counter) {
+  const perf_event_attr& attr = counter.attr;
+  const uint64_t generic = attr.config & PERF_HW_EVENT_MASK;
+  if (attr.type == PERF_TYPE_HARDWARE) {
+    return generic == PERF_COUNT_HW_CPU_CYCLES || generic == PERF_COUNT_HW_REF_CPU_CYCLES;
+  }
+  return counter.pmu == "ibs_op" && attr.config == 0;
+}
+
+// To keep a frequency, the kernel shortens the period when a CPU goes idle, and drops what had been
+// counted towards the next sample. At low rates that is a tenth of a program that works in bursts.
+// A busy CPU's cycles come at a known rate, so they can have a fixed period instead. Else 0.
+uint64_t period_for_frequency(const Counter& counter, uint64_t frequency) {
+  constexpr uint64_t kHarmlessFrequency = 500;
+  if (frequency == 0 || frequency >= kHarmlessFrequency || !counts_cycles(counter)) return 0;
+  const uint64_t period = clock_speed(counter.cpus.empty() ? 0 : counter.cpus.front()) / frequency;
+  return counter.driver == Driver::kIbs ? period / 16 * 16 : period;
+}
+
 // The least that will do: newer kernels compute every requested field before the filter runs.
 // Never PERF_SAMPLE_PERIOD, with which software events would ignore their period.
 uint64_t sample_type(const Sampling& sampling, const Counter& counter, const query::Plan& plan) {
@@ -118,6 +138,10 @@ void complete_attributes(const Sampling& sampling, Counter& counter, const query
   attr.sample_period = sampling.frequency != 0     ? sampling.frequency
                        : sampling.fixed.every != 0 ? 1
                                                    : sampling.period;
+  if (const uint64_t period = period_for_frequency(counter, sampling.frequency)) {
+    attr.freq = 0;
+    attr.sample_period = period;
+  }
   attr.sample_type = sample_type(sampling, counter, plan);
   if ((attr.sample_type & PERF_SAMPLE_REGS_INTR) != 0)
     attr.sample_regs_intr = kPebsGeneralRegisters;

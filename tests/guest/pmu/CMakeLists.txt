@@ -4,11 +4,15 @@ target_link_libraries(planted PRIVATE bpfsamp_settings)
 target_compile_options(planted PRIVATE -O1 -fno-pie -fomit-frame-pointer)
 target_link_options(planted PRIVATE -no-pie -pthread)
 
+add_executable(in_turn programs/in_turn.c)
+target_link_libraries(in_turn PRIVATE bpfsamp_settings)
+target_compile_options(in_turn PRIVATE -O1 -fomit-frame-pointer)
+
 add_executable(pmu_test)
 bpfsamp_use_folder_sources(pmu_test)
 target_compile_options(pmu_test PRIVATE -O0)
 target_link_libraries(pmu_test PRIVATE bpfsamp_test_guest GTest::gmock_main)
-add_dependencies(pmu_test bpfsamp planted)
+add_dependencies(pmu_test bpfsamp planted in_turn)
 
 # pmu_tests(NAME LABEL FILTER [ADD_TEST_OPTION...]): one process, so that the tests share a boot.
 function(pmu_tests name label filter)
