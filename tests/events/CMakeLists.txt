@@ -1,2 +1,2 @@
-bpfsamp_test(events bpfsamp_events)
+bpfsamp_test(events bpfsamp_plan)
 add_dependencies(events_test bpfsamp convert_events)

@@ -126,6 +126,31 @@ TEST(PowerMemory, MarkedEvents) {
   EXPECT_THAT(refusal("mem-loads", {"0x004d0200"}), HasSubstr("POWER9"));
 }
 
+TEST(IntelMemory, ZerosAfterAHybridPmusAliasAreIgnored) {
+  using std::string_literals::operator""s;
+  FakeSysfs sysfs;
+  sysfs.intel_pmu("cpu_core", 4,
+                  {{"cpus", "0"}, {"events/mem-loads", "event=0xcd,umask=0x1,ldlat=3\0\0\0"s}});
+  const Counter counter = counter_of("mem-loads", sysfs.with(kAlderLake));
+  EXPECT_TRUE(counter.attr.config == 0x1cd && counter.attr.config1 == 3);
+}
+
+TEST(IntelPrecision, SkylakeIsPreciseOnlyWhereItMakesRecords) {
+  FakeSysfs sysfs;
+  sysfs.intel_pmu("cpu", 4, {{"caps/pmu_name", "skylake"}});
+  const auto precision = [&](const std::string& name) -> int {
+    return counter_of(name + ":P", sysfs.with(kSkylake)).attr.precise_ip;
+  };
+  for (const char* name : {"cycles", "branch-misses", "L1-dcache-loads", "cpu_clk_unhalted.thread_p",
+                           "mem_load_retired.l3_miss", "frontend_retired.dsb_miss"}) {
+    EXPECT_EQ(precision(name), 3) << name;
+  }
+  for (const char* name : {"cache-misses", "ref-cycles", "LLC-loads", "dTLB-load-misses",
+                           "uops_issued.any", "machine_clears.count"}) {
+    EXPECT_EQ(precision(name), 0) << name;
+  }
+}
+
 TEST(ArmMemory, SpeIsRefusedAndPrecisionIsNotClaimed) {
   FakeSysfs sysfs;
   sysfs.pmu("armv8_pmuv3_0", 8, {{"cpus", "0"}}).pmu("arm_spe_0", 9, {{"cpumask", "0"}});

@@ -6,6 +6,8 @@
 #include "events/embedded_files.h"
 #include "events/resolver.h"
 #include "fixtures.h"
+#include "plan/job.h"
+#include "plan/scope.h"
 
 namespace bpfsamp::events {
 namespace {
@@ -134,6 +136,21 @@ TEST(Names, BigLittleUsesTheTableOfEachPmusMidr) {
               ElementsAre("armv9_cortex_a510_1 type 9 config 80e7 cpus { 1, 2 }"));
   EXPECT_THAT(placements("armv9_cortex_a510/r11/", sysfs.with("")),
               ElementsAre("armv9_cortex_a510_1 type 9 config 11 cpus { 1, 2 }"));
+}
+
+// A generic event has no PMU's type there, so only the CPU that it is opened on picks the cluster.
+TEST(Names, BigLittleCountsACommandOnCpus) {
+  FakeSysfs sysfs;
+  sysfs.pmu("armv8_cortex_a55", 8, {{"cpus", "0"}}).pmu("armv8_cortex_a76", 9, {{"cpus", "1-4095"}});
+  // Alone, a breakpoint would follow the command's threads.
+  const plan::Job job = test::must(plan::Job::make({.events = {"cycles", "mem:0x1000"},
+                                                    .machine = sysfs.with("0x412fd050"),
+                                                    .query = {.by = {"comm"}}}));
+  EXPECT_FALSE(
+      test::must(plan::ScopePlan::of({.held_command = getpid()}, job.samplings)).follows_threads());
+  EXPECT_THAT(job.samplings[0].event.counters,
+              ElementsAre(testing::Field(&Counter::cpus, ElementsAre(0)),
+                          testing::Field(&Counter::cpus, testing::SizeIs(4095))));
 }
 
 TEST(Names, SysfsDecidesPositionsAndAddsAliases) {

@@ -70,6 +70,16 @@ TEST_P(InGuest, PageFaultsKeepTheirPeriod) {
   EXPECT_EQ(result.by({}, "total"), (Tally{{"", 1000}}));
 }
 
+// No controller is enabled in this guest, so perf cannot follow a cgroup.
+TEST_P(InGuest, ACgroupWithoutControllersHoldsOnlyItsOwnTasks) {
+  change("mkdir /sys/fs/cgroup/bare", "rmdir /sys/fs/cgroup/bare");
+  guest().write("both",
+                "workload faults 300\n"
+                "echo $$ >/sys/fs/cgroup/bare/cgroup.procs; workload faults 200\n");
+  EXPECT_EQ(sample("-e page-faults -c 1 --cgroup /bare --by sym -- sh both").by({"sym"})["touch"],
+            200);
+}
+
 TEST_P(InGuest, ACgroupOfTheOldHierarchyHoldsOnlyItsOwnTasks) {
   change("mkdir v1; mount -t cgroup -o perf_event none v1; mkdir v1/in v1/out",
          "rmdir v1/in v1/out; umount v1; rmdir v1");

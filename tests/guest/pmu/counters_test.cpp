@@ -71,13 +71,7 @@ TEST_P(OnPmu, TheNmiWatchdogHoldsACounter) {
 }
 
 TEST_P(OnPmu, ThrottlingIsReported) {
-  // The limit can be written only while the kernel adjusts it.
-  const auto limit = [](int rate) {
-    return fmt::format(
-        "sysctl {0}cpu_time_max_percent=25 {0}event_max_sample_rate={1} {0}cpu_time_max_percent=0",
-        "kernel.perf_", rate);
-  };
-  change(limit(1000), limit(100000));
+  limit_rate(1000);
   for (const std::string event : {"cycles:u", "cycles:uP"}) {
     const GuestResult result = sample("-e " + event + kInCountDown + " -- planted split");
     // 100 ms at the limit, of the 500 samples that are due.

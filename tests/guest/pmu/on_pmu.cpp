@@ -69,12 +69,22 @@ void OnPmu::SetUp() {
   GuestOptions options = {
       .kernel = GetParam().kernel,
       .pmu = cpu().name,
-      .files = {build_path("tests/guest/pmu/planted")},
+      .files = {build_path("tests/guest/pmu/in_turn"), build_path("tests/guest/pmu/planted")},
       // Else the kernel lowers its limit on the rate, and each test depends on those before it.
       .more = {"--cpus", "3,sockets=2,cores=2,maxcpus=4", "--append",
                "sysctl.kernel.perf_cpu_time_max_percent=0"}};
   if (has_program("perf")) options.files.emplace_back(trim(shell("command -v perf").out));
   use_guest(options);
+}
+
+void OnPmu::limit_rate(int hertz) {
+  // The limit can be written only while the kernel adjusts it.
+  const auto limit = [](int rate) {
+    return fmt::format(
+        "sysctl {0}cpu_time_max_percent=25 {0}event_max_sample_rate={1} {0}cpu_time_max_percent=0",
+        "kernel.perf_", rate);
+  };
+  change(limit(hertz), limit(100000));
 }
 
 std::string OnPmu::loads() { return fmt::format("-e mem-loads:u -c {} ", memory_period()); }

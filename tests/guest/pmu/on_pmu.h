@@ -34,6 +34,8 @@ std::ostream& operator<<(std::ostream& out, const PmuMachine& machine);
 class OnPmu : public GuestFixture, public testing::WithParamInterface<PmuMachine> {
  protected:
   void SetUp() override;
+  // Sets kernel.perf_event_max_sample_rate for this test.
+  void limit_rate(int hertz);
 
   static const CpuModel& cpu() { return GetParam().cpu; }
   static bool on_6_1() { return GetParam().kernel == "6.1"; }

@@ -1,0 +1,79 @@
+// The interrupt comes late: in another function, in the other mode, or on the way there.
+#include <regex>
+
+#include <fmt/core.h>
+
+#include "guest/pmu/on_pmu.h"
+
+namespace bpfsamp::test {
+namespace {
+
+// What became of the callers of in_turn's innermost functions.
+struct Callers {
+  uint64_t right = 0;
+  uint64_t marked = 0;
+  Tally wrong;
+
+  explicit Callers(const ReportEvent& event) {
+    const std::regex inner(R"(_inner_([ab])(;[^;]*\[k\])*$)");
+    for (const ReportRow& row : event.rows) {
+      const std::string& stack = row.key.at("stack");
+      std::smatch found;
+      if (!std::regex_search(stack, found, inner)) continue;
+      const std::regex whole(
+          fmt::format(R"(^_start;.*;main;(\w+);\1_outer_{};\1$)", found[1].str()));
+      if (row.stack.front() == "[truncated]") {
+        marked += row.samples;
+      } else if (std::regex_search(found.prefix().str(), whole)) {
+        right += row.samples;
+      } else {
+        wrong[stack] += row.samples;
+      }
+    }
+  }
+};
+
+TEST_P(OnPmu, ASampleThatSkidsIntoTheOtherModeKeepsItsOwn) {
+  if (!has_program("perf")) GTEST_SKIP() << "perf is not installed";
+  const std::string work = " -- taskset 1 in_turn syscalls 50000";
+  for (const std::string mode : {"user", "kernel"}) {
+    const std::string event = raw_event("event=0xc0") + mode[0];
+    const uint64_t truth = std::stoull(sh("perf stat -x, -e " + event + work + " 2>&1"));
+    const GuestResult result = sample("-e " + event + " -c 50021 --by mode,stack" + work);
+    // Each sample adds some instructions of the kernel's.
+    EXPECT_THAT(result.by({"mode"}, "total"),
+                testing::ElementsAre(testing::Pair(mode, about(truth, 0.05))));
+    EXPECT_THAT(Callers(result).wrong, testing::IsEmpty());
+    if (mode == "user") EXPECT_EQ(result.with_stack(R"(*\[k]*)"), 0);
+  }
+}
+
+TEST_P(OnPmu, ASampleInTheKernelsEntryHasItsOwnCallers) {
+  for (const auto& [work, entry] : {std::pair{"syscalls 80000", R"(*;entry_SYSCALL_64_\[k])"},
+                                    std::pair{"faults 15000", R"(*;error_entry_\[k]*)"}}) {
+    const GuestResult result = sample(fmt::format("-e cycles -c 20011 -- in_turn {}", work));
+    const Callers callers(result);
+    EXPECT_GT(result.with_stack(entry), 5) << work;
+    EXPECT_THAT(callers.wrong, testing::IsEmpty()) << work;
+    EXPECT_LT(callers.marked, callers.right / 50) << work;
+  }
+}
+
+TEST_P(OnPmu, APreciseSampleHasItsOwnCallersOrIsMarked) {
+  // With registers, a PEBS sample has those of its record.
+  for (const std::string keys : {"stack", "stack,'reg.ax & 0'"}) {
+    const GuestResult result =
+        sample("-e cycles:uP -c 40009 --by " + keys +
+               " -- sh -c 'in_turn calls 30000; in_turn syscalls 20000'");
+    const Callers callers(result);
+    EXPECT_THAT(callers.wrong, testing::IsEmpty()) << keys;
+    // The skid is a tenth of a call of calls_inner_a.
+    const uint64_t whole = result.with_stack("_start;*;calls_outer_a;calls_inner_a");
+    const uint64_t marked = result.with_stack(R"(\[truncated];*;main;*\[skid];calls_inner_a)");
+    EXPECT_THAT(marked, about(whole / 9, 0.7)) << keys;
+    EXPECT_THAT(result.text, testing::HasSubstr("\"skid\""));
+  }
+}
+
+}  // namespace
+}  // namespace bpfsamp::test
