@@ -142,7 +142,7 @@ TEST(IntelPrecision, SkylakeIsPreciseOnlyWhereItMakesRecords) {
     return counter_of(name + ":P", sysfs.with(kSkylake)).attr.precise_ip;
   };
   for (const char* name : {"cycles", "branch-misses", "L1-dcache-loads", "cpu_clk_unhalted.thread_p",
-                           "mem_load_retired.l3_miss", "frontend_retired.dsb_miss"}) {
+                           "mem_load_retired.l3_miss", "inst_retired.prec_dist"}) {
     EXPECT_EQ(precision(name), 3) << name;
   }
   for (const char* name : {"cache-misses", "ref-cycles", "LLC-loads", "dTLB-load-misses",

@@ -44,7 +44,7 @@ TEST_P(OnPmu, ASampleThatSkidsIntoTheOtherModeKeepsItsOwn) {
     EXPECT_THAT(result.by({"mode"}, "total"),
                 testing::ElementsAre(testing::Pair(mode, about(truth, 0.05))));
     EXPECT_THAT(Callers(result).wrong, testing::IsEmpty());
-    if (mode == "user") EXPECT_EQ(result.with_stack(R"(*\[k]*)"), 0);
+    EXPECT_EQ(result.with_stack(R"(*\[k]*)"), mode == "user" ? 0 : result.counted);
   }
 }
 
