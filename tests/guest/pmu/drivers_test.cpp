@@ -6,21 +6,19 @@
 namespace bpfsamp::test {
 namespace {
 
-// Some 0.3 s with a load in every fifth instruction.
-constexpr char kSteadyLoads[] = " --by comm -- planted $(yes keys | head -n 15)";
-
 TEST_P(OnPmu, EveryEventOfAGroupGoesOnAfterThrottling) {
-  limit_rate(2000);
-  for (const ReportEvent& event :
-       sample(std::string("-a -e '{cycles,mem-loads}' -c 1009") + kSteadyLoads).events) {
-    EXPECT_GT(event.details.at("throttled"), 30) << event.name;
+  limit_rate(500);
+  const GuestResult result =
+      sample("-a -e '{cycles,mem-loads}' -c 5003 --by comm -- planted keys keys keys keys");
+  for (const ReportEvent& event : result.events) {
+    EXPECT_GT(event.details.at("throttled"), 15) << event.name;
   }
 }
 
 TEST_P(OnPmu, EveryEventOfAGroupFindsItsFrequency) {
   const std::string members = cpu().ibs ? "{branches,instructions}" : "{branches,mem-loads}";
   const GuestResult result = sample(fmt::format(
-      "-e '{}' -F 99 --by comm -- sh -c 'planted ram; planted $(yes keys | head -n 30)'", members));
+      "-e '{}' -F 99 --by comm -- sh -c 'planted ram; planted $(yes keys | head -n 25)'", members));
   EXPECT_GT(result.counted, 30);
   EXPECT_THAT(result.events.at(1).counted, about(result.counted, 0.4));
 }

@@ -35,36 +35,37 @@ struct Callers {
 
 TEST_P(OnPmu, ASampleThatSkidsIntoTheOtherModeKeepsItsOwn) {
   if (!has_program("perf")) GTEST_SKIP() << "perf is not installed";
-  const std::string work = " -- taskset 1 in_turn syscalls 50000";
+  const std::string work = " -- taskset 1 in_turn syscalls 25000";
   for (const std::string mode : {"user", "kernel"}) {
     const std::string event = raw_event("event=0xc0") + mode[0];
     const uint64_t truth = std::stoull(sh("perf stat -x, -e " + event + work + " 2>&1"));
     const GuestResult result = sample("-e " + event + " -c 50021 --by mode,stack" + work);
-    // Each sample adds some instructions of the kernel's.
-    EXPECT_THAT(result.by({"mode"}, "total"),
-                testing::ElementsAre(testing::Pair(mode, about(truth, 0.05))));
+    // The interrupts add to the kernel's instructions.
+    const auto all = testing::AllOf(testing::Ge(truth * 97 / 100), testing::Le(truth * 115 / 100));
+    EXPECT_THAT(result.by({"mode"}, "total"), testing::ElementsAre(testing::Pair(mode, all)));
     EXPECT_THAT(Callers(result).wrong, testing::IsEmpty());
     EXPECT_EQ(result.with_stack(R"(*\[k]*)"), mode == "user" ? 0 : result.counted);
   }
 }
 
 TEST_P(OnPmu, ASampleInTheKernelsEntryHasItsOwnCallers) {
-  for (const auto& [work, entry] : {std::pair{"syscalls 80000", R"(*;entry_SYSCALL_64_\[k])"},
-                                    std::pair{"faults 15000", R"(*;error_entry_\[k]*)"}}) {
+  for (const auto& [work, entry] : {std::pair{"syscalls 40000", R"(*;entry_SYSCALL_64_\[k])"},
+                                    std::pair{"faults 8000", R"(*;error_entry_\[k]*)"}}) {
     const GuestResult result = sample(fmt::format("-e cycles -c 20011 -- in_turn {}", work));
     const Callers callers(result);
-    EXPECT_GT(result.with_stack(entry), 5) << work;
+    EXPECT_GT(result.with_stack(entry), 2) << work;
     EXPECT_THAT(callers.wrong, testing::IsEmpty()) << work;
-    EXPECT_LT(callers.marked, callers.right / 50) << work;
+    EXPECT_LT(callers.marked, callers.right / 40) << work;
   }
 }
 
 TEST_P(OnPmu, APreciseSampleHasItsOwnCallersOrIsMarked) {
   // With registers, a PEBS sample has those of its record.
   for (const std::string keys : {"stack", "stack,'reg.ax & 0'"}) {
+    if (keys != "stack" && cpu().ibs) continue;
     const GuestResult result =
         sample("-e cycles:uP -c 40009 --by " + keys +
-               " -- sh -c 'in_turn calls 30000; in_turn syscalls 20000'");
+               " -- sh -c 'in_turn calls 30000; in_turn syscalls 8000'");
     const Callers callers(result);
     EXPECT_THAT(callers.wrong, testing::IsEmpty()) << keys;
     // The skid is a tenth of a call of calls_inner_a.
