@@ -6,8 +6,8 @@
 #include "sample_data.h"
 #include "tasks.h"
 
-// The first is a software event whose query reads no registers, vectors or sample data. Leaving their
-// code out saves the verifier's time, which it spends on dead code too.
+// The first is a software event whose query reads no registers, vectors or sample data. Leaving
+// their code out saves the verifier's time, which it spends on dead code too.
 enum hook { HOOK_PLAIN_OVERFLOW, HOOK_OVERFLOW, HOOK_TRACEPOINT, HOOK_UPROBE };
 
 // Userspace replaces the middle instruction with a jump to the query's code and back.

@@ -21,7 +21,8 @@ static __always_inline bool is_in_cpu_entry_area(__u64 address) {
   return address >> 39 == 0xfffffe0000000000 >> 39;
 }
 
-// Of the task's pt_regs. By way of the scratch, since the verifier allows no arithmetic on pointers.
+// Of the task's pt_regs. By way of the scratch, since the verifier allows no arithmetic on
+// pointers.
 static __always_inline __u64 saved_frame(struct scratch* scratch) {
   FRESH(scratch->walk.sp) = (__u64)user_registers(bpf_get_current_task_btf());
   return FRESH(scratch->walk.sp);
@@ -69,7 +70,8 @@ static __always_inline bool find_unsaved_state(void* context, struct scratch* sc
   const volatile struct registers* regs = context;
   const __u64 ip = regs->words[REG_IP];
   if (!IS_X86 || !settings.is_hardware) return false;
-  if (settings.precise ? interrupted_user_mode(context, scratch) : !is_kernel_address(ip)) return false;
+  if (settings.precise ? interrupted_user_mode(context, scratch) : !is_kernel_address(ip))
+    return false;
   if (settings.has_record_registers && !is_kernel_address(ip)) {
     // Nothing tells how far the task has since got into the kernel.
     scratch->walk.pc = ip;

@@ -56,9 +56,9 @@ struct settings {
   __u8 may_read_user;
   __u8 is_hardware;
   __u8 has_record_registers;  // The context's are a PEBS record's, and not the interrupt's.
-  __u8 precise;       // The sampled instruction is not where the task was interrupted.
-  __u8 traps_after;   // The context's ip is that of the next instruction.
-  __u8 ip_from_task;  // The place of a system call is where the task made it.
+  __u8 precise;               // The sampled instruction is not where the task was interrupted.
+  __u8 traps_after;           // The context's ip is that of the next instruction.
+  __u8 ip_from_task;          // The place of a system call is where the task made it.
   __u8 addr_may_be_zero;
   __u8 ip_from_data;      // POWER: the context's ip is the interrupt's.
   __u8 split_weight;      // PERF_SAMPLE_WEIGHT_STRUCT

@@ -141,8 +141,9 @@ TEST(IntelPrecision, SkylakeIsPreciseOnlyWhereItMakesRecords) {
   const auto precision = [&](const std::string& name) -> int {
     return counter_of(name + ":P", sysfs.with(kSkylake)).attr.precise_ip;
   };
-  for (const char* name : {"cycles", "branch-misses", "L1-dcache-loads", "cpu_clk_unhalted.thread_p",
-                           "mem_load_retired.l3_miss", "inst_retired.prec_dist"}) {
+  for (const char* name :
+       {"cycles", "branch-misses", "L1-dcache-loads", "cpu_clk_unhalted.thread_p",
+        "mem_load_retired.l3_miss", "inst_retired.prec_dist"}) {
     EXPECT_EQ(precision(name), 3) << name;
   }
   for (const char* name : {"cache-misses", "ref-cycles", "LLC-loads", "dTLB-load-misses",

@@ -141,7 +141,8 @@ TEST(Names, BigLittleUsesTheTableOfEachPmusMidr) {
 // A generic event has no PMU's type there, so only the CPU that it is opened on picks the cluster.
 TEST(Names, BigLittleCountsACommandOnCpus) {
   FakeSysfs sysfs;
-  sysfs.pmu("armv8_cortex_a55", 8, {{"cpus", "0"}}).pmu("armv8_cortex_a76", 9, {{"cpus", "1-4095"}});
+  sysfs.pmu("armv8_cortex_a55", 8, {{"cpus", "0"}})
+      .pmu("armv8_cortex_a76", 9, {{"cpus", "1-4095"}});
   // Alone, a breakpoint would follow the command's threads.
   const plan::Job job = test::must(plan::Job::make({.events = {"cycles", "mem:0x1000"},
                                                     .machine = sysfs.with("0x412fd050"),

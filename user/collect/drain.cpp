@@ -282,10 +282,9 @@ profile::RawProfile Drain::collect() {
       continue;
     const perf_event_attr& attr = sampling.event.counters.front().attr;
     const uint64_t period =
-        attr.freq == 0
-            ? attr.sample_period
-            : accounting.counter_value /
-                  (1 + (accounting.running_ns / 1000 * sampling.frequency / 1'000'000));
+        attr.freq == 0 ? attr.sample_period
+                       : accounting.counter_value /
+                             (1 + (accounting.running_ns / 1000 * sampling.frequency / 1'000'000));
     accounting.counter_value -= std::min(accounting.counter_value - accounting.periods_seen,
                                          period * parts_.job.cpus.size());
   }

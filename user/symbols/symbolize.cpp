@@ -22,7 +22,8 @@ using ColumnKind = query::Column::Kind;
 using Need = FrameNames::Need;
 
 constexpr std::array<const char*, WALK_END_COUNT> kWalkEndNames = {
-    "complete", "too_deep", "unreadable_stack", "stack_copy_exhausted", "unmapped_code", "no_rule", "skid"};
+    "complete", "too_deep", "unreadable_stack", "stack_copy_exhausted", "unmapped_code",
+    "no_rule",  "skid"};
 
 std::span<const __u64> query_key(const RawKey& key) {
   return {reinterpret_cast<const __u64*>(key.words.data()), key.words.size()};
@@ -128,7 +129,8 @@ class RowNamer {
 
   // The interrupt comes a little after a precise sample. Its stack has the sample's callers for as
   // long as the sampled function has not returned.
-  [[nodiscard]] std::optional<std::span<const RawFrameId>> callers_of_leaf(const RawKey& key) const {
+  [[nodiscard]] std::optional<std::span<const RawFrameId>> callers_of_leaf(
+      const RawKey& key) const {
     constexpr size_t kMostCallsInSkid = 6;
     for (size_t i = 0; i < std::min(kMostCallsInSkid + 1, key.stack.size()); ++i) {
       if (frames_[key.stack[i]].function == frames_[key.precise_leaf].function)

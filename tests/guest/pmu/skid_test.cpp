@@ -63,9 +63,8 @@ TEST_P(OnPmu, APreciseSampleHasItsOwnCallersOrIsMarked) {
   // With registers, a PEBS sample has those of its record.
   for (const std::string keys : {"stack", "stack,'reg.ax & 0'"}) {
     if (keys != "stack" && cpu().ibs) continue;
-    const GuestResult result =
-        sample("-e cycles:uP -c 40009 --by " + keys +
-               " -- sh -c 'in_turn calls 30000; in_turn syscalls 8000'");
+    const GuestResult result = sample("-e cycles:uP -c 40009 --by " + keys +
+                                      " -- sh -c 'in_turn calls 30000; in_turn syscalls 8000'");
     const Callers callers(result);
     EXPECT_THAT(callers.wrong, testing::IsEmpty()) << keys;
     // The skid is a tenth of a call of calls_inner_a.

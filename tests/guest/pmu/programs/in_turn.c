@@ -34,13 +34,13 @@ INLINE void spin(uint64_t most) {
 INLINE void idle_a_little(void) { spin(40); }
 
 // These come in pairs: only outer_a calls inner_a, and only outer_b calls inner_b.
-#define PAIR(kind, letter, frame_bytes, work)         \
-  KEEP void kind##_inner_##letter(void) { work; }     \
-  KEEP void kind##_outer_##letter(void) {             \
-    volatile char frame[frame_bytes];                 \
-    frame[0] = 0;                                     \
-    kind##_inner_##letter();                          \
-    frame[0]++;                                       \
+#define PAIR(kind, letter, frame_bytes, work)     \
+  KEEP void kind##_inner_##letter(void) { work; } \
+  KEEP void kind##_outer_##letter(void) {         \
+    volatile char frame[frame_bytes];             \
+    frame[0] = 0;                                 \
+    kind##_inner_##letter();                      \
+    frame[0]++;                                   \
   }
 #define IN_TURN(kind, work_a, work_b) \
   PAIR(kind, a, 8, work_a)            \
@@ -102,7 +102,11 @@ int main(int argc, char** argv) {
   static const struct {
     const char* name;
     void (*work)(long rounds);
-  } kinds[] = {{"syscalls", syscalls}, {"faults", faults}, {"calls", calls}, {"bursts", bursts}, {"virtual", virtual}};
+  } kinds[] = {{"syscalls", syscalls},
+               {"faults", faults},
+               {"calls", calls},
+               {"bursts", bursts},
+               {"virtual", virtual}};
   for (size_t i = 0; argc == 3 && i < sizeof kinds / sizeof kinds[0]; i++) {
     if (strcmp(argv[1], kinds[i].name) != 0) continue;
     kinds[i].work(strtol(argv[2], NULL, 10));
