@@ -35,7 +35,8 @@ static Level level_of(const Pmu* p, const Caches* caches, uint64_t line) {
   if (holds(own->l2[line % L2_LINES], line)) return L2;
   for (int other = 0; other < cpu_count; other++) {
     if (caches->cores[other].l2[line % L2_LINES] != (line | MODIFIED)) continue;
-    return X86_CPU(pmus[other].cpu)->socket_id == X86_CPU(p->cpu)->socket_id ? HITM : REMOTE_HITM;
+    const bool near = X86_CPU(pmus[other].cpu)->socket_id == X86_CPU(p->cpu)->socket_id;
+    return near || processor->atom != NULL ? HITM : REMOTE_HITM;  // Hybrids have one socket.
   }
   return caches->l3[line % L3_LINES] == line ? L3 : RAM;
 }

@@ -57,8 +57,9 @@ TEST_P(OnLyingPmu, VerifyFails) {
 INSTANTIATE_TEST_SUITE_P(
     Emulated, OnLyingPmu,
     testing::Values(
-        Lie{"icelake", "count", {"instructions"}}, Lie{"icelake", "skid", {"cycles"}},
-        Lie{"icelake", "ip", {"precise ip"}}, Lie{"icelake", "registers", {"precise registers"}},
+        Lie{"icelake", "count", {"instructions"}},
+        Lie{"icelake", "skid", {"cycles", "instructions"}}, Lie{"icelake", "ip", {"precise ip"}},
+        Lie{"icelake", "registers", {"precise registers"}},
         Lie{"icelake", "vectors", {"vector registers"}},
         Lie{"icelake", "address", {"data addresses", "precise ip", "stores"}},
         Lie{"icelake", "latency", {"latency"}}, Lie{"icelake", "level", {"cache levels"}},

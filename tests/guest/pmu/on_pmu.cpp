@@ -47,7 +47,8 @@ std::vector<PmuMachine> pmu_machines() {
        .adaptive_pebs = true,
        .two_latencies = true,
        .retire_latency = true},
-      {.name = "zen4", .perf_loads = "ibs_op//", .counters = 6, .ibs = true}};
+      // Without G and H, perf retries with ever fewer fields.
+      {.name = "zen4", .perf_loads = "ibs_op//GH", .counters = 6, .ibs = true}};
   std::vector<PmuMachine> machines;
   for (const CpuModel& model : models) {
     for (const std::string kernel : {"6.1", "6.12", "7.3"}) {

@@ -83,10 +83,11 @@ TEST_P(OnPmu, ACpuThatComesOrReturnsIsSampled) {
                 "planted cpu=1 l1 cpu=2 l1");
   // A hybrid PMU without an online CPU cannot be opened.
   if (!cpu().hybrid) sh("sh online 2 0");
-  EXPECT_THAT(
-      sample(loads() + R"(--filter 'sym == "l1"' --by cpu -- sh cycle)").by({"cpu"}, "total"),
-      testing::ElementsAre(testing::Pair("1", about_accesses(2 * FAST_ACCESSES)),
-                           testing::Pair("2", about_accesses(FAST_ACCESSES))));
+  const GuestResult result = sample(loads() + R"(--filter 'sym == "l1"' --by cpu -- sh cycle)");
+  EXPECT_THAT(result.by({"cpu"}, "total"),
+              testing::ElementsAre(testing::Pair("1", about_accesses(2 * FAST_ACCESSES)),
+                                   testing::Pair("2", about_accesses(FAST_ACCESSES))))
+      << result.text << result.err;
 }
 
 }  // namespace
