@@ -6,6 +6,7 @@
 #include <fmt/core.h>
 
 #include "base/arch.h"
+#include "sources/clock_speed.h"
 #include "sources/kinds.h"
 
 namespace bpfsamp::sources {
@@ -75,6 +76,25 @@ void limit_rate(Sampling& sampling, bool is_clock, uint64_t max_rate) {
   }
 }
 
+bool counts_cycles(const Counter& counter) {
+  const perf_event_attr& attr = counter.attr;
+  const uint64_t generic = attr.config & PERF_HW_EVENT_MASK;
+  if (attr.type == PERF_TYPE_HARDWARE) {
+    return generic == PERF_COUNT_HW_CPU_CYCLES || generic == PERF_COUNT_HW_REF_CPU_CYCLES;
+  }
+  return counter.pmu == "ibs_op" && attr.config == 0;
+}
+
+// To keep a frequency, the kernel shortens the period when a CPU goes idle, and drops what had been
+// counted towards the next sample. At low rates that is a tenth of a program that works in bursts.
+// A busy CPU's cycles come at a known rate, so they can have a fixed period instead. Else 0.
+uint64_t period_for_frequency(const Counter& counter, uint64_t frequency) {
+  constexpr uint64_t kHarmlessFrequency = 500;
+  if (frequency == 0 || frequency >= kHarmlessFrequency || !counts_cycles(counter)) return 0;
+  const uint64_t period = clock_speed(counter.cpus.empty() ? 0 : counter.cpus.front()) / frequency;
+  return counter.driver == Driver::kIbs ? period / 16 * 16 : period;
+}
+
 // The least that will do: newer kernels compute every requested field before the filter runs.
 // Never PERF_SAMPLE_PERIOD, with which software events would ignore their period.
 uint64_t sample_type(const Sampling& sampling, const Counter& counter, const query::Plan& plan) {
@@ -113,6 +133,10 @@ void complete_attributes(const Sampling& sampling, Counter& counter, const query
   attr.sample_period = sampling.frequency != 0     ? sampling.frequency
                        : sampling.fixed.every != 0 ? 1
                                                    : sampling.period;
+  if (const uint64_t period = period_for_frequency(counter, sampling.frequency)) {
+    attr.freq = 0;
+    attr.sample_period = period;
+  }
   attr.sample_type = sample_type(sampling, counter, plan);
   if ((attr.sample_type & PERF_SAMPLE_REGS_INTR) != 0)
     attr.sample_regs_intr = kPebsGeneralRegisters;
@@ -122,6 +146,9 @@ void complete_attributes(const Sampling& sampling, Counter& counter, const query
   if (counter.driver == Driver::kIbs) {
     attr.exclude_user = attr.exclude_kernel = attr.exclude_hv = 0;  // Refused; BPF does it.
     attr.exclude_idle = attr.exclude_guest = attr.exclude_host = 0;
+  } else if (is_hardware(attr) && !counter.chooses_guests) {
+    // Some PMUs cannot count in a guest, and others could not be lent to one meanwhile.
+    attr.exclude_guest = 1;
   }
 }
 
@@ -154,13 +181,20 @@ Status plan_counter(Sampling& sampling, const Request& request) {
   }
   fixed.ip_from_data = first.driver == Driver::kPower;
   fixed.only_mem_op = only_mem_op(first);
+  fixed.mem_op = first.mem_op;
+  fixed.is_hardware = hardware;
+  fixed.pmu_filters = hardware && first.driver != Driver::kIbs;
   if (!plan.vector_words.empty()) {
     sampling.vectors = TRY(choose_vector_source(sampling.event, plan, VectorCpu::detect()));
   }
   if (fixed.precise && sampling.vectors.forces_switch()) {
-    sampling.notes.emplace_back(
+    sampling.notes.push_back(fmt::format(
         "vector registers are from the interrupt, some instructions later than the precise record "
-        "that supplies ip, the general registers and the memory fields");
+        "that supplies ip{} and the memory fields",
+        first.driver == Driver::kIntel ? ", the general registers" : ""));
+  }
+  if (first.leader && (first.leader->pinned != 0 || first.leader->exclusive != 0)) {
+    sampling.notes.emplace_back("the modifiers D and e do not apply to this event on this CPU");
   }
   if (fixed.precise && first.driver != Driver::kIntel && plan.registers != 0) {
     sampling.notes.emplace_back(
@@ -171,7 +205,7 @@ Status plan_counter(Sampling& sampling, const Request& request) {
   fixed.addr_may_be_zero = !hardware;
   fixed.traps_after =
       kHostArch == Arch::kX86 && is_breakpoint && first.attr.bp_type != HW_BREAKPOINT_X;
-  const bool is_plain = fixed.only_mem_op == 0 && (NeededInputs(plan).all() & ~kPlainInputs) == 0;
+  const bool is_plain = !hardware && (NeededInputs(plan).all() & ~kPlainInputs) == 0;
   sampling.program = is_plain ? "on_plain_overflow" : "on_overflow";
 
   choose_rate(sampling, request);
@@ -183,6 +217,9 @@ Status plan_counter(Sampling& sampling, const Request& request) {
   fixed.watch_throttling = hardware || (is_clock && clock_rate > request.max_rate / 4);
   for (Counter& counter : sampling.event.counters) complete_attributes(sampling, counter, plan);
   fixed.precise |= fixed.traps_after;
+  fixed.has_record_registers =
+      first.driver == Driver::kIntel && fixed.precise &&
+      (sampling.vectors.request(first.attr).attr.sample_type & PERF_SAMPLE_REGS_INTR) != 0;
   fixed.split_weight = (first.attr.sample_type & PERF_SAMPLE_WEIGHT_STRUCT) != 0;
   return {};
 }

@@ -4,6 +4,10 @@ target_link_libraries(planted PRIVATE bpfsamp_settings)
 target_compile_options(planted PRIVATE -O1 -fno-pie -fomit-frame-pointer)
 target_link_options(planted PRIVATE -no-pie -pthread)
 
+add_executable(in_turn programs/in_turn.c)
+target_link_libraries(in_turn PRIVATE bpfsamp_settings)
+target_compile_options(in_turn PRIVATE -O1 -fomit-frame-pointer)
+
 add_executable(pmu_test)
 bpfsamp_use_folder_sources(pmu_test)
 target_compile_options(pmu_test PRIVATE -O0)
@@ -11,7 +15,7 @@ target_link_libraries(pmu_test PRIVATE bpfsamp_test_guest GTest::gmock_main)
 # serve loads it by name, so the guest does not get it by itself.
 find_library(LIBMICROHTTPD libmicrohttpd.so.12 REQUIRED)
 target_compile_definitions(pmu_test PRIVATE LIBMICROHTTPD="${LIBMICROHTTPD}")
-add_dependencies(pmu_test bpfsamp movers planted)
+add_dependencies(pmu_test bpfsamp movers planted in_turn)
 
 # pmu_tests(NAME LABEL FILTER [ADD_TEST_OPTION...]): one process, so that the tests share a boot.
 function(pmu_tests name label filter)
@@ -23,8 +27,8 @@ endfunction()
 # The quick set.
 pmu_tests(sapphirerapids guest
   "*.Loads*/sapphirerapids_6_12:*.Stores*/sapphirerapids_6_12:*Record*/sapphirerapids_6_12:*Scope*/sapphirerapids_6_12:*Topdown*/sapphirerapids_6_12")
-pmu_tests(alderlake guest "*TypeOfCore*/alderlake_6_1")
-pmu_tests(zen4 guest "*LoadsHave*/zen4_6_1:*Verify*/zen4_6_1")
+pmu_tests(alderlake guest "*TypeOfCore*/alderlake_6_1:*KernelsEntry*/alderlake_6_1")
+pmu_tests(zen4 guest "*LoadsHave*/zen4_6_1:*StatScales*/zen4_6_1:*VirtualMachine*/zen4_6_1:*Verify*/zen4_6_1")
 
 # The whole matrix, for tools/test --hardware.
 foreach(cpu IN ITEMS nehalem skylake icelake sapphirerapids alderlake zen4)
