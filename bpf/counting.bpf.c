@@ -25,6 +25,8 @@ struct {
   __uint(max_entries, 65536);
 } wakes SEC(".maps");
 
+enum { TIME_SLACK_NS = 1000000 };
+
 __u32 held_command;  // It becomes a member at its exec.
 
 static __always_inline void wake_userspace(void) {
@@ -105,6 +107,25 @@ static __always_inline __u64 find_slot(struct cpu_counts* cpu, char* table, __u3
   return *word = cpu->used_slots[table_number] = slot;
 }
 
+// It fails on the other kind of core of a hybrid machine.
+static __always_inline bool read_counter(__u32 index, struct count_value* value) {
+  if (!settings.first_clock)
+    return bpf_perf_event_read_value(&counters, index, (void*)value, sizeof(*value)) == 0;
+  value->count = bpf_perf_event_read(&counters, index);
+  value->running_ns = bpf_perf_event_read(&counters, settings.first_clock + index);
+  value->enabled_ns = bpf_ktime_get_ns();
+  return (__s64)(value->count | value->running_ns) >= 0;
+}
+
+// Two clocks never agree exactly, and a turn on the PMU is much longer than their difference.
+static __always_inline __u64 all_or_part(__u64 running_ns, __u64 enabled_ns) {
+  enum { JITTER_NS = 20000, DRIFT_SHIFT = 8 };
+  __s64 is_all = enabled_ns - running_ns - JITTER_NS - (enabled_ns >> DRIFT_SHIFT);
+  OPAQUE(is_all);
+  return running_ns +
+         ((enabled_ns - running_ns) & (is_all >> 63) & all_ones_unless_zero(running_ns));
+}
+
 // Gives the owner what has been counted since the last reading.
 __noinline int credit_owner(__u32 cpu_number) {
   struct cpu_counts* cpu = inner_element(&cpus, cpu_number, 0);
@@ -119,18 +140,19 @@ __noinline int credit_owner(__u32 cpu_number) {
 #pragma nounroll
   for (__u32 i = 0; i < settings.counters && i < MAX_COUNTERS; ++i) {
     struct count_value now;
-    // It fails on the other kind of core of a hybrid machine.
-    if (bpf_perf_event_read_value(&counters, cpu_number * settings.counters + i, (void*)&now,
-                                  sizeof(now)) != 0)
-      continue;
+    if (!read_counter(cpu_number * settings.counters + i, &now)) continue;
     struct count_value* last = &cpu->last[i];
-    // A CPU that has been offline has new counters.
-    const __u64 goes_on = ~(
-        __u64)((__s64)((now.count - last->count) | (now.enabled_ns - last->enabled_ns + 1000000)) >>
-               63);
+    // A CPU that has been offline has new counters. The kernel's times can step back by a little.
+    const __s64 progress =
+        (now.count - last->count) | (now.running_ns - last->running_ns + TIME_SLACK_NS);
+    const __u64 goes_on = ~(progress >> 63);
+    const __u64 running_ns = now.running_ns - (last->running_ns & goes_on);
+    const __u64 enabled_ns =
+        (goes_on & (now.enabled_ns - last->enabled_ns)) | (running_ns & ~goes_on);
     sums[i].count += (now.count - (last->count & goes_on)) & wanted;
-    sums[i].enabled_ns += (now.enabled_ns - (last->enabled_ns & goes_on)) & wanted;
-    sums[i].running_ns += (now.running_ns - (last->running_ns & goes_on)) & wanted;
+    sums[i].enabled_ns += enabled_ns & wanted;
+    sums[i].running_ns +=
+        (settings.first_clock ? all_or_part(running_ns, enabled_ns) : running_ns) & wanted;
     *last = now;
   }
   return 0;

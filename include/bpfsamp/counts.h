@@ -11,6 +11,10 @@ struct count_settings {
   __u32 pid_namespace;  // Its inode number, or 0 for the initial one.
   __u32 counters;
   __u32 slots;  // In each table; a power of two.
+  // Some releases of Linux 6.12 have lost the helper that reads a counter with its times. There
+  // each group has a clock, which runs only while it does, and whose index is this plus the
+  // counter's.
+  __u32 first_clock;
   __u8 check_member;
   // What tells owners apart.
   __u8 by_idle;

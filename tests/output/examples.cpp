@@ -22,10 +22,21 @@ class RandomProfile {
     profile.scope = text();
     profile.start_unix_ns = number();
     profile.duration_ns = number();
+    if (below(2) == 0) profile.metrics.push_back(metric());
     return profile;
   }
 
  private:
+  profile::Metric metric() {
+    const auto value = [this]() -> profile::Metric::Value {
+      if (below(4) == 0) return {.has_too_few_samples = below(2) == 0};
+      return {-1e3 / static_cast<double>(1 + number() / 2), 1 / static_cast<double>(1 + below(9))};
+    };
+    profile::Metric made{text(), text(), {text()}, {"comm", "sym"}, value()};
+    for (size_t rows = below(4); rows > 0; --rows) made.rows[{text(), text()}] = value();
+    return made;
+  }
+
   size_t below(size_t limit) { return random_() % limit; }
   uint64_t number() { return random_() >> below(64); }
 

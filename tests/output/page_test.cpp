@@ -63,6 +63,17 @@ class Page : public testing::Test {
   const test::TempDir directory_;
 };
 
+TEST_F(Page, MetricsAreColumnsOfTheKeys) {
+  profile::Profile profile = test::known_profile({"sym"}, {{{"<b>"}, "", 3}, {{"rare"}, "", 1}});
+  profile.metrics = {{.name = "ipc",
+                      .keys = {"sym"},
+                      .overall = {1.5},
+                      .rows = {{{"<b>"}, {2.0}}, {{"rare"}, {.has_too_few_samples = true}}}}};
+  EXPECT_THAT(
+      drive(render::to_html(profile), "say(rowOf('rows', 1)); say(rowOf('rows', 2))"),
+      ElementsAre(testing::EndsWith("|2.00|&lt;b&gt;"), testing::EndsWith("|too few|rare")));
+}
+
 TEST_F(Page, ZoomsSearchesInvertsFiltersAndSwitchesEvents) {
   EXPECT_THAT(
       drive(render::to_html(test::full_example()), R"js(

@@ -36,6 +36,22 @@ class LiveView : public testing::Test {
   View view_{sums_};
 };
 
+TEST(LiveMetrics, AreColumnsOfTheKeys) {
+  WindowSums sums(1000, *metrics::Selection::of({"ipc"}, {.cpuid = "GenuineIntel-6-8F-8"}, false));
+  for (const auto& [event, samples] :
+       {std::pair{"cycles", uint64_t{400}}, {"instructions", 1000}}) {
+    profile::Profile window =
+        test::known_profile({"sym"}, {{{"hot"}, "", samples}, {{"rare"}, "", 1}});
+    window.events[0].name = event;
+    sums.add(std::move(window));
+  }
+  View view(sums);
+  view.update();
+  std::string text;
+  for (const Line& line : view.draw({})) text += line.text + '\n';
+  EXPECT_THAT(text, ContainsRegex("Overall: ipc 2.50\n.* 2.50 +hot\n.* too few +rare\n"));
+}
+
 TEST_F(LiveView, SortsAndStepsIntoCallersAndBack) {
   add({{{"x"}, "main;a;leaf", 6}, {{"y"}, "main;b;leaf", 3}, {{"y"}, "main;b", 1}});
   const std::string first = screen_after();

@@ -50,7 +50,10 @@ Result<std::unique_ptr<CountTables>> CountTables::load(const plan::CountJob& job
   const size_t cpu_limit = TRY(possible_cpus()).back() + 1;
   tables->members_ = TRY(Members::create(scope.is_of_processes()));
   TRY(tables->add_cpus(cpus, cpu_limit));
-  TRY(tables->load_object(cpu_limit));
+  if (!tables->load_object(cpu_limit)) {
+    settings.first_clock = cpu_limit * settings.counters;
+    TRY(tables->load_object(cpu_limit));
+  }
   tables->members_.add(scope);
   for (const int cpu : cpus) TRY(tables->open_cpu(cpu));
   return tables;
@@ -76,11 +79,13 @@ Status CountTables::add_cpus(const CpuList& cpus, size_t cpu_limit) {
 }
 
 Status CountTables::load_object(size_t cpu_limit) {
+  hooks_.clear();
   object_.reset(TRY(open_object<counting_bpf>()));
   counting_bpf& object = *object_;
   object.rodata->settings = settings_;
   object.bss->held_command = scope_.wanted().held_command;
-  bpf_map__set_max_entries(object.maps.counters, cpu_limit * settings_.counters);
+  bpf_map__set_max_entries(object.maps.counters,
+                           (cpu_limit * settings_.counters) + settings_.first_clock);
   bpf_map__set_max_entries(object.maps.wakes, getpagesize());
   TRY(share_map(*object.maps.cpus, directory_.fd()));
   TRY(share_map(*object.maps.members, members_.fd()));
@@ -109,27 +114,40 @@ Status CountTables::load_object(size_t cpu_limit) {
 Status CountTables::open_cpu(int cpu) {
   if (!scope_.includes_cpu(cpu)) return {};
   if (!cpus_.contains(cpu)) TRY(add_cpus({cpu}, 0));
-  std::map<int, Fd> leaders;  // By group.
+  std::map<int64_t, Group> groups;
   for (size_t i = 0; i < job_.counters.size(); ++i) {
     const events::Event& event = job_.counters[i];
-    const auto counter = std::ranges::find_if(
-        event.counters, [cpu](const auto& each) { return sources::counts_on(each, cpu); });
-    if (counter == event.counters.end()) continue;
-    const auto leader = leaders.find(event.group);
-    perf_event_attr attr = counter->attr;
-    if (!event.uprobe_path.empty())
-      attr.config1 = reinterpret_cast<uintptr_t>(event.uprobe_path.c_str());
-    attr.disabled = event.group >= 0 && leader == leaders.end();
-    Fd opened = perf_open(attr, {.cpu = cpu}, leader == leaders.end() ? -1 : leader->second.get());
-    if (!opened.valid()) return open_failure(event.name, attr, errno);
-    const uint32_t index = (cpu * settings_.counters) + i;
-    const int fd = opened.get();
-    if (bpf_map_update_elem(bpf_map__fd(object_->maps.counters), &index, &fd, 0) != 0)
-      return bpf_failure("cannot hand a counter to BPF", errno);
-    if (attr.disabled != 0) leaders.emplace(event.group, std::move(opened));
+    TRY(open_counter(cpu, i,
+                     groups[event.group >= 0 ? event.group : -1 - static_cast<int64_t>(i)]));
   }
-  for (const auto& [group, leader] : leaders) ioctl(leader.get(), PERF_EVENT_IOC_ENABLE, 0);
+  for (const auto& [number, group] : groups) ioctl(group.leader.get(), PERF_EVENT_IOC_ENABLE, 0);
   return {};
+}
+
+Status CountTables::open_counter(int cpu, size_t number, Group& group) {
+  const events::Event& event = job_.counters[number];
+  const auto counter = std::ranges::find_if(
+      event.counters, [cpu](const auto& each) { return sources::counts_on(each, cpu); });
+  if (counter == event.counters.end()) return {};
+  const auto hand_over = [&](uint32_t first, const Fd& opened) -> Status {
+    const uint32_t index = first + (cpu * settings_.counters) + number;
+    const int fd = opened.get();
+    if (bpf_map_update_elem(bpf_map__fd(object_->maps.counters), &index, &fd, 0) == 0) return {};
+    return bpf_failure("cannot hand a counter to BPF", errno);
+  };
+  perf_event_attr attr = counter->attr;
+  if (!event.uprobe_path.empty())
+    attr.config1 = reinterpret_cast<uintptr_t>(event.uprobe_path.c_str());
+  attr.disabled = !group.leader.valid();
+  Fd opened = perf_open(attr, {.cpu = cpu}, group.leader.get());
+  if (!opened.valid()) return open_failure(event.name, attr, errno);
+  TRY(hand_over(0, opened));
+  if (!group.leader.valid()) group.leader = std::move(opened);
+  if (settings_.first_clock == 0) return {};
+  perf_event_attr clock{.type = PERF_TYPE_SOFTWARE, .config = PERF_COUNT_SW_CPU_CLOCK};
+  if (!group.clock.valid()) group.clock = perf_open(clock, {.cpu = cpu}, group.leader.get());
+  if (!group.clock.valid()) return open_failure(event.name, clock, errno);
+  return hand_over(settings_.first_clock, group.clock);
 }
 
 int CountTables::poll_fd() const { return ring_buffer__epoll_fd(wakes_.get()); }

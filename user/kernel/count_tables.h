@@ -41,10 +41,16 @@ class CountTables {
     void operator()(ring_buffer* ring) const;
   };
 
+  struct Group {
+    Fd leader;
+    Fd clock;  // See count_settings::first_clock.
+  };
+
   CountTables(const plan::CountJob& job, const plan::ScopePlan& scope) : job_(job), scope_(scope) {}
   [[nodiscard]] size_t cpu_bytes() const;
   [[nodiscard]] Status add_cpus(const CpuList& cpus, size_t cpu_limit);
   [[nodiscard]] Status load_object(size_t cpu_limit);
+  [[nodiscard]] Status open_counter(int cpu, size_t number, Group& group);
   [[nodiscard]] bool turn_tables(int cpu, cpu_counts& counts) const;
 
   const plan::CountJob& job_;

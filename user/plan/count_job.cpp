@@ -89,6 +89,9 @@ Status add_event(CountJob& job, events::Event event) {
       return mistake(fmt::format("the event '{}' can be sampled, but not counted", event.name),
                      "use `bpfsamp run`");
     counter.attr.precise_ip = 0;
+    const bool is_on_core = counter.pmu.starts_with("cpu") || counter.pmu.starts_with("arm") ||
+                            counter.pmu.starts_with("apple");
+    if (is_on_core && !counter.chooses_guests) counter.attr.exclude_guest = 1;  // As for samples.
   }
   const bool is_fraction = has_role(event, events::TopdownRole::kFraction);
   if (is_fraction || has_role(event, events::TopdownRole::kSlots)) event.group = kTopdownGroup;

@@ -22,7 +22,8 @@ struct Counter::State {
   State& operator=(const State&) = delete;
 
   ~State() {
-    end_thread();
+    eventfd_write(end_signal.get(), 1);
+    if (thread.joinable()) thread.join();
     if (!resolver) return;
     resolver->call([this] {
       resolver->leave(member);
@@ -65,6 +66,7 @@ struct Counter::State {
     while (poll(sources.data(), 1, kShortestGapMilliseconds) <= 0) {
       poll(sources.data(), sources.size(), -1);
       const std::lock_guard lock(mutex);
+      if (is_stopped) return;
       if (sources[kTables].revents != 0) flush();
       for (const int cpu : sources[kHotplug].revents != 0 ? hotplug->arrivals() : CpuList()) {
         flush();
@@ -74,12 +76,6 @@ struct Counter::State {
       }
       if (sums.size() > kPiledOwners && on_pile) on_pile();
     }
-  }
-
-  void end_thread() {
-    if (!thread.joinable()) return;
-    eventfd_write(end_signal.get(), 1);
-    thread.join();
   }
 
   absl::flat_hash_map<uint64_t, containers::Names> name_cgroups(const std::vector<uint64_t>& ids,
@@ -162,12 +158,9 @@ void Counter::on_pile(std::function<void()> callback) {
 }
 
 void Counter::stop() {
-  {
-    const std::lock_guard lock(state_->mutex);
-    state_->flush();
-    state_->is_stopped = true;
-  }
-  state_->end_thread();
+  const std::lock_guard lock(state_->mutex);
+  state_->flush();
+  state_->is_stopped = true;
 }
 
 std::vector<profile::EventProfile> Counter::events() const {

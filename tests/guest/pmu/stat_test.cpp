@@ -54,7 +54,7 @@ TEST_P(OnPmu, StatCountsTwoHundredCgroupsAsPerfDoes) {
   sh("cd /sys/fs/cgroup; mkdir -p $(seq 200 | sed s,^,all/c,)");
   const std::string json = sh(R"(ulimit -n 4096; list=$(seq 200 | sed s,^,all/c, | xargs | tr ' ' ,)
     bpfsamp stat -e instructions:u --by cgroup --cgroup all --format json -- \
-      perf stat -x, -o perf.csv -a -e instructions:u --for-each-cgroup $list -- movers /sys/fs/cgroup/all/c*
+      perf stat -x, -o perf.csv -a -e instructions:u --for-each-cgroup $list -- movers /sys/fs/cgroup/all/c[0-9]*
     rmdir /sys/fs/cgroup/all)");
   const Tally ours = parse_report(json).at(0).totals_by("cgroup");
   const Tally theirs = perf_counts(sh("cat perf.csv"), 2);
