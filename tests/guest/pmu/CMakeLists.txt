@@ -27,6 +27,8 @@ endfunction()
 # The quick set.
 pmu_tests(sapphirerapids guest
   "*.Loads*/sapphirerapids_6_12:*.Stores*/sapphirerapids_6_12:*Record*/sapphirerapids_6_12:*Scope*/sapphirerapids_6_12")
+pmu_tests(skid_and_groups guest
+  "*Skids*/sapphirerapids_6_12:*OwnCallersOr*/sapphirerapids_6_12:*EveryEventOf*/sapphirerapids_6_12")
 pmu_tests(alderlake guest "*TypeOfCore*/alderlake_6_1:*KernelsEntry*/alderlake_6_1")
 pmu_tests(zen4 guest "*LoadsHave*/zen4_6_1:*VirtualMachine*/zen4_6_1:*Verify*/zen4_6_1")
 

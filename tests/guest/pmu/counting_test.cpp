@@ -24,9 +24,9 @@ TEST_P(OnPmu, TheModelCountsBranchesAndMisses) {
       counts("instructions:u,branches:u,branch-misses:u", "split"),
       testing::ElementsAre(about(SPLIT_INSTRUCTIONS, 0.01), about(SPLIT_INSTRUCTIONS / 2, 0.01),
                            about(SPLIT_INSTRUCTIONS / 2 / 32, 0.01)));
-  constexpr uint64_t kWarmingLoads = 1 << 17;
+  constexpr uint64_t kWarmingLoads = 1 << 18;  // The lines of in_ram.
   EXPECT_THAT(counts("cache-misses:u", "ram"),
-              testing::ElementsAre(about(SLOW_ACCESSES + kWarmingLoads, 0.1)));
+              testing::ElementsAre(about(SLOW_ACCESSES + kWarmingLoads, 0.02)));
 }
 
 TEST_P(OnPmu, TheModelSharesOutItsSlots) {

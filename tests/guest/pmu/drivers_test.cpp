@@ -17,15 +17,15 @@ TEST_P(OnPmu, EveryEventOfAGroupGoesOnAfterThrottling) {
 
 TEST_P(OnPmu, EveryEventOfAGroupFindsItsFrequency) {
   const std::string members = cpu().ibs ? "{branches,instructions}" : "{branches,mem-loads}";
-  const GuestResult result = sample(fmt::format(
-      "-e '{}' -F 99 --by comm -- sh -c 'planted ram; planted $(yes keys | head -n 25)'", members));
+  const GuestResult result = sample(
+      fmt::format("-e '{}' -F 99 --by comm -- planted ram $(yes keys | head -n 25)", members));
   EXPECT_GT(result.counted, 30);
   EXPECT_THAT(result.events.at(1).counted, about(result.counted, 0.4));
 }
 
 TEST_P(OnPmu, ALowRateKeepsTheCyclesOfBursts) {
   if (!has_program("perf")) GTEST_SKIP() << "perf is not installed";
-  const std::string work = " -- taskset 1 in_turn bursts 40";
+  const std::string work = " -- in_turn bursts 40";
   const std::string cycles = raw_event(cpu().ibs ? "event=0x76" : "event=0x3c");
   const uint64_t truth = std::stoull(sh("perf stat -x, -e " + cycles + work + " 2>&1"));
   for (const std::string event : {"cycles", "cycles:P"}) {

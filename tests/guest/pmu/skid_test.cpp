@@ -35,7 +35,7 @@ struct Callers {
 
 TEST_P(OnPmu, ASampleThatSkidsIntoTheOtherModeKeepsItsOwn) {
   if (!has_program("perf")) GTEST_SKIP() << "perf is not installed";
-  const std::string work = " -- taskset 1 in_turn syscalls 25000";
+  const std::string work = " -- in_turn syscalls 25000";
   for (const std::string mode : {"user", "kernel"}) {
     const std::string event = raw_event("event=0xc0") + mode[0];
     const uint64_t truth = std::stoull(sh("perf stat -x, -e " + event + work + " 2>&1"));
@@ -63,8 +63,8 @@ TEST_P(OnPmu, APreciseSampleHasItsOwnCallersOrIsMarked) {
   // With registers, a PEBS sample has those of its record.
   for (const std::string keys : {"stack", "stack,'reg.ax & 0'"}) {
     if (keys != "stack" && cpu().ibs) continue;
-    const GuestResult result = sample("-e cycles:uP -c 40009 --by " + keys +
-                                      " -- sh -c 'in_turn calls 30000; in_turn syscalls 8000'");
+    const GuestResult result =
+        sample("-e cycles:uP -c 40009 --by " + keys + " -- in_turn calls 30000 syscalls 8000");
     const Callers callers(result);
     EXPECT_THAT(callers.wrong, testing::IsEmpty()) << keys;
     // The skid is a tenth of a call of calls_inner_a.

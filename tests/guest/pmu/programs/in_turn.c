@@ -1,9 +1,10 @@
-// Work that changes its caller or its mode all the time: in_turn KIND ROUNDS
+// Work that changes its caller or its mode all the time: in_turn KIND ROUNDS ...
 // Loops have random lengths, so that no period keeps step with them.
 #define _GNU_SOURCE
 #include <err.h>
 #include <fcntl.h>
 #include <linux/kvm.h>
+#include <sched.h>
 #include <stdint.h>
 #include <stdlib.h>
 #include <string.h>
@@ -107,10 +108,15 @@ int main(int argc, char** argv) {
                {"calls", calls},
                {"bursts", bursts},
                {"virtual", virtual}};
-  for (size_t i = 0; argc == 3 && i < sizeof kinds / sizeof kinds[0]; i++) {
-    if (strcmp(argv[1], kinds[i].name) != 0) continue;
-    kinds[i].work(strtol(argv[2], NULL, 10));
-    return 0;
+  // On a hybrid CPU, that keeps it to one PMU.
+  const cpu_set_t first_cpu = {{1}};
+  if (sched_setaffinity(0, sizeof first_cpu, &first_cpu) != 0) err(1, "CPU 0");
+  for (int word = 1; word < argc; word += 2) {
+    size_t n = 0;
+    while (n < sizeof kinds / sizeof *kinds && strcmp(argv[word], kinds[n].name) != 0) n++;
+    if (n == sizeof kinds / sizeof *kinds || word + 1 == argc)
+      errx(2, "usage: in_turn KIND ROUNDS ...");
+    kinds[n].work(strtol(argv[word + 1], NULL, 10));
   }
-  errx(2, "usage: in_turn KIND ROUNDS");
+  return 0;
 }
