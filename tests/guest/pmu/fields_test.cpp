@@ -279,14 +279,23 @@ TEST_P(OnPmu, RecordsAgreeWithPerf) {
                                          fmt::join(keys, ","), program))
                           .by(keys, "total");
 
-  const auto loops_of = [](Tally totals) {
-    std::erase_if(totals, [](const auto& row) { return row.second < SLOW_ACCESSES * 2 / 3; });
-    return totals;
+  // The usual record of each loop. The rare ones differ from run to run.
+  const auto loops_of = [](const Tally& totals) {
+    std::map<std::string, std::pair<uint64_t, std::string>> heaviest;
+    for (const auto& [key, total] : totals) {
+      auto& of_ip = heaviest[key.substr(0, key.find(' '))];
+      of_ip = std::max(of_ip, {total, key});
+    }
+    Tally loops;
+    for (const auto& [ip, row] : heaviest) {
+      if (row.first >= SLOW_ACCESSES * 2 / 3) loops[row.second] = row.first;
+    }
+    return loops;
   };
   ASSERT_GE(loops_of(by_perf).size(), 8) << listing.substr(0, 2000);
   std::vector<testing::Matcher<Tally::value_type>> expected;
   for (const auto& [key, total] : loops_of(by_perf)) {
-    expected.push_back(testing::Pair(key, about(total, cpu().ibs ? 0.9 : 0.1)));
+    expected.push_back(testing::Pair(key, about(total, cpu().ibs ? 0.6 : 0.1)));
   }
   EXPECT_THAT(loops_of(by_us), testing::IsSupersetOf(expected));
 }
