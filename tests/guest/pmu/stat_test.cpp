@@ -51,7 +51,7 @@ TEST_P(OnPmu, StatCountsACommandAsPerfDoes) {
 TEST_P(OnPmu, StatCountsTwoHundredCgroupsAsPerfDoes) {
   if (!has_program("perf") || cpu().hybrid)
     GTEST_SKIP() << "needs perf, whose 6.1 cannot do this on hybrid CPUs";
-  sh("cd /sys/fs/cgroup; mkdir -p $(seq 200 | sed s,^,all/c,)");
+  sh("cd /sys/fs/cgroup; echo +pids >cgroup.subtree_control; mkdir -p $(seq 200 | sed s,^,all/c,)");
   const std::string json = sh(R"(ulimit -n 4096; list=$(seq 200 | sed s,^,all/c, | xargs | tr ' ' ,)
     bpfsamp stat -e instructions:u --by cgroup --cgroup all --format json -- \
       perf stat -x, -o perf.csv -a -e instructions:u --for-each-cgroup $list -- movers /sys/fs/cgroup/all/c[0-9]*
