@@ -39,33 +39,30 @@ static __always_inline bool is_in_scope(const struct cgroup* cgroup) {
   enum { MAX_CGROUP_DEPTH = 64 };
 #pragma nounroll
   for (int depth = 0; depth < MAX_CGROUP_DEPTH && cgroup; ++depth) {
-    if (BPF_CORE_READ(cgroup, kn, id) == settings.scope_cgroup) return true;
-    cgroup = (const struct cgroup*)BPF_CORE_READ(cgroup, self.parent);
+    if (cgroup->kn->id == settings.scope_cgroup) return true;
+    cgroup = cgroup->self.parent->cgroup;
   }
   return false;
 }
 
 // `new_name` is null unless the task is about to get it.
-static __always_inline void find_owner(const struct task_struct* task, const char* new_name,
+static __always_inline void find_owner(struct task_struct* task, const char* new_name,
                                        struct count_owner* owner) {
   *owner = (struct count_owner){.kind = OWNER_OUT_OF_SCOPE};
-  const __u32 pid = settings.check_member || settings.by_pid ? process_id_of(task) : 0;
+  const __u32 pid = settings.check_member || settings.by_pid ? process_id(task) : 0;
   if (settings.check_member && !is_member(pid)) return;
   if (settings.scope_cgroup || settings.by_cgroup) {
-    const struct cgroup* cgroup = BPF_CORE_READ(task, cgroups, dfl_cgrp);
+    const struct cgroup* cgroup = task->cgroups->dfl_cgrp;
     if (settings.scope_cgroup && !is_in_scope(cgroup)) return;
-    if (settings.by_cgroup) owner->cgroup = BPF_CORE_READ(cgroup, kn, id);
+    if (settings.by_cgroup) owner->cgroup = cgroup->kn->id;
   }
-  owner->kind = settings.by_idle && BPF_CORE_READ(task, pid) == 0 ? OWNER_IDLE : OWNER_TASK;
+  owner->kind = settings.by_idle && task->pid == 0 ? OWNER_IDLE : OWNER_TASK;
   if (settings.by_pid) owner->pid = pid;
-  if (settings.by_tid) {
-    owner->tid = settings.pid_namespace ? id_in_namespace((__u64)BPF_CORE_READ(task, thread_pid))
-                                        : BPF_CORE_READ(task, pid);
-  }
+  if (settings.by_tid) owner->tid = thread_id(task);
   if (!settings.by_comm && !settings.by_process_name) return;
-  const struct task_struct* named = settings.by_comm ? task : BPF_CORE_READ(task, group_leader);
+  const struct task_struct* named = settings.by_comm ? task : task->group_leader;
   bpf_probe_read_kernel_str(owner->name, sizeof(owner->name),
-                            new_name && named == task ? new_name : named->comm);
+                            new_name && named->pid == task->pid ? new_name : named->comm);
 }
 
 static __always_inline bool is_same(const struct count_owner* one,
@@ -170,7 +167,7 @@ static __always_inline enum flush_result settle(const char* new_name, bool turns
     credit_owner(cpu_number);
   }
   struct count_owner owner;
-  find_owner((const struct task_struct*)bpf_get_current_task(), new_name, &owner);
+  find_owner(bpf_get_current_task_btf(), new_name, &owner);
   cpu->owner = owner;
   cpu->filled_table ^= turns_tables;
   barrier();
@@ -178,13 +175,14 @@ static __always_inline enum flush_result settle(const char* new_name, bool turns
   return FLUSH_DONE;
 }
 
-SEC("raw_tp/sched_switch")
-int on_switch(struct bpf_raw_tracepoint_args* context) {
+// With types, so that it can load the next task's fields without a helper.
+SEC("tp_btf/sched_switch")
+int on_switch(__u64* arguments) {
   const __u32 cpu_number = bpf_get_smp_processor_id();
   struct cpu_counts* cpu = inner_element(&cpus, cpu_number, 0);
   if (!cpu) return 0;
   struct count_owner next;
-  find_owner((const struct task_struct*)context->args[2], NULL, &next);
+  find_owner((struct task_struct*)arguments[2], NULL, &next);
   if (cpu->busy) {
     cpu->missed_switch = 1;
   } else if (!is_same(&cpu->owner, &next)) {
@@ -201,9 +199,8 @@ int flush(void* context) { return settle(NULL, true); }
 // An exec renames the task, just after the point at which perf starts to count a command.
 SEC("raw_tp/task_rename")
 int on_rename(struct bpf_raw_tracepoint_args* context) {
-  const struct task_struct* task = (const struct task_struct*)context->args[0];
-  if ((__u64)task != bpf_get_current_task()) return 0;
-  if (held_command && process_id_of(task) == held_command) {
+  if (context->args[0] != bpf_get_current_task()) return 0;
+  if (held_command && process_id(bpf_get_current_task_btf()) == held_command) {
     set_member(held_command, true);
     held_command = 0;
   }

@@ -93,10 +93,10 @@ struct kernfs_node {
 } RELOCATED;
 
 struct cgroup_subsys_state {
+  struct cgroup* cgroup;
   struct cgroup_subsys_state* parent;
 } RELOCATED;
 
-// It begins with `self`.
 struct cgroup {
   struct cgroup_subsys_state self;
   struct kernfs_node* kn;

@@ -33,12 +33,6 @@ static __always_inline __u32 process_id(struct task_struct* task) {
   return id_in_namespace((__u64)BPF_CORE_READ(task, group_leader, thread_pid));
 }
 
-// Of a task whose fields the verifier does not let the program load.
-static __always_inline __u32 process_id_of(const struct task_struct* task) {
-  if (!settings.pid_namespace) return BPF_CORE_READ(task, tgid);
-  return id_in_namespace((__u64)BPF_CORE_READ(task, group_leader, thread_pid));
-}
-
 static __always_inline bool is_member(__u32 pid) {
   const __u64* word = element(&members, pid / 64);
   return word && (*word >> (pid % 64)) & 1;
@@ -59,6 +53,9 @@ static __always_inline void set_member(__u32 pid, bool member) {
 SEC("raw_tp/sched_process_fork")
 int on_fork(struct bpf_raw_tracepoint_args* context) {
   const struct task_struct* child = (const struct task_struct*)context->args[1];
-  set_member(process_id_of(child), is_member(process_id(bpf_get_current_task_btf())));
+  const __u32 pid = settings.pid_namespace
+                        ? id_in_namespace((__u64)BPF_CORE_READ(child, group_leader, thread_pid))
+                        : BPF_CORE_READ(child, tgid);
+  set_member(pid, is_member(process_id(bpf_get_current_task_btf())));
   return 0;
 }

@@ -63,7 +63,9 @@ Status load_programs(bpf_object_skeleton& object, std::span<bpf_program* const> 
 Result<Fd> attach_hook(const bpf_program& program) {
   const std::string section = bpf_program__section_name(&program);
   const std::string tracepoint = section.substr(section.find('/') + 1);
-  Fd link(bpf_raw_tracepoint_open(tracepoint.c_str(), bpf_program__fd(&program)));
+  const bool knows_its_place = bpf_program__type(&program) == BPF_PROG_TYPE_TRACING;
+  Fd link(bpf_raw_tracepoint_open(knows_its_place ? nullptr : tracepoint.c_str(),
+                                  bpf_program__fd(&program)));
   if (!link.valid()) return bpf_failure("cannot attach to the tracepoint " + tracepoint, errno);
   return link;
 }

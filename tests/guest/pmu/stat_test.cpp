@@ -92,13 +92,10 @@ TEST_P(OnPmu, StatGivesTopdownForEachProcess) {
   EXPECT_NEAR(ours.at("backend_bound").at("planted"),
               30 + (500 * shares["int_misc.clears_count"] / slots), 0.5);
   if (!has_program("perf") || cpu().hybrid) return;
-  sh("perf stat -x, -o perf.csv -e "
-     "'{slots,topdown-retiring,topdown-bad-spec,topdown-fe-bound,topdown-be-bound}' sh -c 'planted "
-     "split & planted split; wait'");
-  for (const auto& [event, count] : perf_counts(sh("cat perf.csv"), 1)) {
-    if (event != "slots") {
-      EXPECT_THAT(shares.at(event), about(count, 0.03)) << event;
-    }
+  const std::string theirs = sh("perf stat -M TopdownL1 planted split 2>&1");
+  for (const auto& [name, values] : ours) {
+    const size_t sign = theirs.rfind('#', theirs.find("tma_" + name));
+    EXPECT_NEAR(values.at("planted"), std::stod(theirs.substr(sign + 1)), 0.5) << name << theirs;
   }
 }
 
