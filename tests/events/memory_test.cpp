@@ -147,7 +147,7 @@ TEST(IntelPrecision, SkylakeIsPreciseOnlyWhereItMakesRecords) {
     EXPECT_EQ(precision(name), 3) << name;
   }
   for (const char* name : {"cache-misses", "ref-cycles", "LLC-loads", "dTLB-load-misses",
-                           "uops_issued.any", "machine_clears.count"}) {
+                           "uops_issued.any", "machine_clears.smc"}) {
     EXPECT_EQ(precision(name), 0) << name;
   }
 }

@@ -66,8 +66,10 @@ TEST_P(InGuest, PageFaultsKeepTheirPeriod) {
   change("umount /sys/kernel/tracing", "mount -t tracefs tracefs /sys/kernel/tracing");
   const GuestResult result = sample(
       R"(-e page-faults -c 10 --filter 'sym == "touch"' --by page -- taskset -c 0 workload faults 1000)");
-  EXPECT_EQ(result.by({"page"}).size(), 100);
-  EXPECT_EQ(result.by({}, "total"), (Tally{{"", 1000}}));
+  // One of each ten is chosen at random, and the first and last ten may hold other faults too.
+  EXPECT_THAT(result.counted, testing::AllOf(testing::Ge(99), testing::Le(101)));
+  EXPECT_EQ(result.by({"page"}).size(), result.counted);
+  EXPECT_EQ(result.by({}, "total"), (Tally{{"", 10 * result.counted}}));
 }
 
 // No controller is enabled in this guest, so perf cannot follow a cgroup.
