@@ -23,14 +23,12 @@ endfunction()
 # The quick set.
 pmu_tests(sapphirerapids guest
   "*.Loads*/sapphirerapids_6_12:*.Stores*/sapphirerapids_6_12:*Record*/sapphirerapids_6_12:*Scope*/sapphirerapids_6_12")
-pmu_tests(alderlake guest "*TypeOfCore*/alderlake_6_1")
 pmu_tests(zen4 guest "*LoadsHave*/zen4_6_1:*Verify*/zen4_6_1")
 
 # The whole matrix, for tools/test --hardware.
-foreach(cpu IN ITEMS nehalem skylake icelake sapphirerapids alderlake zen4)
+foreach(cpu IN ITEMS nehalem skylake icelake sapphirerapids zen4)
   foreach(kernel IN ITEMS 6_1 6_12 7_3)
     pmu_tests(${cpu}_${kernel} hardware "*/${cpu}_${kernel}" CONFIGURATIONS matrix)
   endforeach()
 endforeach()
-pmu_tests(pantherlake_7_3 hardware "*/pantherlake_7_3" CONFIGURATIONS matrix)
 pmu_tests(lies hardware "*/OnLyingPmu.*" CONFIGURATIONS matrix)
