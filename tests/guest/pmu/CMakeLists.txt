@@ -33,9 +33,10 @@ pmu_tests(alderlake guest "*TypeOfCore*/alderlake_6_1:*KernelsEntry*/alderlake_6
 pmu_tests(zen4 guest "*LoadsHave*/zen4_6_1:*VirtualMachine*/zen4_6_1:*Verify*/zen4_6_1")
 
 # The whole matrix, for tools/test --hardware.
-foreach(cpu IN ITEMS nehalem skylake icelake sapphirerapids zen4)
+foreach(cpu IN ITEMS nehalem skylake icelake sapphirerapids alderlake zen4)
   foreach(kernel IN ITEMS 6_1 6_12 7_3)
     pmu_tests(${cpu}_${kernel} hardware "*/${cpu}_${kernel}" CONFIGURATIONS matrix)
   endforeach()
 endforeach()
+pmu_tests(pantherlake_7_3 hardware "*/pantherlake_7_3" CONFIGURATIONS matrix)
 pmu_tests(lies hardware "*/OnLyingPmu.*" CONFIGURATIONS matrix)
