@@ -105,13 +105,15 @@ static __always_inline __u64 find_slot(struct cpu_counts* cpu, char* table, __u3
 }
 
 // It fails on the other kind of core of a hybrid machine.
-static __always_inline bool read_counter(__u32 index, struct count_value* value) {
+static __always_inline bool read_counter(__u32 cpu_number, __u32 counter,
+                                         struct count_value* value) {
+  const __u32 index = (cpu_number * settings.counters) + counter;
   if (!settings.first_clock)
     return bpf_perf_event_read_value(&counters, index, (void*)value, sizeof(*value)) == 0;
   value->count = bpf_perf_event_read(&counters, index);
   value->running_ns = bpf_perf_event_read(&counters, settings.first_clock + index);
-  value->enabled_ns = bpf_ktime_get_ns();
-  return (__s64)(value->count | value->running_ns) >= 0;
+  value->enabled_ns = bpf_perf_event_read(&counters, (2 * settings.first_clock) + cpu_number);
+  return (__s64)(value->count | value->running_ns | value->enabled_ns) >= 0;
 }
 
 // Two clocks never agree exactly, and a turn on the PMU is much longer than their difference.
@@ -137,15 +139,16 @@ __noinline int credit_owner(__u32 cpu_number) {
 #pragma nounroll
   for (__u32 i = 0; i < settings.counters && i < MAX_COUNTERS; ++i) {
     struct count_value now;
-    if (!read_counter(cpu_number * settings.counters + i, &now)) continue;
+    if (!read_counter(cpu_number, i, &now)) continue;
     struct count_value* last = &cpu->last[i];
     // A CPU that has been offline has new counters. The kernel's times can step back by a little.
     const __s64 progress =
         (now.count - last->count) | (now.running_ns - last->running_ns + TIME_SLACK_NS);
     const __u64 goes_on = ~(progress >> 63);
     const __u64 running_ns = now.running_ns - (last->running_ns & goes_on);
-    const __u64 enabled_ns =
-        (goes_on & (now.enabled_ns - last->enabled_ns)) | (running_ns & ~goes_on);
+    const __s64 elapsed = now.enabled_ns - last->enabled_ns;
+    const __u64 is_timed = goes_on & ~((elapsed + TIME_SLACK_NS) >> 63);
+    const __u64 enabled_ns = (elapsed & is_timed) | (running_ns & ~is_timed);
     sums[i].count += (now.count - (last->count & goes_on)) & wanted;
     sums[i].enabled_ns += enabled_ns & wanted;
     sums[i].running_ns +=

@@ -13,7 +13,7 @@ struct count_settings {
   __u32 slots;  // In each table; a power of two.
   // Some releases of Linux 6.12 have lost the helper that reads a counter with its times. There
   // each group has a clock, which runs only while it does, and whose index is this plus the
-  // counter's.
+  // counter's. Each CPU has one that runs while it is online, at twice this plus its number.
   __u32 first_clock;
   __u8 check_member;
   // What tells owners apart.

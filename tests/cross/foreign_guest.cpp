@@ -88,7 +88,8 @@ void ForeignGuest::SetUp() {
   static std::map<std::string, std::unique_ptr<Guest>> guests;
   std::unique_ptr<Guest>& guest = guests[GetParam()];
   if (!guest) {
-    guest = std::make_unique<Guest>(GuestOptions{GetParam(), programs, platform().guest_options});
+    guest = std::make_unique<Guest>(
+        GuestOptions{.kernel = GetParam(), .files = programs, .more = platform().guest_options});
   }
   ASSERT_EQ(guest->unavailable(), "");
   guest_ = guest.get();

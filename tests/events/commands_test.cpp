@@ -60,7 +60,8 @@ TEST(ListCommand, EveryListedNameResolves) {
     const std::string text = listed_names({}, cpuid);
     const std::vector<std::string_view> names = split(text, '\n');
     EXPECT_GT(names.size(), 250);
-    EXPECT_EQ(test::error_of(resolve({names.begin(), names.end()}, {cpuid})), "no error");
+    const MachineOptions counting{.cpuid = cpuid, .only_counts = true};
+    EXPECT_EQ(test::error_of(resolve({names.begin(), names.end()}, counting)), "no error");
   }
 }
 

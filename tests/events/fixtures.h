@@ -55,6 +55,7 @@ class FakeSysfs {
   FakeSysfs& intel_pmu(const std::string& name, int type, Files files = {}) {
     files.insert({{"format/event", "config:0-7"},
                   {"format/umask", "config:8-15"},
+                  {"format/edge", "config:18"},
                   {"format/cmask", "config:24-31"},
                   {"format/ldlat", "config1:0-15"},
                   {"caps/max_precise", "3"}});

@@ -30,7 +30,7 @@ class RandomProfile {
   profile::Metric metric() {
     const auto value = [this]() -> profile::Metric::Value {
       if (below(4) == 0) return {.has_too_few_samples = below(2) == 0};
-      return {-1e3 / static_cast<double>(1 + number() / 2), 1 / static_cast<double>(1 + below(9))};
+      return {-1e3 / (1 + static_cast<double>(number())), 1 / static_cast<double>(1 + below(9))};
     };
     profile::Metric made{text(), text(), {text()}, {"comm", "sym"}, value()};
     for (size_t rows = below(4); rows > 0; --rows) made.rows[{text(), text()}] = value();

@@ -101,6 +101,7 @@ Status explain_foreign_name(const std::string& name, const std::string& fix, con
 Status explain_name(const std::string& typed, Machine& machine) {
   const std::string name = split_prefix(typed).prefix;
   if (name == "mem-loads" || name == "mem-stores") return no_memory_sampling_error(machine);
+  if (name.starts_with("topdown-") && machine.cores().empty()) return no_pmu_error();
   const std::vector<const EventTable*> tables = TRY(own_tables(machine));
   TRY(explain_own_name(name, tables, machine));
 

@@ -32,6 +32,13 @@ uint32_t choose_slots(const count_settings& settings, const plan::Options& optio
   return std::clamp<size_t>(affordable, 512, options.continuous ? 1024 : 4096);
 }
 
+Result<Fd> open_clock(int cpu, int leader) {
+  perf_event_attr attr{.type = PERF_TYPE_SOFTWARE, .config = PERF_COUNT_SW_CPU_CLOCK};
+  Fd clock = perf_open(attr, {.cpu = cpu}, leader);
+  if (!clock.valid()) return open_failure("cpu-clock", attr, errno);
+  return clock;
+}
+
 }  // namespace
 
 void CountTables::Destroy::operator()(counting_bpf* object) const { counting_bpf::destroy(object); }
@@ -85,7 +92,7 @@ Status CountTables::load_object(size_t cpu_limit) {
   object.rodata->settings = settings_;
   object.bss->held_command = scope_.wanted().held_command;
   bpf_map__set_max_entries(object.maps.counters,
-                           (cpu_limit * settings_.counters) + settings_.first_clock);
+                           (cpu_limit * (settings_.counters + 1)) + settings_.first_clock);
   bpf_map__set_max_entries(object.maps.wakes, getpagesize());
   TRY(share_map(*object.maps.cpus, directory_.fd()));
   TRY(share_map(*object.maps.members, members_.fd()));
@@ -121,7 +128,14 @@ Status CountTables::open_cpu(int cpu) {
                      groups[event.group >= 0 ? event.group : -1 - static_cast<int64_t>(i)]));
   }
   for (const auto& [number, group] : groups) ioctl(group.leader.get(), PERF_EVENT_IOC_ENABLE, 0);
-  return {};
+  if (settings_.first_clock == 0) return {};
+  return hand_over((2 * settings_.first_clock) + cpu, TRY(open_clock(cpu, -1)));
+}
+
+Status CountTables::hand_over(uint32_t index, const Fd& counter) const {
+  const int fd = counter.get();
+  if (bpf_map_update_elem(bpf_map__fd(object_->maps.counters), &index, &fd, 0) == 0) return {};
+  return bpf_failure("cannot hand a counter to BPF", errno);
 }
 
 Status CountTables::open_counter(int cpu, size_t number, Group& group) {
@@ -129,25 +143,18 @@ Status CountTables::open_counter(int cpu, size_t number, Group& group) {
   const auto counter = std::ranges::find_if(
       event.counters, [cpu](const auto& each) { return sources::counts_on(each, cpu); });
   if (counter == event.counters.end()) return {};
-  const auto hand_over = [&](uint32_t first, const Fd& opened) -> Status {
-    const uint32_t index = first + (cpu * settings_.counters) + number;
-    const int fd = opened.get();
-    if (bpf_map_update_elem(bpf_map__fd(object_->maps.counters), &index, &fd, 0) == 0) return {};
-    return bpf_failure("cannot hand a counter to BPF", errno);
-  };
+  const uint32_t index = (cpu * settings_.counters) + number;
   perf_event_attr attr = counter->attr;
   if (!event.uprobe_path.empty())
     attr.config1 = reinterpret_cast<uintptr_t>(event.uprobe_path.c_str());
   attr.disabled = !group.leader.valid();
   Fd opened = perf_open(attr, {.cpu = cpu}, group.leader.get());
   if (!opened.valid()) return open_failure(event.name, attr, errno);
-  TRY(hand_over(0, opened));
+  TRY(hand_over(index, opened));
   if (!group.leader.valid()) group.leader = std::move(opened);
   if (settings_.first_clock == 0) return {};
-  perf_event_attr clock{.type = PERF_TYPE_SOFTWARE, .config = PERF_COUNT_SW_CPU_CLOCK};
-  if (!group.clock.valid()) group.clock = perf_open(clock, {.cpu = cpu}, group.leader.get());
-  if (!group.clock.valid()) return open_failure(event.name, clock, errno);
-  return hand_over(settings_.first_clock, group.clock);
+  if (!group.clock.valid()) group.clock = TRY(open_clock(cpu, group.leader.get()));
+  return hand_over(settings_.first_clock + index, group.clock);
 }
 
 int CountTables::poll_fd() const { return ring_buffer__epoll_fd(wakes_.get()); }

@@ -51,6 +51,7 @@ class CountTables {
   [[nodiscard]] Status add_cpus(const CpuList& cpus, size_t cpu_limit);
   [[nodiscard]] Status load_object(size_t cpu_limit);
   [[nodiscard]] Status open_counter(int cpu, size_t number, Group& group);
+  [[nodiscard]] Status hand_over(uint32_t index, const Fd& counter) const;
   [[nodiscard]] bool turn_tables(int cpu, cpu_counts& counts) const;
 
   const plan::CountJob& job_;
