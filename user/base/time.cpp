@@ -1,5 +1,7 @@
 #include "base/time.h"
 
+#include <ctime>
+
 #include <absl/time/time.h>
 #include <fmt/core.h>
 
@@ -18,6 +20,12 @@ uint64_t clock_ns() {
 uint64_t monotonic_ns() { return clock_ns<std::chrono::steady_clock>(); }
 
 uint64_t unix_ns() { return clock_ns<std::chrono::system_clock>(); }
+
+double thread_cpu_seconds() {
+  timespec now{};
+  clock_gettime(CLOCK_THREAD_CPUTIME_ID, &now);
+  return static_cast<double>(now.tv_sec) + (static_cast<double>(now.tv_nsec) / 1e9);
+}
 
 Result<std::chrono::nanoseconds> parse_duration(std::string_view text) {
   std::string spelled = lower_case(trim(text));

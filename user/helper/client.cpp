@@ -12,6 +12,7 @@
 #include "base/time.h"
 #include "binary/source_frame.h"
 #include "bpfsamp/code_address.h"
+#include "datatypes/access.h"
 #include "helper/encoding.h"
 
 namespace bpfsamp::helper {
@@ -29,7 +30,12 @@ uint64_t device_of(int fd) {
   return makedev(status.stx_dev_major, status.stx_dev_minor);
 }
 
-bool is_sound(const symbols::Names& names, size_t count) {
+bool is_sound(const symbols::Names& names, symbols::Question question, size_t count) {
+  if (question == symbols::Question::kAccess) {
+    return names.accesses.size() == count && std::ranges::all_of(names.accesses, [&](const symbols::Names::Access& access) {
+      return std::max(access.type, access.field) < names.strings.size() && access.direction <= datatypes::kReadWrite;
+    });
+  }
   uint32_t start = 0;
   for (const uint32_t end : names.ends) {
     if (end <= start || end - start > binary::kMaxInlineDepth + 1) return false;
@@ -258,7 +264,7 @@ symbols::Names Client::names(const binary::CodeFilePtr& file, symbols::Detail de
                                                 {offsets.begin(), offsets.end()},
                                                 {times.begin(), times.end()}},
                                       {file});
-  if (!reply || !is_sound(reply->names, offsets.size())) {
+  if (!reply || !is_sound(reply->names, question, offsets.size())) {
     return symbols::missing_names(*file, question, offsets);
   }
   for (std::string& warning : reply->warnings) warnings_.add(std::move(warning));

@@ -110,7 +110,9 @@ class HelperNames : public symbols::NameSource {
   symbols::Names names(const binary::CodeFilePtr& file, symbols::Question question,
                        std::span<const uint64_t> offsets,
                        std::span<const uint64_t> times = {}) override {
-    return client_.names(file, detail_, question, offsets, times);
+    // Who asks for data types has no use for a cheaper answer.
+    const bool is_access = question == symbols::Question::kAccess;
+    return client_.names(file, is_access ? symbols::Detail::kFull : detail_, question, offsets, times);
   }
 
  private:

@@ -41,7 +41,9 @@ Result<Job> Job::make(const Options& options) {
     return mistake(
         fmt::format("{} events are more than the limit of {}", events.size(), kMaxEvents));
   }
-  job.plan = TRY(query::compile(options.query));
+  // Addresses would make endless series.
+  job.options.query.explains_sharing = !options.continuous;
+  job.plan = TRY(query::compile(job.options.query));
   const sources::Request request{job.plan,       options.machine,    options.frequency,
                                  options.period, options.continuous, job.max_rate};
   for (events::Event& event : events) {

@@ -18,6 +18,10 @@ inline constexpr std::string_view kTruncated = "[truncated]";
 inline constexpr std::string_view kStackKey = "stack";
 inline constexpr std::string_view kKernelSuffix = "_[k]";
 inline constexpr std::string_view kInlinedSuffix = " [inlined]";  // In tables.
+// The values of the key data_access.
+inline constexpr std::string_view kReads = "read";
+inline constexpr std::string_view kWrites = "write";
+inline constexpr std::string_view kReadsAndWrites = "read-write";
 inline constexpr std::array<std::string_view, 4> kContainerKeys = {"container", "pod", "namespace",
                                                                    "unit"};
 

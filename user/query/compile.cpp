@@ -13,6 +13,9 @@
 namespace bpfsamp::query {
 namespace {
 
+// What render/cache_lines.h needs.
+constexpr char kSharingKeys[] = "data_type,data_field,data_offset,data_size,data_access,addr,sym";
+
 class Compiler {
  public:
   explicit Compiler(Arch arch) : translator_(graph_, plan_, arch) {}
@@ -20,6 +23,8 @@ class Compiler {
   Result<Plan> compile(const Request& request) {
     TRY(add_filter({"--filter", request.filter}));
     for (const std::string& list : request.by) TRY(add_columns({"--by", list}));
+    if (request.explains_sharing && tests_hitm_ && plan_.has(Column::Kind::kDataField))
+      TRY(add_columns({"--by", kSharingKeys}));
     TRY(add_histogram({"--hist", request.hist}));
     if (plan_.key_words > MAX_KEY_WORDS) {
       return mistake(
@@ -69,6 +74,7 @@ class Compiler {
     const auto expression = TRY(parse_single(source, "join conditions with && and ||"));
     if (!expression) return {};
     const Term term = TRY(translator_.translate(source, *expression, Translator::Use::kFilter));
+    tests_hitm_ = std::ranges::any_of(expression->postfix, [](const Token& token) { return token.kind == Token::Kind::kString && lower_case(token.text) == "hitm"; }) && std::ranges::any_of(plan_.fields, [](const FieldUse& field) { return lower_case(field.name) == "mem.snoop"; });
     const FilterStages stages = split_filter(nonzero(term.value) & term.present);
     plan_.plain_filter = TRY(emit_filter(stages.plain));
     plan_.name_filter = TRY(emit_filter(stages.names));
@@ -127,6 +133,7 @@ class Compiler {
   Plan plan_;
   Translator translator_;
   std::vector<Store> stores_;
+  bool tests_hitm_ = false;
   Value missing_columns_ = graph_.constant(0);
 };
 

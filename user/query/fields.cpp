@@ -61,6 +61,11 @@ constexpr NameField kNameFields[] = {
     {"dso", INPUT_CODE, Column::Kind::kDso, Name::kDso},
     {"srcline", INPUT_CODE, Column::Kind::kSrcline},
     {"data_sym", INPUT_ADDR, Column::Kind::kDataSym},
+    {"data_type", INPUT_CODE, Column::Kind::kDataType},
+    {"data_field", INPUT_CODE, Column::Kind::kDataField},
+    {"data_offset", INPUT_CODE, Column::Kind::kDataOffset},
+    {"data_size", INPUT_CODE, Column::Kind::kDataSize},
+    {"data_access", INPUT_CODE, Column::Kind::kDataAccess},
 };
 
 constexpr std::string_view kModes[] = {"user", "kernel"};
@@ -133,6 +138,11 @@ Result<Term> Fields::find_scalar(const std::string& name) {
     } else if (name == "dso") {
       const Value in_file = is_zero((term.value >> 62) ^ 1);
       term.value = term.value ^ (in_file * bit_field(term.value, 0, CODE_OFFSET_BITS));
+    } else if (Column::describes_access(field->column)) {
+      if (arch_ != Arch::kX86) {
+        return mistake(fmt::format("'{}' needs an x86-64 machine: the instructions of this one are not decoded", name), "use data_sym, which names the variable at the address");
+      }
+      term.value = term.value * is_access_by_ip();
     }
     return term;
   }
@@ -161,6 +171,16 @@ Result<Term> Fields::find_scalar(const std::string& name) {
                                  INPUT_BIT(INPUT_REGISTERS));
   return Term{Term::Type::kInteger, bit_field(word, 0, found->width), presence(INPUT_REGISTERS),
               Notation::kHex, found->width};
+}
+
+// Not so if the hardware named another instruction, or the fault was for the instruction's own bytes.
+Value Fields::is_access_by_ip() {
+  constexpr uint64_t kLongestInstruction = 15;
+  const Term exact = read(INPUT_EXACT);
+  const Term address = read(INPUT_ADDR);
+  const Value distance = address.value - read(INPUT_IP).value;
+  const Value is_fetch = address.present & less(distance, graph_.constant(kLongestInstruction));
+  return is_zero(is_fetch | (exact.present & is_zero(exact.value)));
 }
 
 Result<Term> Fields::find_vector(const std::string& name, RegisterSet& needed) {

@@ -26,6 +26,7 @@ class Fields {
   Result<Value> vector_word(const VectorWord& word);
   Term read(input source, Notation notation = Notation::kDecimal);
   Value presence(input source);
+  Value is_access_by_ip();
 
   Graph& graph_;
   Plan& plan_;

@@ -39,6 +39,11 @@ bool Plan::has(Column::Kind kind) const {
   return std::ranges::count(columns, kind, &Column::kind) > 0;
 }
 
+const Column* Plan::access_column() const {
+  const auto found = std::ranges::find_if(columns, Column::describes_access, &Column::kind);
+  return found == columns.end() ? nullptr : &*found;
+}
+
 bool Plan::is_missing(size_t column, std::span<const __u64> key) const {
   return (key[0] >> column & 1) != 0;
 }

@@ -19,6 +19,8 @@ struct Request {
   std::string filter;
   std::vector<std::string> by;  // Each may hold a comma list.
   std::string hist;
+  // Whether a query for the fields of HITM loads gets the keys of the table of cache lines.
+  bool explains_sharing = false;
 };
 
 // Fields whose values are names that only userspace knows.
@@ -81,6 +83,12 @@ struct Column {
     kDso,      // One word, a code address whose offset into the file is cleared.
     kSrcline,  // One word, a code address.
     kDataSym,  // One word, a data address.
+    // One word, the code address of an access or 0.
+    kDataType,
+    kDataField,
+    kDataOffset,
+    kDataSize,
+    kDataAccess,
     kStack,    // No words.
   };
 
@@ -91,8 +99,9 @@ struct Column {
   Notation notation = Notation::kDecimal;
   std::span<const std::string_view> vocabulary;  // For Notation::kWord.
 
+  [[nodiscard]] static bool describes_access(Kind kind) { return kind >= Kind::kDataType && kind <= Kind::kDataAccess; }
   [[nodiscard]] bool holds_code_address() const {
-    return kind == Kind::kSym || kind == Kind::kDso || kind == Kind::kSrcline;
+    return kind == Kind::kSym || kind == Kind::kDso || kind == Kind::kSrcline || describes_access(kind);
   }
 };
 
@@ -134,6 +143,8 @@ struct Plan {
   std::vector<FieldUse> fields;
 
   [[nodiscard]] bool has(Column::Kind kind) const;
+  // The first that describes the access, or null. They all have the same word.
+  [[nodiscard]] const Column* access_column() const;
   [[nodiscard]] bool is_missing(size_t column, std::span<const __u64> key) const;
   // The text of a kValue column that is not missing.
   [[nodiscard]] std::string format(size_t column, std::span<const __u64> key) const;

@@ -10,10 +10,9 @@
 
 #include "base/result.h"
 #include "binary/debug_file.h"
+#include "binary/dwarf_units.h"
 #include "binary/source_frame.h"
-#include "symbols/dwarf_session.h"
 #include "symbols/dwarf_unit.h"
-#include "symbols/split_dwarf.h"
 
 namespace bpfsamp::symbols {
 
@@ -37,42 +36,24 @@ class DwarfFile {
   // Reads no further unit once memory() is beyond `memory_limit`.
   [[nodiscard]] std::vector<binary::SourceFrame> frames(const binary::CodeFile& file,
                                                         uint64_t address, size_t memory_limit);
-  [[nodiscard]] size_t memory() const { return memory_ + split_->memory(); }
+  [[nodiscard]] size_t memory() const { return memory_ + all_->split().memory(); }
   // Whether a limit has kept an address from its lines.
   [[nodiscard]] bool hit_limit() const { return hit_limit_; }
   // Why the last split unit that was missed has no inlined calls; or empty.
   [[nodiscard]] const std::string& split_problem() const { return split_problem_; }
 
  private:
-  struct Source {
-    DwarfSections sections;
-    std::optional<DwarfSession> session;
-  };
-  struct UnitRange {
-    uint64_t start;
-    uint64_t end;
-    Dwarf_Off unit;
-  };
-
-  [[nodiscard]] static Result<Source> load(const binary::ElfFile& elf);
-  void index_units(const binary::ElfFile& elf);
   [[nodiscard]] DwarfUnit* unit_at(const binary::CodeFile& file, Dwarf_Off offset,
                                    size_t memory_limit);
-  void restart_libdw();
   [[nodiscard]] uint64_t line_table_size(Dwarf_Die& unit) const;
 
-  std::optional<Source> supplement_;
-  std::optional<Source> main_;
-  std::optional<SplitDwarf> split_;
+  std::unique_ptr<binary::DwarfUnits> all_;
   std::string split_problem_;
   Limits limits_{};
   double cpu_seconds_ = 0;
-  uint64_t lowest_code_ = 1;
   size_t memory_ = 0;
-  size_t unit_count_ = 0;
   uint64_t line_bytes_in_libdw_ = 0;
   bool hit_limit_ = false;
-  std::vector<UnitRange> unit_ranges_;  // By start.
   std::map<Dwarf_Off, DwarfUnit> units_;
 };
 

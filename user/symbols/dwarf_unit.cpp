@@ -9,6 +9,9 @@
 namespace bpfsamp::symbols {
 namespace {
 
+using binary::number_attribute;
+using binary::text_attribute;
+
 constexpr int kMaxEntryNesting = 512;
 constexpr size_t kMaxRangesPerUnit = 1'000'000;
 
@@ -42,7 +45,7 @@ bool may_hold_code(Dwarf_Die& entry, int tag) {
 
 }  // namespace
 
-DwarfUnit::DwarfUnit(Dwarf_Die& unit, std::optional<SplitUnit> split, uint64_t lowest_code)
+DwarfUnit::DwarfUnit(Dwarf_Die& unit, std::optional<binary::SplitUnit> split, uint64_t lowest_code)
     : lines_(unit), split_(std::move(split)), lowest_code_(lowest_code) {
   Dwarf_Die root = split_ ? split_->root() : unit;
   const Dwarf_Word language = number_attribute(root, DW_AT_language);
@@ -79,7 +82,7 @@ void DwarfUnit::index_children(Dwarf_Die& parent, uint32_t scope, int nesting) {
 uint32_t DwarfUnit::add_scope(Dwarf_Die& entry, uint32_t parent) {
   const auto scope = static_cast<uint32_t>(scopes_.size());
   const size_t earlier_ranges = ranges_.size();
-  for_each_code_range(entry, lowest_code_, split_ ? &*split_ : nullptr,
+  binary::for_each_code_range(entry, lowest_code_, split_ ? &*split_ : nullptr,
                       [&](uint64_t start, uint64_t end) {
                         if (ranges_.size() == kMaxRangesPerUnit) return false;
                         ranges_.push_back({start, end, scope});

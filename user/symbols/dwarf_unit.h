@@ -8,31 +8,18 @@
 #include <unordered_map>
 #include <vector>
 
+#include "binary/dwarf_units.h"
 #include "binary/source_frame.h"
 #include "symbols/line_table.h"
-#include "symbols/split_dwarf.h"
 
 namespace bpfsamp::symbols {
-
-// Calls `visit(start, end)` for the code of an entry, but not for what the linker discarded and
-// left at addresses below `lowest`. `split` is the unit that has the entry, or null.
-template <typename Visit>
-void for_each_code_range(Dwarf_Die& entry, uint64_t lowest, const SplitUnit* split, Visit visit) {
-  Dwarf_Addr base = split != nullptr ? split->base_address() : 0;
-  Dwarf_Addr start = 0;
-  Dwarf_Addr end = 0;
-  ptrdiff_t next = split != nullptr ? split->ranges_offset(entry) : 0;
-  while ((next = dwarf_ranges(&entry, next, &base, &start, &end)) > 0) {
-    if (start >= lowest && start < end && !visit(start, end)) return;
-  }
-}
 
 // The lines and inlined calls of one compilation unit, indexed in one walk: libdw's own search
 // walks the unit anew for every address. It keeps no pointer into the program's session.
 class DwarfUnit {
  public:
   // `split` has the entries of a unit that is only a skeleton.
-  DwarfUnit(Dwarf_Die& unit, std::optional<SplitUnit> split, uint64_t lowest_code);
+  DwarfUnit(Dwarf_Die& unit, std::optional<binary::SplitUnit> split, uint64_t lowest_code);
 
   // The function, which is left without a name, then what was inlined into it.
   [[nodiscard]] std::vector<binary::SourceFrame> frames(Dwarf* dwarf, uint64_t address);
@@ -63,7 +50,7 @@ class DwarfUnit {
   [[nodiscard]] uint32_t innermost_scope(uint64_t address) const;
 
   LineTable lines_;
-  std::optional<SplitUnit> split_;
+  std::optional<binary::SplitUnit> split_;
   bool is_ada_ = false;
   uint64_t lowest_code_;
   size_t steps_left_ = 20'000'000;

@@ -17,6 +17,8 @@ constexpr DwarfLimits kCheapDwarf{12 * kMiB, 3 * kMiB, kMiB / 2, {kMiB / 2, 8192
 constexpr DwarfLimits kFullDwarf{
     1024 * kMiB, 1024 * kMiB, 1024 * kMiB, {8 * kMiB, 200'000, 60, 1024 * kMiB}};
 
+const DwarfLimits& limits_for(Detail detail) { return detail == Detail::kFull ? kFullDwarf : kCheapDwarf; }
+
 bool is_vdso(const binary::CodeFile& file) { return file.path == "[vdso]"; }
 
 bool has_dwarf(const binary::ElfFile& elf) {
@@ -50,6 +52,8 @@ void ElfFileNames::refresh(const binary::CodeFile& file) {
   stamp_ = now;
   names_.reset();
   variables_.reset();
+  accesses_.reset();
+  room_for_types_ = 0;
   debug_fd_.reset();
   if (const Status status = read_names(file); !status) {
     warnings_.add(fmt::format("names are missing for {}: {}", file.path, status.error().cause));
@@ -58,7 +62,7 @@ void ElfFileNames::refresh(const binary::CodeFile& file) {
 
 size_t ElfFileNames::memory() const {
   return (names_ ? names_->memory() : 0) + (variables_ ? variables_->memory() : 0) +
-         (dwarf_ ? dwarf_->memory() : 0) + (fetched_names_ ? fetched_names_->memory() : 0);
+         (dwarf_ ? dwarf_->memory() : 0) + (fetched_names_ ? fetched_names_->memory() : 0) + (accesses_ ? accesses_->memory() : 0);
 }
 
 std::string ElfFileNames::function(const binary::CodeFile& file, uint64_t offset) {
@@ -132,18 +136,18 @@ std::optional<binary::DebugFile> ElfFileNames::find_dwarf(const binary::CodeFile
   return debug;
 }
 
-Status ElfFileNames::read_lines(const binary::CodeFile& file, size_t room) {
-  room_needed_.reset();
+Result<std::optional<ElfFileNames::FoundDwarf>> ElfFileNames::find_dwarf_for(const binary::CodeFile& file, binary::DwarfUse use) {
+  using binary::DwarfSize;
   std::optional<binary::DebugFile> found = find_dwarf(file);
-  if (!found) return {};
-  const DwarfLimits& limits = detail_ == Detail::kFull ? kFullDwarf : kCheapDwarf;
+  if (!found) return std::nullopt;
+  const DwarfLimits& limits = limits_for(detail_);
   const auto within_limits = [&](const DwarfSize& size) {
     const bool packaged = found->path.starts_with(binary::kDebugFolder);
     return size.bytes <= (!size.compressed ? limits.plain
                           : packaged       ? limits.packaged
                                            : limits.compressed);
   };
-  DwarfSize size = DwarfSize::of(found->elf);
+  DwarfSize size = DwarfSize::of(found->elf, use);
   std::optional<binary::ElfFile> supplement;
   if (const std::string id = binary::supplement_id(found->elf);
       !id.empty() && within_limits(size)) {
@@ -151,18 +155,57 @@ Status ElfFileNames::read_lines(const binary::CodeFile& file, size_t room) {
         binary::find_supplement(file, found->elf, found->path);
     if (!shared) shared = debuginfod_.fetch(file, id);
     if (shared) {
-      size.bytes += DwarfSize::of(shared->elf).bytes;
+      size.bytes += DwarfSize::of(shared->elf, use).bytes;
       supplement = std::move(shared->elf);
     }
   }
   if (!within_limits(size))
     return failure(fmt::format("its DWARF exceeds {} MiB", limits.plain / kMiB));
-  if (size.bytes > room) {
-    room_needed_ = size.bytes;
+  return FoundDwarf{std::move(*found), std::move(supplement), size.bytes};
+}
+
+Status ElfFileNames::read_lines(const binary::CodeFile& file, size_t room) {
+  room_needed_.reset();
+  const std::optional<FoundDwarf> found = TRY(find_dwarf_for(file, binary::DwarfUse::kLines));
+  if (!found) return {};
+  if (found->bytes > room) {
+    room_needed_ = found->bytes;
     return {};
   }
-  dwarf_ = TRY(DwarfFile::open(*found, supplement, limits.reading));
+  dwarf_ = TRY(DwarfFile::open(found->file, found->supplement, limits_for(detail_).reading));
   return {};
+}
+
+Status ElfFileNames::read_types(const binary::CodeFile& file, size_t room) {
+  room_for_types_.reset();
+  const binary::ElfFile elf = TRY(binary::ElfFile::open(file.fd.get()));
+  if (elf.header().e_machine != EM_X86_64 || !elf.is_64_bit()) return failure("it is not x86-64 code");
+  if (names_->go()) return failure("it is a Go program");
+  const std::optional<FoundDwarf> found = TRY(find_dwarf_for(file, binary::DwarfUse::kTypes));
+  if (!found) return failure("it has no DWARF; build it with -g, or install its debug package");
+  if (found->bytes > room) {
+    room_for_types_ = found->bytes;
+    return failure("its DWARF takes too much memory");
+  }
+  accesses_ = std::make_unique<datatypes::AccessFinder>(
+      elf, TRY(binary::DwarfUnits::open(found->file, found->supplement, binary::DwarfUse::kTypes, limits_for(detail_).reading.units)));
+  return {};
+}
+
+datatypes::Access ElfFileNames::access(const binary::CodeFile& file, uint64_t offset, size_t limit) {
+  const std::optional<uint64_t> address = names_ ? layout_.address_of(offset) : std::nullopt;
+  if (!address || is_vdso(file)) return {};
+  const auto room = [&] { return limit - std::min(limit, memory()); };
+  const auto warn = [&](const std::string& cause) {
+    warnings_.add(fmt::format("data types are missing for {}: {}", file.path, cause));
+  };
+  if (room_for_types_ && room() >= *room_for_types_) {
+    if (const Status status = read_types(file, room()); !status) warn(status.error().cause);
+  }
+  if (!accesses_) return {};
+  datatypes::Access access = accesses_->find(file, *address, room() + accesses_->memory());
+  if (const std::string problem = accesses_->take_problem(); !problem.empty()) warn(problem);
+  return access;
 }
 
 }  // namespace bpfsamp::symbols

@@ -6,6 +6,7 @@
 
 #include "binary/code_file.h"
 #include "binary/source_frame.h"
+#include "datatypes/access.h"
 
 namespace bpfsamp::symbols {
 
@@ -28,6 +29,7 @@ class FileNames {
                                              uint64_t /*image_offset*/) {
     return {};
   }
+  [[nodiscard]] virtual datatypes::Access access(const binary::CodeFile& /*file*/, uint64_t /*offset*/, size_t /*limit*/) { return {}; }
   [[nodiscard]] virtual size_t memory() const = 0;
 };
 

@@ -18,6 +18,7 @@ enum class Question : uint8_t {
   kFunction,  // Reads no DWARF and uses no network.
   kFrames,    // The function, then what was inlined into it.
   kVariable,  // At an offset from the file's lowest load address, .bss included. May be empty.
+  kAccess,  // The data that the instruction accesses.
 };
 
 // The answers for some offsets of one file.
@@ -29,9 +30,19 @@ struct Names {
     uint32_t start_line = 0;
   };
 
+  // As datatypes::Access.
+  struct Access {
+    uint32_t type = 0;  // These two are indexes of `strings`.
+    uint32_t field = 0;
+    uint32_t offset = 0;
+    uint32_t size = 0;
+    uint32_t direction = 0;
+  };
+
   std::vector<std::string> strings;
   std::vector<Frame> frames;
   std::vector<uint32_t> ends;  // Of each offset's frames, of which it has at least one.
+  std::vector<Access> accesses;  // For kAccess, one for each offset, and no frames.
 
   [[nodiscard]] std::span<const Frame> of(size_t index) const {
     const size_t start = index == 0 ? 0 : ends[index - 1];

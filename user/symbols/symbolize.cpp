@@ -9,6 +9,7 @@
 
 #include "base/arch.h"
 #include "profile/builder.h"
+#include "symbols/access_names.h"
 #include "symbols/frame_names.h"
 
 namespace bpfsamp::symbols {
@@ -38,7 +39,7 @@ std::vector<Need> needs_of(const profile::RawProfile& raw, const query::Plan& pl
       for (const RawFrameId id : key.stack) needs[id] = Need::kLines;
       needs[key.precise_leaf] = Need::kLines;
       for (const query::Column& column : plan.columns) {
-        if (!column.holds_code_address()) continue;
+        if (!column.holds_code_address() || query::Column::describes_access(column.kind)) continue;
         Need& need = needs[key.words[column.word]];
         need = std::max(need, column.kind == ColumnKind::kDso   ? Need::kModule
                               : column.kind == ColumnKind::kSym ? Need::kFunction
@@ -78,6 +79,7 @@ class RowNamer {
         plan_(plan),
         builder_(builder),
         frames_(raw, needs_of(raw, plan), sources, builder),
+        accesses_(raw, plan, sources.files, builder),
         places_(name_places(raw.places, sources)) {}
 
   // Without its values.
@@ -106,6 +108,7 @@ class RowNamer {
     const query::Column& column = plan_.columns[index];
     if (plan_.is_missing(index, query_key(key))) return or_none({});
     const uint64_t word = key.words[column.word];
+    if (query::Column::describes_access(column.kind)) return accesses_.value(column.kind, word);
     switch (column.kind) {
       case ColumnKind::kCgroup:
         return or_none(cgroup_name(raw_.cgroups.at(word), column.name));
@@ -168,6 +171,7 @@ class RowNamer {
   const query::Plan& plan_;
   profile::Builder& builder_;
   const FrameNames frames_;
+  const AccessNames accesses_;
   const std::vector<std::string> places_;
   std::vector<RawFrameId> stack_;  // Root first.
 };

@@ -39,6 +39,11 @@ Names answer(FileNames& source, const binary::CodeFile& file, Question question,
   for (size_t i = 0; i < offsets.size(); ++i) {
     const uint64_t offset = offsets[i];
     source.choose_time(i < times.size() ? times[i] : 0);
+    if (question == Question::kAccess) {
+      datatypes::Access access = source.access(file, offset, memory_limit);
+      names.accesses.push_back({intern(std::move(access.type)), intern(std::move(access.field)), access.offset, access.size, access.direction});
+      continue;
+    }
     if (question == Question::kFrames) {
       for (binary::SourceFrame& frame : source.frames(file, offset, memory_limit)) {
         names.frames.push_back({intern(std::move(frame.function)), intern(std::move(frame.source)),

@@ -1,6 +1,5 @@
 #include "unwind/x86_step.h"
 
-#include "binary/x86_instruction.h"
 #include "unwind/registers.h"
 
 namespace bpfsamp::unwind {
@@ -163,7 +162,12 @@ class StepDecoder {
 }  // namespace
 
 X86Step X86Step::decode(std::string_view code, bool is_32_bit) {
-  const binary::X86Instruction instruction(code, is_32_bit);
+  return of(binary::X86Instruction(code, is_32_bit), is_32_bit);
+}
+
+uint8_t X86Step::number_of(ZydisRegister part) { return enclosing_number(part); }
+
+X86Step X86Step::of(const binary::X86Instruction& instruction, bool is_32_bit) {
   return instruction.is_valid() ? StepDecoder(instruction, is_32_bit).decode()
                                 : X86Step{.length = 1};
 }

@@ -3,6 +3,8 @@
 #include <cstdint>
 #include <string_view>
 
+#include "binary/x86_instruction.h"
+
 namespace bpfsamp::unwind {
 
 // What an x86 instruction does to the frame and to the flow of control. Registers have the DWARF
@@ -39,6 +41,9 @@ struct X86Step {
   int32_t number = 0;
 
   [[nodiscard]] static X86Step decode(std::string_view code, bool is_32_bit);
+  [[nodiscard]] static X86Step of(const binary::X86Instruction& instruction, bool is_32_bit);
+  // Of a general register or any part of it; else kNoRegister.
+  [[nodiscard]] static uint8_t number_of(ZydisRegister part);
 
   // Whether the next instruction follows, if only after a return.
   [[nodiscard]] bool falls_through() const { return kind < Kind::kTailJump && kind != Kind::kJump; }

@@ -1,4 +1,4 @@
-#include "symbols/split_dwarf.h"
+#include "binary/split_dwarf.h"
 
 #include <dwarf.h>
 
@@ -9,7 +9,7 @@
 
 #include "base/byte_reader.h"
 
-namespace bpfsamp::symbols {
+namespace bpfsamp::binary {
 namespace {
 
 constexpr size_t kLibdwBytesPerSession = 16 << 10;
@@ -67,7 +67,9 @@ DwarfViews shares_of(const DwarfSections& package, uint64_t id) {
   };
   std::map<uint32_t, const char*> parts{
       {DW_SECT_INFO, "info"}, {DW_SECT_ABBREV, "abbrev"}, {DW_SECT_STR_OFFSETS, "str_offsets"}};
-  if (number_at<uint16_t>(index, 0) >= 5) parts[DW_SECT_RNGLISTS] = "rnglists";
+  const bool is_gnu = number_at<uint16_t>(index, 0) < 5;
+  if (!is_gnu) parts[DW_SECT_RNGLISTS] = "rnglists";
+  parts[DW_SECT_LOCLISTS] = is_gnu ? "loc" : "loclists";
   DwarfViews shares{{"str", part_of(package, "str")}};
   for (uint64_t column = 0; column < columns; ++column) {
     const auto part = parts.find(cell(0, column));
@@ -78,19 +80,31 @@ DwarfViews shares_of(const DwarfSections& package, uint64_t id) {
   return shares;
 }
 
+// An index is into the offsets that follow the header, and those count from its end.
+uint64_t indexed_list(std::string_view lists, uint64_t index) {
+  return number_at<uint32_t>(lists, 0) == DWARF3_LENGTH_64_BIT
+             ? 20 + number_at<uint64_t>(lists, 20 + (index * 8))
+             : 12 + uint64_t{number_at<uint32_t>(lists, 12 + (index * 4))};
+}
+
 }  // namespace
 
 ptrdiff_t SplitUnit::ranges_offset(Dwarf_Die& entry) const {
   Dwarf_Attribute attribute;
   if (dwarf_attr(&entry, DW_AT_ranges, &attribute) == nullptr) return 0;
   uint64_t offset = ranges_base_ + number_attribute(entry, DW_AT_ranges);
-  if (attribute.form == DW_FORM_rnglistx) {
-    // An index into the offsets that follow the header, and count from its end.
-    offset = number_at<uint32_t>(range_lists_, 0) == DWARF3_LENGTH_64_BIT
-                 ? 20 + number_at<uint64_t>(range_lists_, 20 + (offset * 8))
-                 : 12 + uint64_t{number_at<uint32_t>(range_lists_, 12 + (offset * 4))};
-  }
+  if (attribute.form == DW_FORM_rnglistx) offset = indexed_list(range_lists_, offset);
   return offset < range_lists_.size() ? static_cast<ptrdiff_t>(offset) : 1;
+}
+
+ptrdiff_t SplitUnit::locations_offset(Dwarf_Attribute& location) const {
+  Dwarf_Word offset = 0;
+  const bool is_indexed = location.form == DW_FORM_loclistx;
+  // The lists of DWARF 4 hold whole addresses, and so need no base.
+  if (location_lists_.empty() || (!is_indexed && location.form != DW_FORM_sec_offset)) return 0;
+  if (dwarf_formudata(&location, &offset) != 0) return 1;
+  if (is_indexed) offset = indexed_list(location_lists_, offset);
+  return offset < location_lists_.size() ? static_cast<ptrdiff_t>(offset) : 1;
 }
 
 bool SplitDwarf::is_skeleton(Dwarf_Die& unit) {
@@ -98,19 +112,19 @@ bool SplitDwarf::is_skeleton(Dwarf_Die& unit) {
 }
 
 // Empty if there is no such file.
-Result<DwarfSections> SplitDwarf::read(const binary::CodeFile& file, const std::string& path,
+Result<DwarfSections> SplitDwarf::read(const CodeFile& file, const std::string& path,
                                        uint64_t limit) const {
-  const Result<binary::ElfFile> elf =
-      file.open(binary::Companion::kInRoot, path).and_then(binary::ElfFile::adopt);
+  const Result<ElfFile> elf =
+      file.open(Companion::kInRoot, path).and_then(ElfFile::adopt);
   if (!elf) return DwarfSections();
-  if (memory_ + DwarfSize::of(*elf, DwarfHalf::kSplit).bytes > limit) {
+  if (memory_ + DwarfSize::of(*elf, use_, DwarfHalf::kSplit).bytes > limit) {
     return failure("its split DWARF takes too much memory");
   }
-  return read_dwarf(*elf, DwarfHalf::kSplit);
+  return read_dwarf(*elf, use_, DwarfHalf::kSplit);
 }
 
-void SplitDwarf::find_package(const binary::CodeFile& file, uint64_t limit) {
-  std::vector<std::string> paths{file.path, binary::kDebugFolder + file.path};
+void SplitDwarf::find_package(const CodeFile& file, uint64_t limit) {
+  std::vector<std::string> paths{file.path, kDebugFolder + file.path};
   if (path_ != file.path) paths.push_back(path_);
   for (const std::string& path : paths) {
     package_ = read(file, path + ".dwp", limit);
@@ -119,7 +133,7 @@ void SplitDwarf::find_package(const binary::CodeFile& file, uint64_t limit) {
   if (*package_) memory_ += bytes_of(**package_);
 }
 
-Result<SplitUnit> SplitDwarf::find(const binary::CodeFile& file, Dwarf_Die& skeleton,
+Result<SplitUnit> SplitDwarf::find(const CodeFile& file, Dwarf_Die& skeleton,
                                    uint64_t limit) {
   if (!package_) find_package(file, limit);
   if (*package_) {
@@ -161,6 +175,7 @@ Result<SplitUnit> SplitDwarf::join(Dwarf_Die& skeleton, DwarfViews sections) {
     unit.ranges_base_ = kRangesPadding + number_attribute(skeleton, DW_AT_GNU_ranges_base);
   }
   unit.range_lists_ = sections[is_gnu ? "ranges" : "rnglists"];
+  if (const auto lists = sections.find("loclists"); lists != sections.end()) unit.location_lists_ = lists->second;
   dwarf_lowpc(&skeleton, &unit.base_address_);
   unit.session_ = TRY(DwarfSession::begin(sections));
   size_t looked = 0;
@@ -173,4 +188,4 @@ Result<SplitUnit> SplitDwarf::join(Dwarf_Die& skeleton, DwarfViews sections) {
   return unit;
 }
 
-}  // namespace bpfsamp::symbols
+}  // namespace bpfsamp::binary

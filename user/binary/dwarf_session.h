@@ -11,7 +11,7 @@
 #include "base/result.h"
 #include "binary/elf_file.h"
 
-namespace bpfsamp::symbols {
+namespace bpfsamp::binary {
 
 // Sections by the end of their names: "info" for .debug_info, .zdebug_info and .debug_info.dwo.
 using DwarfSections = std::map<std::string, std::string, std::less<>>;
@@ -20,17 +20,20 @@ using DwarfViews = std::map<std::string, std::string_view, std::less<>>;
 // The half of an ELF file's DWARF that the linker sees, or the one that -gsplit-dwarf sets aside.
 enum class DwarfHalf { kLinked, kSplit };
 
-// How much of an ELF file's DWARF it takes to find lines and inlined calls.
+// Each needs its own choice of sections.
+enum class DwarfUse { kLines, kTypes };
+
+// How much of an ELF file's DWARF one use takes.
 struct DwarfSize {
   uint64_t bytes = 0;  // Inflated. 0 if there is none.
   bool compressed = false;
 
-  [[nodiscard]] static DwarfSize of(const binary::ElfFile& elf,
+  [[nodiscard]] static DwarfSize of(const ElfFile& elf, DwarfUse use,
                                     DwarfHalf half = DwarfHalf::kLinked);
 };
 
 // That much, inflated. Check its size first.
-[[nodiscard]] Result<DwarfSections> read_dwarf(const binary::ElfFile& elf, DwarfHalf half);
+[[nodiscard]] Result<DwarfSections> read_dwarf(const ElfFile& elf, DwarfUse use, DwarfHalf half);
 [[nodiscard]] DwarfViews views_of(const DwarfSections& sections);
 
 // libdw, on sections that are in memory. Given a file, it would read every section that it knows,
@@ -71,4 +74,4 @@ void for_each_unit(Dwarf* dwarf, Visit visit) {
 // Also from the entries that this one refers to. Empty if there is none.
 [[nodiscard]] std::string_view text_attribute(Dwarf_Die& entry, unsigned name);
 
-}  // namespace bpfsamp::symbols
+}  // namespace bpfsamp::binary

@@ -1,4 +1,4 @@
-#include "symbols/dwarf_session.h"
+#include "binary/dwarf_session.h"
 
 #include <sys/eventfd.h>
 
@@ -10,13 +10,13 @@
 
 #include "binary/section_bytes.h"
 
-namespace bpfsamp::symbols {
+namespace bpfsamp::binary {
 namespace {
 
-// Empty for a section that lines and inlined calls do not need.
-std::string_view dwarf_part(const binary::Section& section, DwarfHalf half) {
-  constexpr std::array<std::string_view, 9> kParts{
-      "info", "abbrev", "line", "line_str", "str", "str_offsets", "addr", "ranges", "rnglists"};
+// Empty for a section that this use does not need.
+std::string_view dwarf_part(const Section& section, DwarfUse use, DwarfHalf half) {
+  constexpr std::array<std::string_view, 8> kParts{
+      "info", "abbrev", "line_str", "str", "str_offsets", "addr", "ranges", "rnglists"};
   std::string_view part = section.name;
   if (section.header.sh_type == SHT_NOBITS ||
       (!part.starts_with(".debug_") && !part.starts_with(".zdebug_"))) {
@@ -28,7 +28,8 @@ std::string_view dwarf_part(const binary::Section& section, DwarfHalf half) {
     if (!part.ends_with(".dwo") || part == "line.dwo") return {};
     part.remove_suffix(strlen(".dwo"));
   }
-  return std::ranges::count(kParts, part) > 0 ? part : std::string_view();
+  const bool is_its_own = use == DwarfUse::kLines ? part == "line" : part == "loc" || part == "loclists" || part == "types";
+  return is_its_own || std::ranges::count(kParts, part) > 0 ? part : std::string_view();
 }
 
 bool add_section(Elf* elf, uint32_t type, size_t name, std::string_view bytes) {
@@ -44,10 +45,10 @@ bool add_section(Elf* elf, uint32_t type, size_t name, std::string_view bytes) {
 
 }  // namespace
 
-DwarfSize DwarfSize::of(const binary::ElfFile& elf, DwarfHalf half) {
+DwarfSize DwarfSize::of(const ElfFile& elf, DwarfUse use, DwarfHalf half) {
   DwarfSize size;
-  for (const binary::Section& section : elf.sections()) {
-    if (dwarf_part(section, half).empty()) continue;
+  for (const Section& section : elf.sections()) {
+    if (dwarf_part(section, use, half).empty()) continue;
     const uint64_t bytes = elf.memory_size(section);
     size.bytes += bytes;
     size.compressed |= bytes > section.header.sh_size;
@@ -55,16 +56,16 @@ DwarfSize DwarfSize::of(const binary::ElfFile& elf, DwarfHalf half) {
   return size;
 }
 
-Result<DwarfSections> read_dwarf(const binary::ElfFile& elf, DwarfHalf half) {
+Result<DwarfSections> read_dwarf(const ElfFile& elf, DwarfUse use, DwarfHalf half) {
   DwarfSections sections;
-  for (const binary::Section& section : elf.sections()) {
-    const std::string part(dwarf_part(section, half));
+  for (const Section& section : elf.sections()) {
+    const std::string part(dwarf_part(section, use, half));
     if (part.empty()) continue;
-    std::string bytes = TRY(binary::section_bytes(elf, section, elf.memory_size(section)));
+    std::string bytes = TRY(section_bytes(elf, section, elf.memory_size(section)));
     // libdw hands out pointers into string sections on trust that they end in a zero.
     if (part.ends_with("str") && !bytes.empty()) bytes.back() = '\0';
     // In a .dwo file, each type unit has a section of its own.
-    if (part == "info" && sections.contains(part)) {
+    if ((part == "info" || part == "types") && sections.contains(part)) {
       sections[part] += bytes;
     } else {
       sections.try_emplace(part, std::move(bytes));
@@ -111,7 +112,7 @@ std::string_view text_attribute(Dwarf_Die& entry, unsigned name) {
   Dwarf_Attribute attribute;
   const char* text = dwarf_formstring(dwarf_attr_integrate(&entry, name, &attribute));
   if (text == nullptr) return {};
-  return {text, strnlen(text, binary::FileRange::kMaxTextBytes)};
+  return {text, strnlen(text, FileRange::kMaxTextBytes)};
 }
 
-}  // namespace bpfsamp::symbols
+}  // namespace bpfsamp::binary

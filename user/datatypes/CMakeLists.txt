@@ -1,0 +1,1 @@
+bpfsamp_stage(datatypes bpfsamp_binary bpfsamp_unwind)

@@ -1,0 +1,145 @@
+#include "datatypes/layout.h"
+
+#include <algorithm>
+#include <numeric>
+
+namespace bpfsamp::datatypes {
+namespace {
+
+using Extent = Value::Extent;
+
+constexpr uint64_t kStepsPerQuestion = 20'000;
+
+int64_t modulo(int64_t number, int64_t divisor) { return ((number % divisor) + divisor) % divisor; }
+
+Place wrapped(TypeId element, int64_t size, int64_t offset, int64_t stride) {
+  return {element, modulo(offset, size), stride % size == 0 ? 0 : stride};
+}
+
+}  // namespace
+
+Place Place::in_element(const TypeTable& types) const {
+  const TypeId element = types[type].element;
+  return wrapped(element, types[element].size, offset, stride);
+}
+
+std::optional<Place> Layout::place_of(const Value& pointer) {
+  if (!pointer.is_object()) return std::nullopt;
+  const Type& type = types_[pointer.id];
+  const Place as_is{pointer.id, pointer.offset, pointer.stride};
+  const std::vector<Member>& members = types_.members(pointer.id);
+  if (pointer.extent != Extent::kArray && !members.empty() && members.back().is_open && members.back().covers(pointer.offset))
+    return as_is;
+  if (type.size == 0) return std::nullopt;
+  if (type.is_leaf() && pointer.extent != Extent::kOne) return wrapped(pointer.id, type.size, pointer.offset, 0);
+  // A constant beyond the end is more often a cast to a larger struct than the next element.
+  const bool is_indexed = pointer.extent == Extent::kUnknown && pointer.stride != 0 && pointer.stride % type.size == 0;
+  if (is_indexed || pointer.extent == Extent::kArray) return wrapped(pointer.id, type.size, pointer.offset, pointer.stride);
+  if (pointer.offset < 0 || pointer.offset >= type.size) return std::nullopt;
+  return as_is;
+}
+
+// Empty where there is no pointer, and kNoType for one that may point to anything.
+std::optional<TypeId> Layout::pointee_at(const Place& place, int nesting) {
+  const Type& type = types_[place.type];
+  if (nesting == kMaxNesting || !budget_.spend(1 + types_.members(place.type).size())) return kNoType;
+  if (type.kind == Type::Kind::kPointer) return place.offset == 0 && place.stride == 0 ? types_.target(place.type) : kNoType;
+  if (type.kind == Type::Kind::kArray) return pointee_at(place.in_element(types_), nesting + 1);
+  std::optional<TypeId> agreed;
+  for (const Member& member : types_.members(place.type)) {
+    if (!member.covers(place.offset)) continue;
+    const std::optional<TypeId> found = pointee_at({member.type, place.offset - member.offset(), place.stride}, nesting + 1);
+    if (found && agreed && !types_.are_same(*found, *agreed)) return kNoType;
+    if (found) agreed = found;
+  }
+  return agreed;
+}
+
+Value Layout::loaded_from(const Value& pointer) {
+  budget_ = Budget(kStepsPerQuestion);
+  const std::optional<Place> place = place_of(pointer);
+  return Value::object(types_, place ? pointee_at(*place, 0).value_or(kNoType) : kNoType, Extent::kUnknown);
+}
+
+Layout::Holds Layout::holds(const Place& place, TypeId inner, int nesting) {
+  const Type& type = types_[place.type];
+  if (nesting == kMaxNesting || !budget_.spend(1 + types_.members(place.type).size())) return Holds::kNot;
+  if (place.offset == 0 && types_.are_same(place.type, inner)) return Holds::kAsMember;
+  if (type.kind == Type::Kind::kArray) {
+    const Holds found = holds(place.in_element(types_), inner, nesting + 1);
+    return found == Holds::kNot && types_[type.element].size == 1 ? Holds::kAsStorage : found;
+  }
+  Holds best = Holds::kNot;
+  size_t overlapping = 0;
+  for (const Member& member : types_.members(place.type)) {
+    if (!member.covers(place.offset)) continue;
+    ++overlapping;
+    best = std::max(best, holds({member.type, place.offset - member.offset(), 0}, inner, nesting + 1));
+  }
+  return type.kind != Type::Kind::kStruct && overlapping > 1 ? Holds::kAsStorage : best;
+}
+
+Layout::Holds Layout::holds(const Value& outer, const Value& inner) {
+  budget_ = Budget(kStepsPerQuestion);
+  const std::optional<Place> place = place_of(outer.plus(-inner.offset));
+  return place ? holds(*place, inner.id, 0) : Holds::kNot;
+}
+
+bool Layout::share_an_array(TypeId type, int64_t one, int64_t other, int nesting) {
+  if (types_[type].kind == Type::Kind::kArray) return true;
+  if (nesting == kMaxNesting) return false;
+  const std::vector<Member>& members = types_.members(type);
+  const auto around = std::ranges::find_if(members, [&](const Member& member) { return member.covers(one) && member.covers(other); });
+  return around != members.end() && share_an_array(around->type, one - around->offset(), other - around->offset(), nesting + 1);
+}
+
+Value Layout::either(const Value& one, const Value& other) {
+  if (!one.is_object() || !other.is_object()) return {};
+  if (!types_.are_same(one.id, other.id)) {
+    for (const auto& [outer, inner] : {std::pair(one, other), std::pair(other, one)}) {
+      if (outer.stride != 0 || holds(outer, inner) != Holds::kAsMember) continue;
+      return {inner.base, inner.extent == Extent::kOne ? Extent::kUnknown : inner.extent, inner.id, inner.offset, inner.stride};
+    }
+    return {};
+  }
+  const Type& type = types_[one.id];
+  const int64_t distance = other.offset - one.offset;
+  if (distance != 0 && !type.is_leaf() && (type.size == 0 || distance % type.size != 0) &&
+      !share_an_array(one.id, one.offset, other.offset, 0))
+    return {};
+  return {one.base, one.extent == other.extent ? one.extent : Extent::kUnknown, one.id, one.offset,
+          std::gcd(std::gcd(one.stride, other.stride), distance)};
+}
+
+Value Layout::both(const Value& first, const Value& second, int64_t displacement, bool prefers_larger) {
+  if (!first.is_object()) return second;
+  if (!second.is_object()) return first;
+  const Type& first_type = types_[first.id];
+  const Type& second_type = types_[second.id];
+  const auto fits = [&](const Value& value) { return place_of(value.plus(displacement)).has_value(); };
+  if (types_.are_same(first.id, second.id)) {
+    const int64_t distance = second.offset - first.offset;
+    if (first_type.size == 0 || distance % first_type.size != 0) return fits(second) ? second : first;
+    Value sum = second;
+    // Two pointers of a type, whole elements apart, are in an array.
+    if (distance != 0 || (first.stride != 0 && first.stride % first_type.size == 0) || first.extent == Extent::kArray)
+      sum.extent = Extent::kArray;
+    return sum;
+  }
+  const Holds first_holds = holds(first, second);
+  if (first_holds == Holds::kAsMember) {
+    if (fits(first) || !fits(second)) return first;
+    return second;
+  }
+  const Holds second_holds = holds(second, first);
+  if (second_holds == Holds::kAsMember) return second;
+  if (first_type.has_members() != second_type.has_members()) {
+    const Value& whole = first_type.has_members() ? first : second;
+    return fits(whole) ? whole : first_type.has_members() ? second : first;
+  }
+  if (fits(first) != fits(second)) return fits(first) ? first : second;
+  if (first_holds != second_holds) return first_holds == Holds::kAsStorage ? second : first;
+  return prefers_larger && first_type.size > second_type.size ? first : second;
+}
+
+}  // namespace bpfsamp::datatypes

@@ -1,0 +1,48 @@
+#pragma once
+
+#include <cstdint>
+#include <optional>
+
+#include "datatypes/value.h"
+
+// What lies where within an object, and what two descriptions of one pointer add up to.
+namespace bpfsamp::datatypes {
+
+// A place within one object. It still varies by multiples of `stride`, unless that is 0.
+struct Place {
+  TypeId type;
+  int64_t offset;
+  int64_t stride;
+
+  // Of an array: the same place within its element.
+  [[nodiscard]] Place in_element(const TypeTable& types) const;
+};
+
+class Layout {
+ public:
+  explicit Layout(TypeTable& types) : types_(types) {}
+
+  // Empty if the pointer may have left its object.
+  [[nodiscard]] std::optional<Place> place_of(const Value& pointer);
+  // What the word there points to. Unknown if it is no pointer, or a union leaves that open.
+  [[nodiscard]] Value loaded_from(const Value& pointer);
+
+  // The pointer is one of the two.
+  [[nodiscard]] Value either(const Value& one, const Value& other);
+  // It is both, and is used with this displacement. If they contradict each other, `second` is
+  // taken, or with `prefers_larger` the larger type: a cast from a common header leads to that.
+  [[nodiscard]] Value both(const Value& first, const Value& second, int64_t displacement, bool prefers_larger);
+
+ private:
+  enum class Holds : uint8_t { kNot, kAsStorage, kAsMember };  // Storage is a union, or bytes.
+
+  [[nodiscard]] std::optional<TypeId> pointee_at(const Place& place, int nesting);
+  [[nodiscard]] Holds holds(const Value& outer, const Value& inner);
+  [[nodiscard]] Holds holds(const Place& place, TypeId inner, int nesting);
+  [[nodiscard]] bool share_an_array(TypeId type, int64_t one, int64_t other, int nesting);
+
+  TypeTable& types_;
+  Budget budget_{0};  // Of the present question.
+};
+
+}  // namespace bpfsamp::datatypes
