@@ -17,11 +17,11 @@ struct Site {
   uint8_t length;
   bool precedes_repeat;
   Direction direction;
-  std::optional<Place> place;
+  Value accessed;
   Use use;
 };
 
-std::vector<Site> sites_of(const FlowGraph& graph, const std::vector<Value>& accessed, Layout& layout) {
+std::vector<Site> sites_of(const FlowGraph& graph, const std::vector<Value>& accessed) {
   std::vector<Site> sites;
   const std::vector<Operation>& all = graph.operations();
   for (const FlowGraph::Block& block : graph.blocks()) {
@@ -32,7 +32,7 @@ std::vector<Site> sites_of(const FlowGraph& graph, const std::vector<Value>& acc
       if (operation.direction == kNoAccess) continue;
       const bool is_update = operation.direction == kRead && is_stored_back(near, i);
       sites.push_back({operation.address, operation.step.length, index + 1 < all.size() && all[index + 1].kind == Operation::Kind::kRepeat,
-                       is_update ? kReadWrite : operation.direction, layout.place_of(accessed[index]),
+                       is_update ? kReadWrite : operation.direction, accessed[index],
                        {operation.access_size, bits_used(near, i), operation.is_float}});
     }
   }
@@ -58,7 +58,7 @@ struct AccessFinder::State {
     if (accessed.empty()) {
       problem = "one of its functions is too large to follow";
     } else {
-      sites = sites_of(graph, accessed, program.layout);
+      sites = sites_of(graph, accessed);
     }
     bytes += sizeof(*functions.begin()) + (sites.size() * sizeof(Site)) + (facts.facts.size() * kLibdwBytesPerFact);
     return sites;
@@ -101,7 +101,7 @@ Access AccessFinder::find(const binary::CodeFile& file, uint64_t address, size_t
   const Site& site = after[-1];
   // A trap amid the repeats of a string instruction looks like one of the instruction before.
   if (address - site.address >= site.length || (address != site.address && site.precedes_repeat)) return {};
-  Access access = site.place ? name_access(state.program.types, *site.place, site.use) : Access{};
+  Access access = name_access(state.program.types, state.program.layout, site.accessed, site.use);
   access.direction = site.direction;
   return access;
 }

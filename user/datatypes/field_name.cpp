@@ -131,9 +131,7 @@ class FieldNamer {
   Budget budget_{50'000};
 };
 
-}  // namespace
-
-Access name_access(TypeTable& types, const Place& place, const Use& use) {
+Access name_place(TypeTable& types, const Place& place, const Use& use) {
   constexpr int64_t kWordBytes = 8;
   const Type& type = types[place.type];
   if (type.is_leaf()) {
@@ -145,6 +143,21 @@ Access name_access(TypeTable& types, const Place& place, const Use& use) {
   const std::optional<Part> part = namer.part_of(place, 0);
   if (!part || namer.gave_up() || part->end > UINT32_MAX) return {};
   return {types.name(place.type), part->path.substr(0, kMaxPathBytes), static_cast<uint32_t>(part->start), static_cast<uint32_t>(part->end - part->start)};
+}
+
+}  // namespace
+
+Access name_access(TypeTable& types, Layout& layout, const Value& address, const Use& use) {
+  if (!layout.is_choice(address)) {
+    const std::optional<Place> place = layout.place_of(address);
+    return place ? name_place(types, *place, use) : Access{};
+  }
+  Access low = name_access(types, layout, address.choices()[0], use);
+  const Access high = name_access(types, layout, address.choices()[1], use);
+  if (low.field.empty() || high.field.empty()) return {};
+  if (low.field == high.field) return low;
+  const uint32_t start = std::min(low.offset, high.offset);
+  return {low.type, low.field + '|' + high.field, start, std::max(low.offset + low.size, high.offset + high.size) - start};
 }
 
 }  // namespace bpfsamp::datatypes

@@ -15,6 +15,6 @@ struct Use {
 };
 
 // Without a direction. Empty if the use does not suit what is there.
-[[nodiscard]] Access name_access(TypeTable& types, const Place& place, const Use& use);
+[[nodiscard]] Access name_access(TypeTable& types, Layout& layout, const Value& address, const Use& use);
 
 }  // namespace bpfsamp::datatypes

@@ -9,6 +9,7 @@ namespace {
 
 constexpr size_t kMaxFacts = 500'000;
 constexpr uint8_t kLastGeneralRegister = 15;
+constexpr uint8_t kFirstArgument = 5;
 
 class FactReader {
  public:
@@ -19,6 +20,7 @@ class FactReader {
     read_frame_base(function);
     result_.code = code_of(function);
     read_scope(function, result_.code, 0);
+    add_result(function);
     return std::move(result_);
   }
 
@@ -39,6 +41,15 @@ class FactReader {
     return code;
   }
 
+  // A large result is built in the caller's memory, whose address comes before all arguments.
+  void add_result(Dwarf_Die& function) {
+    constexpr int64_t kLargestInRegisters = 16;
+    const TypeId type = types_.type_of(function);
+    if (!types_[type].has_members() || types_[type].size <= kLargestInRegisters || has_first_argument_ || result_.code.empty()) return;
+    const CodeRange entry{result_.code.front().start, result_.code.front().start};
+    add(Fact{.anchor = kFirstArgument, .size = types_[type].size, .object = Value::object(types_, type, Value::Extent::kOne)}, std::span(&entry, 1));
+  }
+
   void read_frame_base(Dwarf_Die& function) {
     Dwarf_Attribute attribute;
     Dwarf_Op* operations = nullptr;
@@ -56,6 +67,7 @@ class FactReader {
     if (nesting == kMaxScopeNesting) return;
     for_each_child(scope, budget_, [&](Dwarf_Die& entry, int tag) {
       if (tag == DW_TAG_variable || tag == DW_TAG_formal_parameter) {
+        depth_ = nesting;
         read_variable(entry, code);
       } else if (tag == DW_TAG_call_site || tag == DW_TAG_GNU_call_site) {
         read_call(entry, tag == DW_TAG_GNU_call_site);
@@ -85,6 +97,8 @@ class FactReader {
     ptrdiff_t next = split_ != nullptr ? split_->locations_offset(location) : 0;
     while (budget_.spend() && (next = dwarf_getlocations(&location, next, &base, &code.start, &code.end, &operations, &count)) > 0) {
       const bool is_for_scope = code.start == 0 && code.end == UINT64_MAX;
+      if (count > 0 && operations->atom == DW_OP_reg0 + kFirstArgument && !result_.code.empty() && (is_for_scope ? depth_ == 0 : code.start == result_.code.front().start))
+        has_first_argument_ = true;
       if (is_for_scope || (code.start >= lowest_code_ && code.start <= code.end))
         read_pieces({operations, count}, type, is_for_scope ? std::span(scope) : std::span<const CodeRange>(&code, 1));
     }
@@ -146,6 +160,7 @@ class FactReader {
     for (const CodeRange& range : code) {
       if (result_.facts.size() == kMaxFacts) return;
       fact->code = range;
+      fact->depth = depth_;
       result_.facts.push_back(*fact);
     }
   }
@@ -156,6 +171,8 @@ class FactReader {
   Layout& layout_;
   Budget budget_{4'000'000};
   uint8_t frame_base_ = kNoRegister;
+  int depth_ = 0;  // Of the variable that is being read.
+  bool has_first_argument_ = false;  // A variable is in its register at the entry.
   FunctionFacts result_;
 };
 

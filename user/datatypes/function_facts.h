@@ -18,6 +18,7 @@ struct Fact {
   uint8_t anchor = 0;       // A register or kCfa.
   bool is_in_frame = false;  // The anchor is the frame's base or sp.
   bool is_variable = false;  // Else a variable only points there.
+  int depth = 0;  // Of its scope.
   int64_t offset = 0;
   int64_t size = 0;
   Value object;

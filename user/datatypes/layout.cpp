@@ -1,7 +1,6 @@
 #include "datatypes/layout.h"
 
 #include <algorithm>
-#include <numeric>
 
 namespace bpfsamp::datatypes {
 namespace {
@@ -24,7 +23,7 @@ Place Place::in_element(const TypeTable& types) const {
 }
 
 std::optional<Place> Layout::place_of(const Value& pointer) {
-  if (!pointer.is_object()) return std::nullopt;
+  if (!pointer.is_object() || is_choice(pointer)) return std::nullopt;
   const Type& type = types_[pointer.id];
   const Place as_is{pointer.id, pointer.offset, pointer.stride};
   const std::vector<Member>& members = types_.members(pointer.id);
@@ -37,6 +36,15 @@ std::optional<Place> Layout::place_of(const Value& pointer) {
   if (is_indexed || pointer.extent == Extent::kArray) return wrapped(pointer.id, type.size, pointer.offset, pointer.stride);
   if (pointer.offset < 0 || pointer.offset >= type.size) return std::nullopt;
   return as_is;
+}
+
+bool Layout::is_choice(const Value& pointer) {
+  return pointer.is_object() && pointer.is_pair && !may_step(pointer.id, pointer.offset, pointer.offset + pointer.stride);
+}
+
+bool Layout::may_step(TypeId type, int64_t from, int64_t to) {
+  const int64_t size = types_[type].size;
+  return from == to || types_[type].is_leaf() || (size > 0 && (to - from) % size == 0) || share_an_array(type, from, to, 0);
 }
 
 // Empty where there is no pointer, and kNoType for one that may point to anything.
@@ -52,10 +60,11 @@ std::optional<TypeId> Layout::pointee_at(const Place& place, int nesting) {
     if (found && agreed && !types_.are_same(*found, *agreed)) return kNoType;
     if (found) agreed = found;
   }
-  return agreed;
+  return agreed && type.element != kNoType ? type.element : agreed;
 }
 
 Value Layout::loaded_from(const Value& pointer) {
+  if (is_choice(pointer)) return either(loaded_from(pointer.choices()[0]), loaded_from(pointer.choices()[1]));
   budget_ = Budget(kStepsPerQuestion);
   const std::optional<Place> place = place_of(pointer);
   return Value::object(types_, place ? pointee_at(*place, 0).value_or(kNoType) : kNoType, Extent::kUnknown);
@@ -102,13 +111,10 @@ Value Layout::either(const Value& one, const Value& other) {
     }
     return {};
   }
-  const Type& type = types_[one.id];
-  const int64_t distance = other.offset - one.offset;
-  if (distance != 0 && !type.is_leaf() && (type.size == 0 || distance % type.size != 0) &&
-      !share_an_array(one.id, one.offset, other.offset, 0))
-    return {};
-  return {one.base, one.extent == other.extent ? one.extent : Extent::kUnknown, one.id, one.offset,
-          std::gcd(std::gcd(one.stride, other.stride), distance)};
+  Value merged = one.or_else(other);
+  if (one.extent != other.extent) merged.extent = Extent::kUnknown;
+  const bool is_sound = merged.is_pair || (may_step(one.id, one.offset, other.offset) && !is_choice(one) && !is_choice(other));
+  return is_sound ? merged : Value{};
 }
 
 Value Layout::both(const Value& first, const Value& second, int64_t displacement, bool prefers_larger) {

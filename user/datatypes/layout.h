@@ -24,9 +24,13 @@ class Layout {
 
   // Empty if the pointer may have left its object.
   [[nodiscard]] std::optional<Place> place_of(const Value& pointer);
+  // Whether it is one of two members, rather than elements. Each has a place of its own then.
+  [[nodiscard]] bool is_choice(const Value& pointer);
   // What the word there points to. Unknown if it is no pointer, or a union leaves that open.
   [[nodiscard]] Value loaded_from(const Value& pointer);
 
+  // Whether two descriptions of a pointer differ only in that the first starts further out.
+  [[nodiscard]] bool encloses(const Value& outer, const Value& inner) { return holds(outer, inner) == Holds::kAsMember; }
   // The pointer is one of the two.
   [[nodiscard]] Value either(const Value& one, const Value& other);
   // It is both, and is used with this displacement. If they contradict each other, `second` is
@@ -39,6 +43,8 @@ class Layout {
   [[nodiscard]] std::optional<TypeId> pointee_at(const Place& place, int nesting);
   [[nodiscard]] Holds holds(const Value& outer, const Value& inner);
   [[nodiscard]] Holds holds(const Place& place, TypeId inner, int nesting);
+  // Whether the two are elements of one array, in the object or around it.
+  [[nodiscard]] bool may_step(TypeId type, int64_t from, int64_t to);
   [[nodiscard]] bool share_an_array(TypeId type, int64_t one, int64_t other, int nesting);
 
   TypeTable& types_;

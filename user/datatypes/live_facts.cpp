@@ -10,7 +10,7 @@ LiveFacts::LiveFacts(Layout& layout, const TypeTable& types, const FunctionFacts
     : layout_(layout), types_(types), budget_(budget), of_registers_(graph.operations().size()) {
   constexpr size_t kMaxFactsAtOnce = 64;
   std::vector<bool> is_label(graph.operations().size());
-  for (const FlowGraph::Block& block : graph.blocks()) is_label[block.first] = block.first != 0 || !block.predecessors.empty();
+  for (const FlowGraph::Block& block : graph.blocks()) is_label[block.first] = &block != &graph.blocks()[graph.order().front()] || !block.predecessors.empty();
   for (const Fact& fact : function.facts) {
     const uint32_t first = graph.first_from(fact.code.start);
     uint32_t end = graph.first_from(fact.code.end);
@@ -44,24 +44,32 @@ Value LiveFacts::pointer_in(uint8_t reg, uint32_t operation, int64_t displacemen
 
 Value LiveFacts::variable_at(const Value& address, uint32_t operation, const MachineState& state, const Value& sp) {
   Value variable;
+  int depth = -1;
   Value pointee;
   const auto consider = [&](const Fact& fact) {
     const Value anchor = fact.anchor == Fact::kCfa ? Value::exact(Value::Base::kFrame, 0) : fact.anchor == unwind::kX86Sp ? sp : state.registers[fact.anchor];
     const int64_t within = address.offset - anchor.offset - fact.offset;
     if (!anchor.is_exact(Value::Base::kFrame) || anchor.id != address.id || within < 0 || within >= fact.size) return;
-    // A pointer to a scalar is as likely to mark the end of an array as to be used.
-    if (!fact.is_variable && !types_[fact.object.id].has_members()) return;
-    Value& best = fact.is_variable ? variable : pointee;
-    best = layout_.both(best, fact.object.plus(within), 0, true);
+    const Value found = fact.object.plus(within);
+    if (!fact.is_variable) {
+      // A pointer to a scalar is as likely to mark the end of an array as to be used.
+      if (types_[found.id].has_members()) pointee = layout_.both(pointee, found, 0, true);
+    } else if (!layout_.encloses(variable, found)) {
+      // Variables share a slot if their lives differ. An inner scope's is the one that lives there.
+      if (fact.depth > depth || layout_.encloses(found, variable)) {
+        variable = found;
+      } else if (fact.depth == depth) {
+        variable = {};
+      }
+      depth = std::max(depth, fact.depth);
+    }
   };
   if (!budget_.spend(1 + (of_frame_.size() / 16))) return {};
   for (const FrameFact& each : of_frame_) {
     if (operation >= each.first && operation < each.end) consider(*each.fact);
   }
   for (const Fact* fact : of_registers_[operation]) consider(*fact);
-  Value found = variable.is_object() ? variable : pointee;
-  if (found.is_object()) found.stride = address.stride;
-  return found;
+  return (variable.is_object() ? variable : pointee).varying_as(address);
 }
 
 }  // namespace bpfsamp::datatypes

@@ -3,7 +3,6 @@
 #include <algorithm>
 #include <bit>
 #include <map>
-#include <numeric>
 
 #include "datatypes/live_facts.h"
 #include "unwind/registers.h"
@@ -20,6 +19,9 @@ constexpr uint8_t kAx = 0;
 constexpr uint8_t kDx = 1;
 constexpr std::array<uint8_t, 6> kArgumentRegisters{5, 4, 1, 2, 8, 9};
 constexpr size_t kMaxBlocks = 20'000;  // Each has a state of up to 3 KiB, a loop's head two.
+
+// Only a byte is set, but the rest is cleared before it serves as an index.
+constexpr Value kFlag{.is_pair = true};
 
 Value number(int64_t value) { return Value::exact(Base::kZero, value); }
 
@@ -143,11 +145,8 @@ class PointerFlow {
     const Value second = unlinked(other);
     if (first == second || (second == number(0) && !first.is_number())) return first;
     if (first == number(0) && !second.is_number()) return second;
-    const int64_t distance = second.offset - first.offset;
-    const int64_t stride = std::gcd(std::gcd(first.stride, second.stride), distance);
-    if (first.is_number() && second.is_number()) return {.offset = second == Value{} ? 0 : first.offset, .stride = stride};
-    if (!first.is_object() && first.base == second.base && first.id == second.id && distance == 0)
-      return {first.base, first.extent, first.id, first.offset, stride};
+    if (first.is_number() && second.is_number()) return second == Value{} ? second : first.or_else(second);
+    if (!first.is_object() && first.base == second.base && first.id == second.id && first.offset == second.offset) return first.or_else(second);
     return program_.layout.either(typed(first), typed(second));
   }
 
@@ -211,7 +210,7 @@ class PointerFlow {
         return operand.size == kWord ? load(address) : Value{};
       case Operand::Kind::kRegister: {
         const Value& value = state_.registers[operand.reg];
-        return operand.size == kWord || (operand.size == 4 && value.is_number()) ? value : Value{};
+        return operand.size == kWord || (operand.size == 4 && value.is_number()) || unlinked(value) == kFlag ? value : Value{};
       }
       default:
         return {};
@@ -227,6 +226,8 @@ class PointerFlow {
         return source();
       case Kind::kSelect:
         return either(target(), source());
+      case Kind::kFlag:
+        return kFlag;
       case Kind::kAddress:
         return address;
       case Kind::kAdd:
@@ -304,7 +305,7 @@ class PointerFlow {
     if ((operation.direction & kWrite) != 0) store(address, operation.access_size, result);
     for (uint16_t left = operation.writes & ~(is_pop ? 1U << kX86Sp : 0); left != 0; left &= left - 1) {
       const int reg = std::countr_zero(left);
-      const bool is_whole = operation.target.size == kWord || (operation.target.size == 4 && (result.is_number() || result.base == Base::kImage));
+      const bool is_whole = operation.target.size == kWord || operation.kind == Kind::kFlag || (operation.target.size == 4 && (result.is_number() || result.base == Base::kImage));
       set(reg, reg == operation.target.reg && is_whole ? result : Value{});
     }
   }

@@ -23,8 +23,7 @@ Value Program::variable_at(const Value& address) {
   const auto offset = static_cast<int64_t>(at - variable->address);
   if (offset >= types[type].size) return {};
   Value object = Value::object(types, type, Value::Extent::kOne).plus(offset);
-  object.stride = address.stride;
-  return object;
+  return object.varying_as(address);
 }
 
 Value Program::result_of(TypeId returned) {

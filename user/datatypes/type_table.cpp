@@ -1,5 +1,8 @@
 #include "datatypes/type_table.h"
 
+#include <algorithm>
+#include <array>
+
 namespace bpfsamp::datatypes {
 namespace {
 
@@ -74,7 +77,7 @@ TypeId TypeTable::type_of(Dwarf_Die& entry, int nesting) {
 TypeId TypeTable::read(Dwarf_Die& entry, int nesting) {
   if (has(entry, DW_AT_signature) || has(entry, DW_AT_declaration)) {
     std::optional<Dwarf_Die> whole = has(entry, DW_AT_signature) ? referred(entry, DW_AT_signature) : index_.definition_of(entry);
-    if (!whole || nesting >= kMaxNesting) return kNoType;
+    if (!whole || nesting >= kMaxNesting) return add({}, entry);
     if (const auto known = by_entry_.find(whole->addr); known != by_entry_.end()) return known->second;
     const TypeId id = read(*whole, nesting + 1);
     return by_entry_[whole->addr] = id;
@@ -104,12 +107,26 @@ TypeId TypeTable::read(Dwarf_Die& entry, int nesting) {
       return read_array(entry, nesting);
     case DW_TAG_structure_type:
     case DW_TAG_class_type:
-      return add({TypeKind::kStruct, size}, entry);
+      return read_aggregate(entry, {TypeKind::kStruct, size}, nesting);
     case DW_TAG_union_type:
-      return add({TypeKind::kUnion, size}, entry);
+      return read_aggregate(entry, {TypeKind::kUnion, size}, nesting);
     default:
       return kNoType;
   }
+}
+
+// The standard libraries hide some types behind bytes, and only a template's parameter has them.
+TypeId TypeTable::read_aggregate(Dwarf_Die& entry, Type type, int nesting) {
+  constexpr std::array<std::string_view, 6> kWrappers{"__aligned_membuf<", "__aligned_buffer<", "MaybeUninit<", "ManuallyDrop<", "MaybeDangling<", "UnsafeCell<"};
+  const std::string_view own_name = binary::text_attribute(entry, DW_AT_name);
+  const bool is_wrapper = std::ranges::any_of(kWrappers, [&](std::string_view start) { return own_name.starts_with(start); });
+  if (!is_wrapper && !own_name.starts_with("RawVec<")) return add(type, entry);
+  std::optional<TypeId> parameter;
+  for_each_child(entry, budget_, [&](Dwarf_Die& child, int tag) {
+    if (tag == DW_TAG_template_type_parameter && !parameter) parameter = type_of(child, nesting);
+  });
+  if (!is_wrapper) type.element = parameter.value_or(kNoType);
+  return is_wrapper && parameter && records_[*parameter].type.size == type.size ? *parameter : add(type, entry);
 }
 
 TypeId TypeTable::read_array(Dwarf_Die& entry, int nesting) {

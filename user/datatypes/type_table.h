@@ -14,17 +14,20 @@
 namespace bpfsamp::datatypes {
 
 using TypeId = uint32_t;
-inline constexpr TypeId kNoType = 0;  // Also void, and a struct that nothing defines.
+inline constexpr TypeId kNoType = 0;  // Also void.
 
 // Sizes and offsets stay below this, so that sums of them, in bits, cannot overflow.
 inline constexpr int64_t kMaxBytes = int64_t{1} << 40;
 
 struct Type {
+  // A struct that nothing defines has only a name.
   enum class Kind : uint8_t { kNone, kScalar, kFloat, kPointer, kFunction, kArray, kStruct, kUnion, kVariants };
 
   Kind kind = Kind::kNone;
   int64_t size = 0;
-  TypeId element = kNoType;  // Of an array, through all its dimensions. Its size is above 0.
+  // Of an array, through all its dimensions; its size is above 0. Of a struct: what its pointer
+  // to bytes really points to.
+  TypeId element = kNoType;
 
   [[nodiscard]] bool has_members() const { return kind >= Kind::kStruct; }
   [[nodiscard]] bool is_leaf() const { return kind >= Kind::kScalar && kind <= Kind::kPointer; }
@@ -73,6 +76,7 @@ class TypeTable {
 
   [[nodiscard]] TypeId type_of(Dwarf_Die& entry, int nesting);
   [[nodiscard]] TypeId read(Dwarf_Die& entry, int nesting);
+  [[nodiscard]] TypeId read_aggregate(Dwarf_Die& entry, Type type, int nesting);
   [[nodiscard]] TypeId read_array(Dwarf_Die& entry, int nesting);
   [[nodiscard]] TypeId add(const Type& type, const Dwarf_Die& entry);
   [[nodiscard]] std::optional<Member> read_member(Dwarf_Die& entry);

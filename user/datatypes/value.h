@@ -1,5 +1,6 @@
 #pragma once
 
+#include <array>
 #include <cstdint>
 
 #include "datatypes/type_table.h"
@@ -33,6 +34,7 @@ struct Value {
   uint32_t id = 0;
   int64_t offset = 0;
   int64_t stride = 1;  // 0 if it is exact.
+  bool is_pair = false;  // The multiple is 0 or 1, as in the choice between a left and a right child.
   Link link;
 
   [[nodiscard]] static Value exact(Base base, int64_t offset, uint32_t id = 0);
@@ -42,9 +44,15 @@ struct Value {
   [[nodiscard]] bool is_number() const { return base == Base::kZero; }
   [[nodiscard]] bool is_object() const { return base == Base::kObject; }
   [[nodiscard]] bool is_exact(Base kind) const { return base == kind && stride == 0; }
+  // Of a pair, as exact values.
+  [[nodiscard]] std::array<Value, 2> choices() const;
   [[nodiscard]] Value plus(int64_t number) const;
   [[nodiscard]] Value plus(const Value& other) const;
   [[nodiscard]] Value times(int64_t number) const;
+  // Of an object: with the other's stride.
+  [[nodiscard]] Value varying_as(const Value& other) const;
+  // Covers both, if they have one base.
+  [[nodiscard]] Value or_else(const Value& other) const;
 
   bool operator==(const Value&) const = default;
 };

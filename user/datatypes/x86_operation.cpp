@@ -18,6 +18,7 @@ uint16_t bit_of(uint8_t reg) { return reg == kNoRegister ? 0 : 1U << reg; }
 
 OperationKind kind_of(const ZydisDecodedInstruction& instruction) {
   if (instruction.meta.category == ZYDIS_CATEGORY_CMOV) return OperationKind::kSelect;
+  if (instruction.meta.category == ZYDIS_CATEGORY_SETCC) return OperationKind::kFlag;
   if (instruction.meta.category == ZYDIS_CATEGORY_PUSH) return OperationKind::kPush;
   if (instruction.meta.category == ZYDIS_CATEGORY_POP) return OperationKind::kPop;
   if ((instruction.attributes & (ZYDIS_ATTRIB_HAS_REP | ZYDIS_ATTRIB_HAS_REPE | ZYDIS_ATTRIB_HAS_REPNE)) != 0)

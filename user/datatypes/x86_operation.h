@@ -17,6 +17,7 @@ struct Operation {
     kOther,
     kMove,  // These compute `target` from `source`, and perhaps from itself.
     kSelect,
+    kFlag,
     kAddress,
     kAdd,
     kSubtract,

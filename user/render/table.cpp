@@ -4,6 +4,7 @@
 
 #include "base/text.h"
 #include "formats/numbers.h"
+#include "render/cache_lines.h"
 #include "render/grids.h"
 
 namespace bpfsamp::render {
@@ -20,7 +21,7 @@ class EventTable {
     printer_.heading(formats::heading(event_));
     if (event_.rows.empty()) return;
     const std::vector<profile::RowGroup> groups = group_by_plain_keys(event_);
-    if (!event_.plain_keys().empty()) print_keys(groups);
+    if (!event_.plain_keys().empty() && !has_cache_lines(event_)) print_keys(groups);
     if (event_.has_stack()) print_functions(labels);
     if (!event_.hist.empty()) print_histograms(groups);
   }
@@ -93,6 +94,7 @@ void write_table(const profile::Profile& profile, const Layout& layout, formats:
   for (const profile::EventProfile& event : profile.events) {
     EventTable(profile, event, layout, sink).print(labels);
   }
+  print_cache_lines(profile, layout, printer);
 }
 
 std::string to_table(const profile::Profile& profile, const Layout& layout) {

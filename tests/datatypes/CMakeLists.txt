@@ -1,0 +1,2 @@
+bpfsamp_test(datatypes bpfsamp_symbols)
+add_dependencies(datatypes_test bpfsamp)
