@@ -11,8 +11,15 @@ class Cases : public DataTypes {
     in_folder(fmt::format("{} -O2 -g {} {} -o app", command, source("cases.cpp"), source("elsewhere.cpp")));
   }
   std::set<std::string> accesses_of(const CodeFile& file, const std::string& function) {
-    const std::vector<std::string> all = accesses_in(symbolizer, file, symbol_extent(file.path, function));
+    const std::vector<std::string> all = accesses_in(symbolizer, file, extent_of(file.path, function));
     return {all.begin(), all.end()};
+  }
+  // The code lies at the same offset as its address.
+  Extent extent_of(const std::string& path, const std::string& function) {
+    if (listing.empty()) listing = '\n' + output_of("nm -P " + path);
+    Extent extent;
+    std::istringstream(listing.substr(listing.find('\n' + function + " T ") + function.size() + 4)) >> std::hex >> extent.offset >> extent.size;
+    return extent;
   }
   void expect_all_as_commented() {
     const CodeFile file = code_file(folder / "app");
@@ -30,6 +37,7 @@ class Cases : public DataTypes {
     EXPECT_THAT(symbolizer.take_warnings(), IsEmpty());
   }
 
+  std::string listing;
   symbols::Symbolizer symbolizer{Detail::kFull};
 };
 
@@ -40,7 +48,7 @@ TEST_F(Cases, Gcc) {
 
 TEST_F(Cases, Clang) {
   if (!has_program("clang++")) GTEST_SKIP() << "needs clang++";
-  build("clang++");
+  build("clang++ -fstandalone-debug");
   expect_all_as_commented();
 }
 

@@ -72,6 +72,8 @@ struct Build {
   const char* afterwards = "true";
 };
 
+void PrintTo(const Build& build, std::ostream* out) { *out << build.name; }
+
 constexpr Build kBuilds[] = {
     {"Gcc", Language::kC, "gcc", "-O2 -g"},
     {"GccDwarf4Fixed", Language::kC, "gcc", "-O2 -gdwarf-4 -fno-pie -no-pie -fno-omit-frame-pointer"},
@@ -125,7 +127,7 @@ TEST_P(Generated, NineInTenAreRightAndUnderOneInAHundredWrong) {
   EXPECT_LT(sum.wrong * 100, sum.all) << sum.misses;
 }
 
-INSTANTIATE_TEST_SUITE_P(, Generated, testing::ValuesIn(kBuilds), [](const auto& info) { return info.param.name; });
+INSTANTIATE_TEST_SUITE_P(, Generated, testing::ValuesIn(kBuilds), testing::PrintToStringParamName());
 
 }  // namespace
 }  // namespace bpfsamp::test

@@ -36,6 +36,8 @@ class DwarfUnits {
       size_t max_units);
 
   [[nodiscard]] Dwarf* dwarf() const { return main_->session->get(); }
+  // Null if there is none.
+  [[nodiscard]] Dwarf* supplement() const { return supplement_ ? supplement_->session->get() : nullptr; }
   [[nodiscard]] const DwarfSections& sections() const { return main_->sections; }
   [[nodiscard]] SplitDwarf& split() { return *split_; }
   // The offset of its root entry.

@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "base/time.h"
+#include "datatypes/bits_used.h"
 #include "datatypes/field_name.h"
 #include "datatypes/pointer_flow.h"
 

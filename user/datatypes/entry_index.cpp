@@ -8,6 +8,7 @@ namespace bpfsamp::datatypes {
 namespace {
 
 constexpr size_t kMaxEntriesPerUnit = 2'000'000;  // Of each kind that is kept.
+constexpr size_t kMaxOverviewUnits = 200'000;
 constexpr size_t kMaxNameBytes = 2048;
 
 std::optional<uint64_t> pushed_number(Dwarf_Attribute& location, const Dwarf_Op& operation) {
@@ -81,7 +82,7 @@ const EntryIndex::Unit& EntryIndex::unit_of(Dwarf_Die& entry, const binary::Spli
 // Static variables and the definitions of structs may be in any unit.
 void EntryIndex::read_overview() {
   if (std::exchange(has_overview_, true)) return;
-  size_t left = 2 * all_->count();
+  size_t left = kMaxOverviewUnits;
   const auto add_unit = [&](Dwarf_Die* root) {
     if (root != nullptr) {
       const binary::SplitUnit* split = split_of(*root);
@@ -91,7 +92,8 @@ void EntryIndex::read_overview() {
     }
     return --left > 0 && has_room();
   };
-  if (left > 0) binary::for_each_unit(all_->dwarf(), add_unit);
+  binary::for_each_unit(all_->dwarf(), add_unit);
+  if (all_->supplement() != nullptr && left > 0) binary::for_each_unit(all_->supplement(), add_unit);
 }
 
 void EntryIndex::add_children(Unit& unit, Dwarf_Die& parent, uint32_t scope, int nesting) {

@@ -57,6 +57,7 @@ class FieldNamer {
       if (!type.is_leaf() || place.stride != 0) return std::nullopt;
       return Part{.end = type.size, .is_exact = place.offset == 0 && type.size == use_.size, .is_float = type.kind == Type::Kind::kFloat};
     }
+    if (place.stride != 0 && may_be_folded(types_, place)) return std::nullopt;
     std::vector<Part> parts;
     for (const Member& member : types_.members(place.type)) {
       if (std::optional<Part> part = part_of_member(place, member, nesting)) parts.push_back(std::move(*part));
@@ -71,8 +72,8 @@ class FieldNamer {
 
  private:
   static void prefix(Part& part, std::string_view name) {
-    if (part.separator == '|' || part.path.size() > kMaxPathBytes) part.path.clear();
-    if (part.separator == '+' && !part.path.empty()) part.path = '{' + part.path + '}';
+    if (part.path.size() > kMaxPathBytes) part.path.clear();
+    if (part.separator != 0 && !part.path.empty()) part.path = '{' + part.path + '}';
     part.path = std::string(name) + (part.path.empty() || part.path.front() == '[' ? "" : ".") + part.path;
     part.separator = 0;
   }
@@ -106,7 +107,9 @@ class FieldNamer {
     if (place.stride != 0 ? !member.covers(place.offset) : !uses_bits(first, member.is_open ? INT64_MAX : first + member.bits))
       return std::nullopt;
     std::optional<Part> part;
-    if (!member.is_bit_field) {
+    if (types_[member.type].kind == Type::Kind::kNone) {
+      part = Part{.end = member.bits / 8};
+    } else if (!member.is_bit_field) {
       part = part_of({member.type, place.offset - member.offset(), place.stride}, nesting + 1);
     } else if (place.stride == 0) {
       part = Part{.end = ((member.first_bit % 8) + member.bits + 7) / 8};
@@ -116,7 +119,7 @@ class FieldNamer {
     if (!member.name.empty() && type.has_members()) {
       // So an atomic or a smart pointer goes by its own name, and not by its innards.
       const bool is_whole = first >= 0 && first + member.bits <= use_.size * 8 && place.stride == 0 && uses_all_bits();
-      if (is_whole || part->separator == '|') *part = {"", 0, type.size, 0, part->is_exact, part->is_float};
+      if (is_whole) *part = {"", 0, type.size, 0, part->is_exact, part->is_float};
     }
     if (!member.name.empty()) prefix(*part, member.name);
     part->start += member.offset();

@@ -22,12 +22,46 @@ Place Place::in_element(const TypeTable& types) const {
   return wrapped(element, types[element].size, offset, stride);
 }
 
+bool may_be_folded(TypeTable& types, const Place& place) {
+  const Member* around = nullptr;
+  for (const Member& member : types.members(place.type)) {
+    if (types[member.type].kind != Type::Kind::kArray) continue;
+    const int64_t element = types[types[member.type].element].size;
+    if (around == nullptr && member.covers(place.offset)) around = &member;
+    if (around == nullptr || member.offset() <= place.offset || element != place.stride) continue;
+    const int64_t own_element = types[types[around->type].element].size;
+    const int64_t to_the_end = around->offset() + (around->bits / 8) - place.offset;
+    if (own_element == 1 && place.stride != 1) return true;
+    if (to_the_end <= element && member.offset() - place.offset <= element && around->bits / 8 > 2 * element) return true;
+  }
+  return false;
+}
+
+Value within_variable(const TypeTable& types, const Value& object, int64_t bytes_left, const Value& address) {
+  const int64_t size = types[object.id].size;
+  const bool is_in_last = object.extent == Extent::kArray && bytes_left <= size && object.offset >= 2 * size;
+  if (!object.is_object() || (is_in_last && address.stride != 0 && !address.is_pair)) return {};
+  return {object.base, object.extent, object.id, object.offset, address.stride, address.is_pair};
+}
+
+const Member* Layout::open_member(TypeId type) {
+  const std::vector<Member>& members = types_.members(type);
+  return !members.empty() && members.back().is_open ? &members.back() : nullptr;
+}
+
+Value Layout::without_steps(const Value& pointer) {
+  const int64_t size = pointer.is_object() ? types_[pointer.id].size : 0;
+  if (size == 0 || pointer.stride == 0 || pointer.stride % size != 0 || pointer.extent == Extent::kOne || open_member(pointer.id) != nullptr)
+    return pointer;
+  return {pointer.base, Extent::kArray, pointer.id, pointer.offset, 0, false, pointer.link};
+}
+
 std::optional<Place> Layout::place_of(const Value& pointer) {
   if (!pointer.is_object() || is_choice(pointer)) return std::nullopt;
   const Type& type = types_[pointer.id];
   const Place as_is{pointer.id, pointer.offset, pointer.stride};
-  const std::vector<Member>& members = types_.members(pointer.id);
-  if (pointer.extent != Extent::kArray && !members.empty() && members.back().is_open && members.back().covers(pointer.offset))
+  const Member* open = open_member(pointer.id);
+  if (pointer.extent != Extent::kArray && open != nullptr && open->covers(pointer.offset))
     return as_is;
   if (type.size == 0) return std::nullopt;
   if (type.is_leaf() && pointer.extent != Extent::kOne) return wrapped(pointer.id, type.size, pointer.offset, 0);
@@ -51,6 +85,7 @@ bool Layout::may_step(TypeId type, int64_t from, int64_t to) {
 std::optional<TypeId> Layout::pointee_at(const Place& place, int nesting) {
   const Type& type = types_[place.type];
   if (nesting == kMaxNesting || !budget_.spend(1 + types_.members(place.type).size())) return kNoType;
+  if (place.stride != 0 && may_be_folded(types_, place)) return kNoType;
   if (type.kind == Type::Kind::kPointer) return place.offset == 0 && place.stride == 0 ? types_.target(place.type) : kNoType;
   if (type.kind == Type::Kind::kArray) return pointee_at(place.in_element(types_), nesting + 1);
   std::optional<TypeId> agreed;
@@ -112,7 +147,7 @@ Value Layout::either(const Value& one, const Value& other) {
     return {};
   }
   Value merged = one.or_else(other);
-  if (one.extent != other.extent) merged.extent = Extent::kUnknown;
+  merged.extent = one.extent == other.extent ? one.extent : std::max({one.extent, other.extent, Extent::kUnknown});
   const bool is_sound = merged.is_pair || (may_step(one.id, one.offset, other.offset) && !is_choice(one) && !is_choice(other));
   return is_sound ? merged : Value{};
 }

@@ -18,12 +18,20 @@ struct Place {
   [[nodiscard]] Place in_element(const TypeTable& types) const;
 };
 
+// Whether an indexed place in a struct may belong to a later array: compilers fold the constant
+// of `table[letter - 'a']` into the displacement.
+[[nodiscard]] bool may_be_folded(TypeTable& types, const Place& place);
+// Likewise at the end of a variable. `object` has `bytes_left` of it from `address` on.
+[[nodiscard]] Value within_variable(const TypeTable& types, const Value& object, int64_t bytes_left, const Value& address);
+
 class Layout {
  public:
   explicit Layout(TypeTable& types) : types_(types) {}
 
   // Empty if the pointer may have left its object.
   [[nodiscard]] std::optional<Place> place_of(const Value& pointer);
+  // Steps by whole objects move from its stride to its extent, and leave room for an inner index.
+  [[nodiscard]] Value without_steps(const Value& pointer);
   // Whether it is one of two members, rather than elements. Each has a place of its own then.
   [[nodiscard]] bool is_choice(const Value& pointer);
   // What the word there points to. Unknown if it is no pointer, or a union leaves that open.
@@ -43,6 +51,7 @@ class Layout {
   [[nodiscard]] std::optional<TypeId> pointee_at(const Place& place, int nesting);
   [[nodiscard]] Holds holds(const Value& outer, const Value& inner);
   [[nodiscard]] Holds holds(const Place& place, TypeId inner, int nesting);
+  [[nodiscard]] const Member* open_member(TypeId type);
   // Whether the two are elements of one array, in the object or around it.
   [[nodiscard]] bool may_step(TypeId type, int64_t from, int64_t to);
   [[nodiscard]] bool share_an_array(TypeId type, int64_t one, int64_t other, int nesting);

@@ -50,7 +50,7 @@ Value LiveFacts::variable_at(const Value& address, uint32_t operation, const Mac
     const Value anchor = fact.anchor == Fact::kCfa ? Value::exact(Value::Base::kFrame, 0) : fact.anchor == unwind::kX86Sp ? sp : state.registers[fact.anchor];
     const int64_t within = address.offset - anchor.offset - fact.offset;
     if (!anchor.is_exact(Value::Base::kFrame) || anchor.id != address.id || within < 0 || within >= fact.size) return;
-    const Value found = fact.object.plus(within);
+    const Value found = within_variable(types_, fact.object.plus(within), fact.size - within, address);
     if (!fact.is_variable) {
       // A pointer to a scalar is as likely to mark the end of an array as to be used.
       if (types_[found.id].has_members()) pointee = layout_.both(pointee, found, 0, true);
@@ -69,7 +69,7 @@ Value LiveFacts::variable_at(const Value& address, uint32_t operation, const Mac
     if (operation >= each.first && operation < each.end) consider(*each.fact);
   }
   for (const Fact* fact : of_registers_[operation]) consider(*fact);
-  return (variable.is_object() ? variable : pointee).varying_as(address);
+  return variable.is_object() ? variable : pointee;
 }
 
 }  // namespace bpfsamp::datatypes

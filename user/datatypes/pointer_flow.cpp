@@ -171,9 +171,10 @@ class PointerFlow {
 
   // An index counts from the variable whose address it meets, whatever is added later.
   Value sum(const Value& one, const Value& other) {
-    if (one.is_exact(Base::kImage) && other.stride != 0) return typed(one).plus(other);
-    if (other.is_exact(Base::kImage) && one.stride != 0) return typed(other).plus(one);
-    return one.plus(other);
+    const auto term = [this](const Value& own, const Value& added) {
+      return program_.layout.without_steps(own.is_exact(Base::kImage) && added.stride != 0 ? typed(own) : own);
+    };
+    return term(one, other).plus(term(other, one));
   }
 
   Value address_of(const Operation& operation) {
@@ -242,7 +243,10 @@ class PointerFlow {
         return source().times(operation.number);
       case Kind::kShiftLeft:
         return has_number ? target().times(int64_t{1} << (operation.number & 31)) : Value{};
+      case Kind::kTouchBits:
+        return has_number && operation.number == 1 && unlinked(target()) == kFlag ? kFlag : Value{};
       case Kind::kAnd:
+        if (has_number && operation.number == 1) return kFlag;
         return has_number ? Value{}.times(int64_t{1} << std::min(std::countr_zero(static_cast<uint64_t>(operation.number)), 16)) : Value{};
       default:
         return {};
@@ -305,7 +309,7 @@ class PointerFlow {
     if ((operation.direction & kWrite) != 0) store(address, operation.access_size, result);
     for (uint16_t left = operation.writes & ~(is_pop ? 1U << kX86Sp : 0); left != 0; left &= left - 1) {
       const int reg = std::countr_zero(left);
-      const bool is_whole = operation.target.size == kWord || operation.kind == Kind::kFlag || (operation.target.size == 4 && (result.is_number() || result.base == Base::kImage));
+      const bool is_whole = operation.target.size == kWord || result == kFlag || (operation.target.size == 4 && (result.is_number() || result.base == Base::kImage));
       set(reg, reg == operation.target.reg && is_whole ? result : Value{});
     }
   }

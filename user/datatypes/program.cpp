@@ -22,8 +22,7 @@ Value Program::variable_at(const Value& address) {
   const TypeId type = types.type_of(variable->entry);
   const auto offset = static_cast<int64_t>(at - variable->address);
   if (offset >= types[type].size) return {};
-  Value object = Value::object(types, type, Value::Extent::kOne).plus(offset);
-  return object.varying_as(address);
+  return within_variable(types, Value::object(types, type, Value::Extent::kOne).plus(offset), types[type].size - offset, address);
 }
 
 Value Program::result_of(TypeId returned) {

@@ -193,6 +193,11 @@ const std::vector<Member>& TypeTable::members(TypeId id) {
         all.push_back({"", add({TypeKind::kVariants, record.type.size}, entry), 0, record.type.size * 8});
     });
   }
+  // Clang may only declare a member's class. It then reaches at most to the next member.
+  for (size_t i = 0; i < all.size() && record.type.kind == TypeKind::kStruct; ++i) {
+    if (records_[all[i].type].type.kind != TypeKind::kNone || all[i].name.empty()) continue;
+    all[i].bits = std::max<int64_t>(0, (i + 1 < all.size() ? all[i + 1].first_bit : record.type.size * 8) - all[i].first_bit);
+  }
   if (!all.empty()) {
     // Rust's enums: the member that tells the variants apart has no name.
     if (record.type.kind == TypeKind::kVariants && all.front().name.empty()) all.front().name = "<tag>";

@@ -76,10 +76,6 @@ Value Value::times(int64_t number) const {
                   .link = checked_link(link.origin, link.factor * number, link.delta * number)});
 }
 
-Value Value::varying_as(const Value& other) const {
-  return is_object() ? Value{base, extent, id, offset, other.stride, other.is_pair} : Value{};
-}
-
 Value Value::or_else(const Value& other) const {
   Value both{base, extent, id, offset, std::gcd(std::gcd(stride, other.stride), other.offset - offset)};
   const int64_t low = std::min(offset, other.offset);

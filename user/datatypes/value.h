@@ -49,8 +49,6 @@ struct Value {
   [[nodiscard]] Value plus(int64_t number) const;
   [[nodiscard]] Value plus(const Value& other) const;
   [[nodiscard]] Value times(int64_t number) const;
-  // Of an object: with the other's stride.
-  [[nodiscard]] Value varying_as(const Value& other) const;
   // Covers both, if they have one base.
   [[nodiscard]] Value or_else(const Value& other) const;
 

@@ -1,20 +1,11 @@
 #include "datatypes/x86_operation.h"
 
-#include <algorithm>
-
 #include "binary/x86_instruction.h"
 
 namespace bpfsamp::datatypes {
 namespace {
 
-using OperationKind = Operation::Kind;
-using OperandKind = Operation::Operand::Kind;
 using unwind::X86Step;
-
-constexpr size_t kNeighbours = 16;
-constexpr uint64_t kAllBits = ~uint64_t{0};
-
-uint16_t bit_of(uint8_t reg) { return reg == kNoRegister ? 0 : 1U << reg; }
 
 OperationKind kind_of(const ZydisDecodedInstruction& instruction) {
   if (instruction.meta.category == ZYDIS_CATEGORY_CMOV) return OperationKind::kSelect;
@@ -97,53 +88,6 @@ Operation::Operand read_operand(const binary::X86Instruction& instruction, size_
   return is_high_byte ? Operation::Operand{} : Operation::Operand{OperandKind::kRegister, reg, size};
 }
 
-uint64_t low_bits(int64_t count) { return count >= 64 ? kAllBits : count <= 0 ? 0 : (uint64_t{1} << count) - 1; }
-
-bool moves_address(const Operation& operation, const Operation::Memory& memory) {
-  return operation.is_call() || (operation.writes & (bit_of(memory.base) | bit_of(memory.index))) != 0;
-}
-
-// Follows a loaded word through the shifts and the mask that cut a field out of it.
-uint64_t bits_kept(std::span<const Operation> block, size_t index) {
-  const uint8_t reg = block[index].target.reg;
-  uint64_t kept = kAllBits;
-  int64_t shift = 0;  // Bit 0 of the register is this bit of the word.
-  for (const Operation& next : block.subspan(index + 1, std::min(kNeighbours, block.size() - index - 1))) {
-    if (next.is_call()) break;
-    if (((next.reads | next.writes) & bit_of(reg)) == 0) continue;
-    if (next.target.reg != reg || next.source.kind != OperandKind::kNumber) break;
-    const int64_t width = int64_t{next.target.size} * 8;
-    const auto in_word = [&](uint64_t bits) { return shift <= -64 || shift >= 64 ? 0 : shift < 0 ? bits >> -shift : bits << shift; };
-    if (next.kind == OperationKind::kShiftLeft) {
-      kept &= in_word(low_bits(width - next.number));
-      shift -= next.number;
-    } else if (next.kind == OperationKind::kShiftRight) {
-      kept &= in_word(low_bits(width) & ~low_bits(next.number));
-      shift += next.number;
-    } else if (next.kind == OperationKind::kAnd) {
-      return kept & in_word(next.number & low_bits(width));
-    } else {
-      break;
-    }
-  }
-  return kept;
-}
-
-// In an update, the bits that stay are of no interest. The word is cleared with a mask.
-uint64_t bits_replaced(std::span<const Operation> block, size_t load) {
-  const uint8_t reg = block[load].target.reg;
-  for (const Operation& next : block.subspan(load + 1, std::min(kNeighbours, block.size() - load - 1))) {
-    if ((next.writes & bit_of(reg)) == 0) continue;
-    const bool clears = next.kind == OperationKind::kAnd && next.source.kind == OperandKind::kNumber;
-    return clears && next.target.size >= block[load].access_size ? ~next.number : kAllBits;
-  }
-  return kAllBits;
-}
-
-bool is_plain_load(const Operation& operation) {
-  return operation.kind == OperationKind::kMove && operation.direction == kRead && operation.target.reg != kNoRegister;
-}
-
 }  // namespace
 
 Operation Operation::decode(std::string_view code, uint64_t address) {
@@ -156,6 +100,7 @@ Operation Operation::decode(std::string_view code, uint64_t address) {
     if (index < 2) (index == 0 ? operation.target : operation.source) = operand;
   }
   const ZydisMnemonic mnemonic = instruction->mnemonic;
+  operation.extends_with_zeros = mnemonic == ZYDIS_MNEMONIC_MOVZX;
   const bool is_with_itself = operation.target.reg != kNoRegister && operation.target.reg == operation.source.reg;
   if (mnemonic == ZYDIS_MNEMONIC_INC || mnemonic == ZYDIS_MNEMONIC_DEC) {
     operation.source = {OperandKind::kNumber};
@@ -165,35 +110,6 @@ Operation Operation::decode(std::string_view code, uint64_t address) {
     operation.source = {OperandKind::kNumber};
   }
   return operation;
-}
-
-bool is_stored_back(std::span<const Operation> block, size_t index) {
-  const Operation& load = block[index];
-  for (size_t at = index; at < std::min(block.size(), index + kNeighbours); ++at) {
-    if ((block[at].direction & kWrite) != 0 && block[at].memory == load.memory) return true;
-    if (moves_address(block[at], load.memory)) break;
-  }
-  return false;
-}
-
-uint64_t bits_used(std::span<const Operation> block, size_t index) {
-  const Operation& operation = block[index];
-  uint64_t bits = kAllBits;
-  if (operation.source.kind == OperandKind::kNumber && operation.kind == Operation::Kind::kTouchBits) {
-    bits = operation.number;
-  } else if (operation.source.kind == OperandKind::kNumber && operation.kind == Operation::Kind::kAnd) {
-    bits = ~operation.number;
-  } else if (is_plain_load(operation)) {
-    bits = is_stored_back(block, index) ? bits_replaced(block, index) : bits_kept(block, index);
-  } else if (operation.direction == kWrite) {
-    for (size_t at = index; at-- > index - std::min(index, kNeighbours) && !moves_address(block[at], operation.memory);) {
-      if (block[at].direction == kNoAccess || block[at].memory != operation.memory) continue;
-      if (is_plain_load(block[at]) && block[at].access_size == operation.access_size) bits = bits_replaced(block, at);
-      break;
-    }
-  }
-  const uint64_t all = low_bits(int64_t{operation.access_size} * 8);
-  return (bits & all) == 0 || (bits & all) == all ? kAllBits : bits;
 }
 
 }  // namespace bpfsamp::datatypes

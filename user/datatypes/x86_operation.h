@@ -1,7 +1,6 @@
 #pragma once
 
 #include <cstdint>
-#include <span>
 #include <string_view>
 
 #include "datatypes/access.h"
@@ -60,6 +59,7 @@ struct Operation {
   Memory memory;  // The one that is written out; not the stack of a push or a call.
   Direction direction = kNoAccess;
   bool is_float = false;
+  bool extends_with_zeros = false;
   uint16_t access_size = 0;
   uint16_t reads = 0;  // Registers, as bits.
   uint16_t writes = 0;
@@ -72,10 +72,9 @@ struct Operation {
   [[nodiscard]] bool is_call() const { return step.kind == unwind::X86Step::Kind::kCall; }
 };
 
-// These look at the neighbours of one operation in its basic block.
-// Whether a later one stores where it has loaded, as in `x += 1`.
-[[nodiscard]] bool is_stored_back(std::span<const Operation> block, size_t index);
-// The bits of its memory that it is about, which tells bit fields apart.
-[[nodiscard]] uint64_t bits_used(std::span<const Operation> block, size_t index);
+using OperationKind = Operation::Kind;
+using OperandKind = Operation::Operand::Kind;
+
+[[nodiscard]] inline uint16_t bit_of(uint8_t reg) { return reg == kNoRegister ? 0 : 1U << reg; }
 
 }  // namespace bpfsamp::datatypes

@@ -111,10 +111,10 @@ long union_open(Variant* variant) { return variant->as.whole; }
 // struct Variant point|other; none
 long through_union(Variant* variant) { return variant->other->second; }
 // struct Tree left|right; struct Tree key
-long either_child(Tree* tree, bool goes_left) { return (*(goes_left ? &tree->left : &tree->right))->key; }
+long either_child(Tree* tree, long key) { return (&tree->left)[key > 7]->key; }
 // struct Packet points[].y
 long beyond_the_end(Packet* packet) { return packet->points[5].y; }
-// struct Lookup digits[].y
+// none
 long shifted_index(Lookup* lookup, const long letter) { return lookup->digits[letter - 'a'].y; }
 // none
 long cast_to_larger(Header* header) { return reinterpret_cast<Message*>(header)->length; }
