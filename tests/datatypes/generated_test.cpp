@@ -2,6 +2,8 @@
 #include <iostream>
 #include <sstream>
 
+#include <absl/strings/str_split.h>
+
 #include "fixture.h"
 #include "generator.h"
 
@@ -36,6 +38,20 @@ std::map<std::string, std::string> paths_to(const std::vector<Told>& members, ui
   return paths;
 }
 
+enum class Verdict { kRight, kVague, kWrong };
+
+Verdict verdict_on(const std::string& field, const std::string& truth, uint64_t size) {
+  // A wide access starts with the first member that it lists, and may cover all of a small struct.
+  std::string first = field.substr(0, field.find('+'));
+  std::erase(first, '{');
+  const bool is_list = field.find('+') != std::string::npos;
+  const bool has_unused = field.find('_') != std::string::npos;
+  if (!has_unused && (first == truth || (truth.starts_with(first + '.') && (is_list || size <= 16)))) return Verdict::kRight;
+  const std::vector<std::string> names = absl::StrSplit(field, absl::ByAnyChar(".{}+|"));
+  const bool is_listed = std::ranges::count(names, truth.substr(truth.rfind('.') + 1)) > 0;
+  return is_listed && field.find_first_of("+|") != std::string::npos ? Verdict::kVague : Verdict::kWrong;
+}
+
 void judge(const ReportRow& row, const std::vector<Told>& members, Score& score) {
   const std::map<std::string, std::string> paths = paths_to(members, parse_number(row.key.at("addr")).value());
   if (paths.empty()) return;
@@ -47,21 +63,12 @@ void judge(const ReportRow& row, const std::vector<Told>& members, Score& score)
     field.erase(0, strlen("__0[]."));
   }
   const auto truth = paths.find(type.substr(type.find_last_of(" :") + 1));
-  // A wide access starts at the first member that it lists.
-  std::string first = field.substr(0, field.find('+'));
-  std::erase(first, '{');
-  const bool is_known = truth != paths.end();
-  const bool is_right = is_known && (first == truth->second || (truth->second.starts_with(first + '.') && parse_number(row.key.at("data_size")).value() <= 16));
-  const std::string leaf = paths.begin()->second.substr(paths.begin()->second.rfind('.') + 1);
-  const bool is_among_others = is_known && field.find_first_of("|+") != std::string::npos && field.find(leaf) != std::string::npos;
+  const Verdict verdict = field == "[none]" ? Verdict::kVague : truth == paths.end() ? Verdict::kWrong : verdict_on(field, truth->second, parse_number(row.key.at("data_size")).value());
   score.all += row.samples;
-  if (is_right && field.find("_low") == std::string::npos && field.find("_high") == std::string::npos) {
-    score.right += row.samples;
-    return;
-  }
-  const bool is_wrong = field != "[none]" && !is_right && !is_among_others;
-  score.wrong += is_wrong ? row.samples : 0;
-  score.misses += fmt::format("{} in {} at {}: {} {}, not {} {}\n", is_wrong ? "WRONG" : "vague", row.key.at("sym"), row.key.at("ip"), type, field, paths.rbegin()->first, paths.rbegin()->second);
+  score.right += verdict == Verdict::kRight ? row.samples : 0;
+  score.wrong += verdict == Verdict::kWrong ? row.samples : 0;
+  if (verdict == Verdict::kRight) return;
+  score.misses += fmt::format("{} in {} at {}: {} {}, not {} {}\n", verdict == Verdict::kWrong ? "WRONG" : "vague", row.key.at("sym"), row.key.at("ip"), type, field, paths.rbegin()->first, paths.rbegin()->second);
 }
 
 struct Build {

@@ -16,6 +16,13 @@ bool moves_address(const Operation& operation, const Operation::Memory& memory) 
   return operation.is_call() || (operation.writes & (bit_of(memory.base) | bit_of(memory.index))) != 0;
 }
 
+bool is_merged(std::span<const Operation> later, uint8_t reg) {
+  for (const Operation& next : later.first(std::min(kNeighbours, later.size()))) {
+    if (((next.reads | next.writes) & bit_of(reg)) != 0) return next.kind == OperationKind::kTouchBits && next.writes != 0;
+  }
+  return false;
+}
+
 // Follows a loaded word through the shifts and the mask that cut a field out of it.
 uint64_t bits_kept(std::span<const Operation> block, size_t index) {
   const uint8_t reg = block[index].target.reg;
@@ -34,7 +41,10 @@ uint64_t bits_kept(std::span<const Operation> block, size_t index) {
       kept &= in_word(low_bits(width) & ~low_bits(next.number));
       shift += next.number;
     } else if (next.kind == OperationKind::kAnd) {
-      return kept & in_word(next.number & low_bits(width));
+      // A mask with a hole is for an update whose store was not seen.
+      const uint64_t mask = next.number & low_bits(width);
+      const bool has_hole = (((mask | (mask - 1)) + 1) & mask) != 0;
+      return has_hole || is_merged(block.subspan(&next - block.data() + 1), reg) ? kAllBits : kept & in_word(mask);
     } else {
       break;
     }
@@ -42,34 +52,26 @@ uint64_t bits_kept(std::span<const Operation> block, size_t index) {
   return kept;
 }
 
-bool is_plain_load(const Operation& operation) {
-  return operation.kind == OperationKind::kMove && operation.direction == kRead && operation.target.reg != kNoRegister;
-}
-
-// Which bits of a register are still those of a word in memory, and which are zero.
-struct KnownBits {
-  uint64_t same = 0;
-  uint64_t zero = 0;
+// What a register has to do with a word in memory.
+struct WordBits {
+  uint64_t same = 0;          // Those that it still shares.
+  uint64_t constant = kAllBits;  // If it holds one, for use as a mask.
 };
 
-KnownBits bits_after(const Operation& operation, const KnownBits& target, const KnownBits& source) {
-  const auto number = static_cast<uint64_t>(operation.number);
+WordBits bits_after(const Operation& operation, const WordBits& target, const WordBits& source, uint64_t whole) {
+  // A value that is merged into a word with a hole is taken to fit the hole.
+  const auto if_masked = [whole](const WordBits& each) { return (each.same & whole) == whole ? 0 : each.same; };
   const bool has_number = operation.source.kind == OperandKind::kNumber;
-  const KnownBits other = has_number ? KnownBits{0, ~number} : source;
   switch (operation.kind) {
     case OperationKind::kMove:
-      return other;
+      return source;
     case OperationKind::kAnd:
-      return {has_number ? target.same & number : 0, target.zero | other.zero};
-    case OperationKind::kShiftLeft:
-      return {0, has_number ? target.zero << (number & 63) | low_bits(operation.number) : 0};
+      return {(target.same & source.constant) | (source.same & target.constant)};
+    case OperationKind::kTouchBits:
+      return {has_number ? target.same & ~source.constant : if_masked(target) | if_masked(source)};
     case OperationKind::kAdd:
     case OperationKind::kAddress:
-      // Without carries it is an or.
-      if ((target.zero | other.zero | ~low_bits(int64_t{operation.target.size} * 8)) != kAllBits) return {};
-      [[fallthrough]];
-    case OperationKind::kTouchBits:
-      return {(target.same & other.zero) | (other.same & target.zero), target.zero & other.zero};
+      return {has_number || operation.memory.displacement != 0 ? 0 : if_masked(target) | if_masked(source)};
     default:
       return {};
   }
@@ -78,25 +80,20 @@ KnownBits bits_after(const Operation& operation, const KnownBits& target, const 
 // A bit field is written by loading its word, changing some bits, and storing it.
 uint64_t bits_changed(std::span<const Operation> block, size_t store) {
   const Operation::Memory& memory = block[store].memory;
-  std::array<KnownBits, kNoRegister + 1> registers{};
-  for (const Operation& each : block.subspan(store - std::min(store, 2 * kNeighbours), std::min(store, 2 * kNeighbours))) {
-    const bool is_sum = each.kind == OperationKind::kAddress && each.memory.scale == 1 && each.memory.displacement == 0;
-    KnownBits result = is_sum ? bits_after(each, registers[each.memory.base], registers[each.memory.index])
-                       : each.kind == OperationKind::kAddress ? KnownBits{} : bits_after(each, registers[each.target.reg], registers[each.source.reg]);
-    // A narrower source is extended, and a narrow target leaves the rest as it was.
-    if (each.kind == OperationKind::kMove && each.source.kind != OperandKind::kNumber) {
-      const uint64_t moved = low_bits(int64_t{each.source.size} * 8);
-      result = {result.same & moved, (result.zero & moved) | (each.extends_with_zeros ? ~moved : 0)};
-    }
-    const uint64_t written = each.target.size < 4 ? low_bits(int64_t{each.target.size} * 8) : kAllBits;
-    const KnownBits before = registers[each.target.reg];
+  const uint64_t whole = low_bits(int64_t{block[store].access_size} * 8);
+  const size_t earlier = std::min(store, 2 * kNeighbours);
+  std::array<WordBits, kNoRegister + 1> registers{};
+  for (const Operation& each : block.subspan(store - earlier, earlier)) {
+    const bool is_sum = each.kind == OperationKind::kAddress;
+    WordBits source = registers[is_sum && each.memory.scale == 1 ? each.memory.index : each.source.reg];
+    if (each.source.kind == OperandKind::kNumber) source.constant = each.number;
+    if (each.direction == kRead && each.memory == memory) source.same = low_bits(int64_t{each.access_size} * 8);
+    const WordBits result = bits_after(each, registers[is_sum ? each.memory.base : each.target.reg], source, whole);
     for (uint8_t reg = 0; reg < kNoRegister; ++reg) {
+      if (each.is_call() || (each.writes & bit_of(reg)) != 0)
+        registers[reg] = reg == each.target.reg && each.target.size >= block[store].access_size ? result : WordBits{};
       if (moves_address(each, memory)) registers[reg].same = 0;
-      if (each.is_call() || (each.writes & bit_of(reg)) != 0) registers[reg] = {};
     }
-    if (is_plain_load(each) && each.memory == memory && !moves_address(each, memory)) result.same = low_bits(int64_t{each.access_size} * 8);
-    if ((each.writes & bit_of(each.target.reg)) != 0)
-      registers[each.target.reg] = {(result.same & written) | (before.same & ~written), (result.zero & written) | (before.zero & ~written)};
   }
   return block[store].kind == OperationKind::kMove ? ~registers[block[store].source.reg].same : kAllBits;
 }
@@ -121,11 +118,10 @@ uint64_t bits_used(std::span<const Operation> block, size_t index) {
     bits = operation.number;
   } else if (operation.source.kind == OperandKind::kNumber && operation.kind == Operation::Kind::kAnd) {
     bits = ~operation.number;
-  } else if (is_plain_load(operation)) {
-    const std::optional<size_t> store = store_after(block, index);
-    bits = store ? bits_changed(block, *store) : bits_kept(block, index);
-  } else if (operation.direction == kWrite) {
-    bits = bits_changed(block, index);
+  } else if (const std::optional<size_t> store = store_after(block, index)) {
+    if (block[*store].access_size == operation.access_size) bits = bits_changed(block, *store);
+  } else if (operation.kind == OperationKind::kMove && operation.target.reg != kNoRegister) {
+    bits = bits_kept(block, index);
   }
   const uint64_t all = low_bits(int64_t{operation.access_size} * 8);
   return (bits & all) == 0 || (bits & all) == all ? kAllBits : bits;

@@ -146,6 +146,13 @@ Value Layout::either(const Value& one, const Value& other) {
     }
     return {};
   }
+  const int64_t distance = other.offset - one.offset;
+  const int64_t size = types_[one.id].size;
+  if (distance != 0 && size > 0 && distance % size == 0 && open_member(one.id) == nullptr) {
+    Value stepped = either(one, other.plus(-distance));
+    if (stepped.is_object()) stepped.extent = Extent::kArray;
+    return stepped;
+  }
   Value merged = one.or_else(other);
   merged.extent = one.extent == other.extent ? one.extent : std::max({one.extent, other.extent, Extent::kUnknown});
   const bool is_sound = merged.is_pair || (may_step(one.id, one.offset, other.offset) && !is_choice(one) && !is_choice(other));

@@ -100,7 +100,6 @@ Operation Operation::decode(std::string_view code, uint64_t address) {
     if (index < 2) (index == 0 ? operation.target : operation.source) = operand;
   }
   const ZydisMnemonic mnemonic = instruction->mnemonic;
-  operation.extends_with_zeros = mnemonic == ZYDIS_MNEMONIC_MOVZX;
   const bool is_with_itself = operation.target.reg != kNoRegister && operation.target.reg == operation.source.reg;
   if (mnemonic == ZYDIS_MNEMONIC_INC || mnemonic == ZYDIS_MNEMONIC_DEC) {
     operation.source = {OperandKind::kNumber};

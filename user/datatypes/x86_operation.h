@@ -59,7 +59,6 @@ struct Operation {
   Memory memory;  // The one that is written out; not the stack of a push or a call.
   Direction direction = kNoAccess;
   bool is_float = false;
-  bool extends_with_zeros = false;
   uint16_t access_size = 0;
   uint16_t reads = 0;  // Registers, as bits.
   uint16_t writes = 0;
