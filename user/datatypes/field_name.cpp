@@ -6,6 +6,7 @@ namespace bpfsamp::datatypes {
 namespace {
 
 constexpr size_t kMaxListed = 4;
+constexpr size_t kLongList = 64;  // Bytes.
 constexpr size_t kMaxPathBytes = 1024;
 
 // The part of a type that is used.
@@ -18,7 +19,13 @@ struct Part {
   bool is_float = false;
 };
 
-Part listed(const std::vector<Part>& parts, char separator) {
+Part listed(std::vector<Part> parts, char separator) {
+  size_t bytes = 0;
+  for (const Part& part : parts) bytes += part.path.size();
+  for (Part& part : parts) {
+    // Enums within enums would fill a page.
+    if (bytes > kLongList && part.separator == 0) part.path.resize(std::min(part.path.size(), part.path.find('.')));
+  }
   Part all{.start = parts.front().start, .separator = separator};
   for (size_t i = 0; i < parts.size(); ++i) {
     all.start = std::min(all.start, parts[i].start);
@@ -41,7 +48,7 @@ Part one_of(std::vector<Part> parts, const Use& use, bool goes_by_size) {
   };
   if (goes_by_size) narrow(&Part::is_exact);
   if (goes_by_size && use.is_float) narrow(&Part::is_float);
-  return parts.size() == 1 ? parts.front() : listed(parts, '|');
+  return parts.size() == 1 ? parts.front() : listed(std::move(parts), '|');
 }
 
 class FieldNamer {
@@ -65,7 +72,7 @@ class FieldNamer {
     if (parts.size() <= 1) return parts.empty() ? std::nullopt : std::optional(std::move(parts.front()));
     if (type.kind != Type::Kind::kStruct) return one_of(std::move(parts), use_, type.kind == Type::Kind::kUnion);
     std::ranges::stable_sort(parts, {}, &Part::start);
-    return listed(parts, '+');
+    return listed(std::move(parts), '+');
   }
 
   [[nodiscard]] bool gave_up() const { return budget_.is_spent(); }

@@ -23,18 +23,16 @@ Place Place::in_element(const TypeTable& types) const {
 }
 
 bool may_be_folded(TypeTable& types, const Place& place) {
-  const Member* around = nullptr;
-  for (const Member& member : types.members(place.type)) {
-    if (types[member.type].kind != Type::Kind::kArray) continue;
-    const int64_t element = types[types[member.type].element].size;
-    if (around == nullptr && member.covers(place.offset)) around = &member;
-    if (around == nullptr || member.offset() <= place.offset || element != place.stride) continue;
-    const int64_t own_element = types[types[around->type].element].size;
-    const int64_t to_the_end = around->offset() + (around->bits / 8) - place.offset;
-    if (own_element == 1 && place.stride != 1) return true;
-    if (to_the_end <= element && member.offset() - place.offset <= element && around->bits / 8 > 2 * element) return true;
-  }
-  return false;
+  const auto element_size = [&](const Member& member) {
+    return types[member.type].kind == Type::Kind::kArray ? types[types[member.type].element].size : 0;
+  };
+  const std::vector<Member>& members = types.members(place.type);
+  const auto around = std::ranges::find_if(members, [&](const Member& member) { return member.covers(place.offset); });
+  return around != members.end() && std::ranges::any_of(members, [&](const Member& later) {
+    if (later.offset() <= place.offset || element_size(later) != place.stride) return false;
+    const bool is_just_before = later.offset() - place.offset <= place.stride && place.offset - around->offset() >= 2 * place.stride;
+    return element_size(*around) != place.stride || is_just_before;
+  });
 }
 
 Value within_variable(const TypeTable& types, const Value& object, int64_t bytes_left, const Value& address) {
@@ -186,6 +184,9 @@ Value Layout::both(const Value& first, const Value& second, int64_t displacement
     return fits(whole) ? whole : first_type.has_members() ? second : first;
   }
   if (fits(first) != fits(second)) return fits(first) ? first : second;
+  // An open array reaches over whatever was allocated behind its struct.
+  const auto is_inside = [&](const Value& value) { return value.offset + displacement >= 0 && value.offset + displacement < types_[value.id].size; };
+  if (is_inside(first) != is_inside(second)) return is_inside(first) ? first : second;
   if (first_holds != second_holds) return first_holds == Holds::kAsStorage ? second : first;
   return prefers_larger && first_type.size > second_type.size ? first : second;
 }
