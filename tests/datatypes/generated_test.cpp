@@ -111,7 +111,6 @@ class Generated : public DataTypes, public testing::WithParamInterface<Build> {
     for (Told told; truth >> told.start >> told.size >> told.type >> told.member;) members.push_back(told);
     Score score;
     for (const ReportRow& row : event.rows) judge(row, members, score);
-    if (const char* keep = getenv("KEEP")) in_folder(fmt::format("mkdir -p {0}/{1}{2}; cp * {0}/{1}{2}", keep, build.name, seed));
     return score;
   }
 };
@@ -128,7 +127,6 @@ TEST_P(Generated, NineInTenAreRightAndUnderOneInAHundredWrong) {
     sum = {sum.right + score.right, sum.wrong + score.wrong, sum.all + score.all, fmt::format("{}seed {}:\n{}", sum.misses, seed, score.misses)};
   }
   std::cout << fmt::format("{}: {} samples, {} right, {} wrong\n", GetParam().name, sum.all, sum.right, sum.wrong);
-  if (getenv("KEEP")) std::cout << sum.misses;
   EXPECT_GT(sum.all, 300U);
   EXPECT_GE(sum.right * 10, sum.all * 9) << sum.misses;
   EXPECT_LT(sum.wrong * 100, sum.all) << sum.misses;

@@ -1,3 +1,5 @@
+#include <regex>
+
 #include "fixture.h"
 #include "query/plan.h"
 
@@ -64,6 +66,20 @@ TEST_F(Sampled, ABreakpointNamesTheInstructionBeforeItsIp) {
   ASSERT_EQ(event.rows.size(), 1U);
   EXPECT_EQ(event.rows[0].samples, 500U);
   EXPECT_THAT(event.rows[0].key, testing::IsSupersetOf(std::map<std::string, std::string>{{"data_type", "struct stats"}, {"data_field", "produced"}, {"data_offset", "8"}, {"data_size", "8"}, {"data_access", "read-write"}}));
+}
+
+TEST_F(Sampled, ServeHasThemAsLabels) {
+  if (!has_program("curl")) GTEST_SKIP() << "needs curl";
+  build(source("sharing.c"));
+  const Child program({"sh", "-c", fmt::format("until [ -e {0}/go ]; do sleep 0.05; done; {0}/app 70; sleep 100", folder.path())});
+  const Child server({build_path("bpfsamp"), "serve", "--listen", "127.0.0.1:0", "-p", std::to_string(program.pid()), "--children", "-e", breakpoint("shared", 8), "-c", "1", "--by", "data_type,data_field"});
+  std::smatch url;
+  std::string said;
+  ASSERT_TRUE(eventually([&] { return std::regex_search(said = server.err(), url, std::regex("http://127.0.0.1:[0-9]+")); })) << said;
+  folder.write("go", "");
+  std::string page;
+  const std::regex series(R"(bpfsamp_samples_total\{[^}]*data_type="struct stats",data_field="produced"[^}]*\} 70\n)");
+  EXPECT_TRUE(eventually([&] { return std::regex_search(page = shell("curl -s --noproxy '*' " + url.str() + "/metrics").out, series); })) << page;
 }
 
 TEST_F(Sampled, ATrapAmidAStringInstructionIsNotBlamedOnTheOneBefore) {

@@ -11,6 +11,7 @@ namespace bpfsamp::datatypes {
 namespace {
 
 constexpr double kMaxCpuSeconds = 60;  // For all functions of a file.
+constexpr uint64_t kLayoutSteps = 400'000'000;  // For one.
 
 // An instruction that accesses memory.
 struct Site {
@@ -52,11 +53,12 @@ struct AccessFinder::State {
 
   std::vector<Site> analyse(const EntryIndex::Function& function) {
     constexpr size_t kLibdwBytesPerFact = 256;
+    program.layout.allow(kLayoutSteps);
     const FunctionFacts facts = FunctionFacts::read(function, program.index.lowest_code(), program.types, program.layout);
     const FlowGraph graph(program.image, facts.code, [&](const Operation& call) { return program.callee_of(call, facts).returns; });
     const std::vector<Value> accessed = follow_pointers(program, facts, graph);
     std::vector<Site> sites;
-    if (accessed.empty()) {
+    if (accessed.empty() || program.layout.gave_up()) {
       problem = "one of its functions is too large to follow";
     } else {
       sites = sites_of(graph, accessed);
@@ -102,6 +104,7 @@ Access AccessFinder::find(const binary::CodeFile& file, uint64_t address, size_t
   const Site& site = after[-1];
   // A trap amid the repeats of a string instruction looks like one of the instruction before.
   if (address - site.address >= site.length || (address != site.address && site.precedes_repeat)) return {};
+  state.program.layout.allow(kLayoutSteps);
   Access access = name_access(state.program.types, state.program.layout, site.accessed, site.use);
   access.direction = site.direction;
   return access;

@@ -42,6 +42,11 @@ Value within_variable(const TypeTable& types, const Value& object, int64_t bytes
   return {object.base, object.extent, object.id, object.offset, address.stride, address.is_pair};
 }
 
+bool Layout::may_enter(TypeId type, int nesting) {
+  const size_t steps = 1 + types_.members(type).size();
+  return nesting < kMaxNesting && allowance_.spend(steps) && budget_.spend(steps);
+}
+
 const Member* Layout::open_member(TypeId type) {
   const std::vector<Member>& members = types_.members(type);
   return !members.empty() && members.back().is_open ? &members.back() : nullptr;
@@ -82,7 +87,7 @@ bool Layout::may_step(TypeId type, int64_t from, int64_t to) {
 // Empty where there is no pointer, and kNoType for one that may point to anything.
 std::optional<TypeId> Layout::pointee_at(const Place& place, int nesting) {
   const Type& type = types_[place.type];
-  if (nesting == kMaxNesting || !budget_.spend(1 + types_.members(place.type).size())) return kNoType;
+  if (!may_enter(place.type, nesting)) return kNoType;
   if (place.stride != 0 && may_be_folded(types_, place)) return kNoType;
   if (type.kind == Type::Kind::kPointer) return place.offset == 0 && place.stride == 0 ? types_.target(place.type) : kNoType;
   if (type.kind == Type::Kind::kArray) return pointee_at(place.in_element(types_), nesting + 1);
@@ -105,7 +110,7 @@ Value Layout::loaded_from(const Value& pointer) {
 
 Layout::Holds Layout::holds(const Place& place, TypeId inner, int nesting) {
   const Type& type = types_[place.type];
-  if (nesting == kMaxNesting || !budget_.spend(1 + types_.members(place.type).size())) return Holds::kNot;
+  if (!may_enter(place.type, nesting)) return Holds::kNot;
   if (place.offset == 0 && types_.are_same(place.type, inner)) return Holds::kAsMember;
   if (type.kind == Type::Kind::kArray) {
     const Holds found = holds(place.in_element(types_), inner, nesting + 1);
@@ -129,8 +134,8 @@ Layout::Holds Layout::holds(const Value& outer, const Value& inner) {
 
 bool Layout::share_an_array(TypeId type, int64_t one, int64_t other, int nesting) {
   if (types_[type].kind == Type::Kind::kArray) return true;
-  if (nesting == kMaxNesting) return false;
   const std::vector<Member>& members = types_.members(type);
+  if (nesting == kMaxNesting || !allowance_.spend(members.size())) return false;
   const auto around = std::ranges::find_if(members, [&](const Member& member) { return member.covers(one) && member.covers(other); });
   return around != members.end() && share_an_array(around->type, one - around->offset(), other - around->offset(), nesting + 1);
 }

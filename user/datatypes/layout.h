@@ -28,6 +28,10 @@ class Layout {
  public:
   explicit Layout(TypeTable& types) : types_(types) {}
 
+  // Of work on all further questions. Once it is used up, no answer can be trusted.
+  void allow(uint64_t steps) { allowance_ = Budget(steps); }
+  [[nodiscard]] bool gave_up() const { return allowance_.is_spent(); }
+
   // Empty if the pointer may have left its object.
   [[nodiscard]] std::optional<Place> place_of(const Value& pointer);
   // Steps by whole objects move from its stride to its extent, and leave room for an inner index.
@@ -56,7 +60,10 @@ class Layout {
   [[nodiscard]] bool may_step(TypeId type, int64_t from, int64_t to);
   [[nodiscard]] bool share_an_array(TypeId type, int64_t one, int64_t other, int nesting);
 
+  [[nodiscard]] bool may_enter(TypeId type, int nesting);
+
   TypeTable& types_;
+  Budget allowance_{0};
   Budget budget_{0};  // Of the present question.
 };
 

@@ -20,7 +20,7 @@ LiveFacts::LiveFacts(Layout& layout, const TypeTable& types, const FunctionFacts
       of_frame_.push_back({first, end, &fact});
       continue;
     }
-    for (uint32_t operation = first; operation < end && budget_.spend(); ++operation) {
+    for (uint32_t operation = first; operation < end && budget_.spend(1 + (of_registers_[operation].size() / 4)); ++operation) {
       std::vector<const Fact*>& live = of_registers_[operation];
       const auto repeats = [&](const Fact* other) { return other->anchor == fact.anchor && other->offset == fact.offset && other->object == fact.object; };
       if (live.size() < kMaxFactsAtOnce && std::ranges::none_of(live, repeats)) live.push_back(&fact);
@@ -50,6 +50,7 @@ Value LiveFacts::variable_at(const Value& address, uint32_t operation, const Mac
     const Value anchor = fact.anchor == Fact::kCfa ? Value::exact(Value::Base::kFrame, 0) : fact.anchor == unwind::kX86Sp ? sp : state.registers[fact.anchor];
     const int64_t within = address.offset - anchor.offset - fact.offset;
     if (!anchor.is_exact(Value::Base::kFrame) || anchor.id != address.id || within < 0 || within >= fact.size) return;
+    if (!budget_.spend()) return;
     const Value found = within_variable(types_, fact.object.plus(within), fact.size - within, address);
     if (!fact.is_variable) {
       // A pointer to a scalar is as likely to mark the end of an array as to be used.

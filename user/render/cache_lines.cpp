@@ -136,8 +136,11 @@ bool has_cache_lines(const profile::EventProfile& event) {
 
 void print_cache_lines(const profile::Profile& profile, const Layout& layout, TablePrinter& printer) {
   std::map<uint64_t, Lines> by_address;
+  uint64_t elsewhere = 0;
   for (bool is_first = true; const profile::EventProfile& event : profile.events) {
-    if (has_cache_lines(event)) add_rows(profile, event, std::exchange(is_first, false), by_address);
+    if (!has_cache_lines(event)) continue;
+    add_rows(profile, event, std::exchange(is_first, false), by_address);
+    for (const profile::Row& row : event.rows) elsewhere += row.samples;
   }
   std::vector<Lines> all;
   std::map<std::pair<std::string_view, int64_t>, size_t> by_part;
@@ -154,8 +157,11 @@ void print_cache_lines(const profile::Profile& profile, const Layout& layout, Ta
   }
   std::ranges::stable_sort(all, std::greater(), &Lines::first_event_samples);
   const size_t shown = std::min(all.size(), std::max<size_t>(layout.rows / 4, 1));
-  for (const Lines& lines : std::span(all).first(shown)) print_lines(lines, printer);
-  printer.left_out(all.size() - shown, "cache line");
+  for (const Lines& lines : std::span(all).first(shown)) {
+    print_lines(lines, printer);
+    elsewhere -= lines.samples;
+  }
+  if (elsewhere > 0) printer.text(fmt::format("{} in other cache lines, or without an address", formats::counted(elsewhere, "sample")), TablePrinter::Style::kFaint);
 }
 
 }  // namespace bpfsamp::render

@@ -4,6 +4,10 @@ target_link_libraries(planted PRIVATE bpfsamp_settings)
 target_compile_options(planted PRIVATE -O1 -fno-pie -fomit-frame-pointer)
 target_link_options(planted PRIVATE -no-pie -pthread)
 
+add_executable(sharing ${PROJECT_SOURCE_DIR}/tests/datatypes/programs/sharing.c)
+target_compile_options(sharing PRIVATE -O2 -g)
+target_link_options(sharing PRIVATE -pthread)
+
 add_executable(pmu_test)
 bpfsamp_use_folder_sources(pmu_test)
 target_compile_options(pmu_test PRIVATE -O0)
@@ -11,7 +15,7 @@ target_link_libraries(pmu_test PRIVATE bpfsamp_test_guest GTest::gmock_main)
 # serve loads it by name, so the guest does not get it by itself.
 find_library(LIBMICROHTTPD libmicrohttpd.so.12 REQUIRED)
 target_compile_definitions(pmu_test PRIVATE LIBMICROHTTPD="${LIBMICROHTTPD}")
-add_dependencies(pmu_test bpfsamp planted)
+add_dependencies(pmu_test bpfsamp planted sharing)
 
 # pmu_tests(NAME LABEL FILTER [ADD_TEST_OPTION...]): one process, so that the tests share a boot.
 function(pmu_tests name label filter)
