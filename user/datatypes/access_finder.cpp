@@ -23,7 +23,7 @@ struct Site {
   Use use;
 };
 
-std::vector<Site> sites_of(const FlowGraph& graph, const std::vector<Value>& accessed) {
+std::vector<Site> sites_of(const FlowGraph& graph, const Flow& flow) {
   std::vector<Site> sites;
   const std::vector<Operation>& all = graph.operations();
   for (const FlowGraph::Block& block : graph.blocks()) {
@@ -34,8 +34,8 @@ std::vector<Site> sites_of(const FlowGraph& graph, const std::vector<Value>& acc
       if (operation.direction == kNoAccess) continue;
       const bool is_update = operation.direction == kRead && is_stored_back(near, i);
       sites.push_back({operation.address, operation.step.length, index + 1 < all.size() && all[index + 1].kind == Operation::Kind::kRepeat,
-                       is_update ? kReadWrite : operation.direction, accessed[index],
-                       {operation.access_size, bits_used(near, i), operation.is_float}});
+                       is_update ? kReadWrite : operation.direction, flow.accessed[index],
+                       {operation.access_size, bits_used(near, std::span(flow.masks).subspan(block.first), i), operation.is_float}});
     }
   }
   sites.shrink_to_fit();
@@ -56,13 +56,9 @@ struct AccessFinder::State {
     program.layout.allow(kLayoutSteps);
     const FunctionFacts facts = FunctionFacts::read(function, program.index.lowest_code(), program.types, program.layout);
     const FlowGraph graph(program.image, facts.code, [&](const Operation& call) { return program.callee_of(call, facts).returns; });
-    const std::vector<Value> accessed = follow_pointers(program, facts, graph);
-    std::vector<Site> sites;
-    if (accessed.empty() || program.layout.gave_up()) {
-      problem = "one of its functions is too large to follow";
-    } else {
-      sites = sites_of(graph, accessed);
-    }
+    const std::optional<Flow> flow = follow_pointers(program, facts, graph);
+    if (!flow) problem = "one of its functions is too large to follow";
+    std::vector<Site> sites = flow ? sites_of(graph, *flow) : std::vector<Site>();
     bytes += sizeof(*functions.begin()) + (sites.size() * sizeof(Site)) + (facts.facts.size() * kLibdwBytesPerFact);
     return sites;
   }

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <array>
 #include <optional>
+#include <vector>
 
 namespace bpfsamp::datatypes {
 namespace {
@@ -12,8 +13,14 @@ constexpr uint64_t kAllBits = ~uint64_t{0};
 
 uint64_t low_bits(int64_t count) { return count >= 64 ? kAllBits : count <= 0 ? 0 : (uint64_t{1} << count) - 1; }
 
-bool moves_address(const Operation& operation, const Operation::Memory& memory) {
-  return operation.is_call() || (operation.writes & (bit_of(memory.base) | bit_of(memory.index))) != 0;
+// How the same place is written after an operation (`sign` 1) or before it (-1). Empty if unknown.
+std::optional<Operation::Memory> across(const Operation& operation, Operation::Memory memory, int sign) {
+  if (operation.is_call() || (operation.writes & bit_of(memory.index)) != 0) return std::nullopt;
+  if ((operation.writes & bit_of(memory.base)) == 0) return memory;
+  const unwind::X86Step& step = operation.step;
+  if (step.kind != unwind::X86Step::Kind::kCopy || step.source != step.target) return std::nullopt;
+  memory.displacement -= int64_t{sign} * step.number;
+  return memory;
 }
 
 bool is_merged(std::span<const Operation> later, uint8_t reg) {
@@ -52,57 +59,54 @@ uint64_t bits_kept(std::span<const Operation> block, size_t index) {
   return kept;
 }
 
-// What a register has to do with a word in memory.
-struct WordBits {
-  uint64_t same = 0;          // Those that it still shares.
-  uint64_t constant = kAllBits;  // If it holds one, for use as a mask.
-};
-
-WordBits bits_after(const Operation& operation, const WordBits& target, const WordBits& source, uint64_t whole) {
+// Which bits of a word an operation's result still has, given those of its operands.
+uint64_t bits_after(const Operation& operation, uint64_t mask, uint64_t target, uint64_t source, uint64_t whole) {
   // A value that is merged into a word with a hole is taken to fit the hole.
-  const auto if_masked = [whole](const WordBits& each) { return (each.same & whole) == whole ? 0 : each.same; };
+  const uint64_t merged = ((target & whole) == whole ? 0 : target) | ((source & whole) == whole ? 0 : source);
   const bool has_number = operation.source.kind == OperandKind::kNumber;
   switch (operation.kind) {
     case OperationKind::kMove:
       return source;
     case OperationKind::kAnd:
-      return {(target.same & source.constant) | (source.same & target.constant)};
+      return (target | source) & mask;
     case OperationKind::kTouchBits:
-      return {has_number ? target.same & ~source.constant : if_masked(target) | if_masked(source)};
+      return has_number ? target & ~operation.number : merged;
     case OperationKind::kAdd:
     case OperationKind::kAddress:
-      return {has_number || operation.memory.displacement != 0 ? 0 : if_masked(target) | if_masked(source)};
+      return has_number || operation.memory.displacement != 0 ? 0 : merged;
     default:
-      return {};
+      return 0;
   }
 }
 
 // A bit field is written by loading its word, changing some bits, and storing it.
-uint64_t bits_changed(std::span<const Operation> block, size_t store) {
-  const Operation::Memory& memory = block[store].memory;
+uint64_t bits_changed(std::span<const Operation> block, std::span<const uint64_t> masks, size_t store) {
+  std::vector<Operation::Memory> places{block[store].memory};  // Going back from the store.
+  while (places.size() <= std::min(store, kNeighbours)) {
+    const std::optional<Operation::Memory> before = across(block[store - places.size()], places.back(), -1);
+    if (!before) break;
+    places.push_back(*before);
+  }
   const uint64_t whole = low_bits(int64_t{block[store].access_size} * 8);
-  const size_t earlier = std::min(store, 2 * kNeighbours);
-  std::array<WordBits, kNoRegister + 1> registers{};
-  for (const Operation& each : block.subspan(store - earlier, earlier)) {
+  std::array<uint64_t, kNoRegister + 1> same{};  // By register.
+  for (size_t at = store + 1 - places.size(); at < store; ++at) {
+    const Operation& each = block[at];
     const bool is_sum = each.kind == OperationKind::kAddress;
-    WordBits source = registers[is_sum && each.memory.scale == 1 ? each.memory.index : each.source.reg];
-    if (each.source.kind == OperandKind::kNumber) source.constant = each.number;
-    if (each.direction == kRead && each.memory == memory) source.same = low_bits(int64_t{each.access_size} * 8);
-    const WordBits result = bits_after(each, registers[is_sum ? each.memory.base : each.target.reg], source, whole);
+    const bool is_load = each.direction == kRead && each.memory == places[store - at];
+    const uint64_t source = is_load ? low_bits(int64_t{each.access_size} * 8) : same[is_sum && each.memory.scale == 1 ? each.memory.index : each.source.reg];
+    const uint64_t result = bits_after(each, masks[at], same[is_sum ? each.memory.base : each.target.reg], source, whole);
     for (uint8_t reg = 0; reg < kNoRegister; ++reg) {
-      if (each.is_call() || (each.writes & bit_of(reg)) != 0)
-        registers[reg] = reg == each.target.reg && each.target.size >= block[store].access_size ? result : WordBits{};
-      if (moves_address(each, memory)) registers[reg].same = 0;
+      if ((each.writes & bit_of(reg)) != 0) same[reg] = reg == each.target.reg && each.target.size >= block[store].access_size ? result : 0;
     }
   }
-  return block[store].kind == OperationKind::kMove ? ~registers[block[store].source.reg].same : kAllBits;
+  return block[store].kind == OperationKind::kMove ? ~same[block[store].source.reg] : kAllBits;
 }
 
 std::optional<size_t> store_after(std::span<const Operation> block, size_t index) {
-  const Operation& load = block[index];
-  for (size_t at = index; at < std::min(block.size(), index + kNeighbours); ++at) {
-    if ((block[at].direction & kWrite) != 0 && block[at].memory == load.memory) return at;
-    if (moves_address(block[at], load.memory)) break;
+  std::optional<Operation::Memory> place = block[index].memory;
+  for (size_t at = index; place && at < std::min(block.size(), index + kNeighbours); ++at) {
+    if ((block[at].direction & kWrite) != 0 && block[at].memory == *place) return at;
+    place = across(block[at], *place, 1);
   }
   return std::nullopt;
 }
@@ -111,7 +115,7 @@ std::optional<size_t> store_after(std::span<const Operation> block, size_t index
 
 bool is_stored_back(std::span<const Operation> block, size_t index) { return store_after(block, index).has_value(); }
 
-uint64_t bits_used(std::span<const Operation> block, size_t index) {
+uint64_t bits_used(std::span<const Operation> block, std::span<const uint64_t> masks, size_t index) {
   const Operation& operation = block[index];
   uint64_t bits = kAllBits;
   if (operation.source.kind == OperandKind::kNumber && operation.kind == Operation::Kind::kTouchBits) {
@@ -119,7 +123,7 @@ uint64_t bits_used(std::span<const Operation> block, size_t index) {
   } else if (operation.source.kind == OperandKind::kNumber && operation.kind == Operation::Kind::kAnd) {
     bits = ~operation.number;
   } else if (const std::optional<size_t> store = store_after(block, index)) {
-    if (block[*store].access_size == operation.access_size) bits = bits_changed(block, *store);
+    if (block[*store].access_size == operation.access_size) bits = bits_changed(block, masks, *store);
   } else if (operation.kind == OperationKind::kMove && operation.target.reg != kNoRegister) {
     bits = bits_kept(block, index);
   }

@@ -34,19 +34,18 @@ class PointerFlow {
  public:
   PointerFlow(Program& program, const FunctionFacts& function, const FlowGraph& graph)
       : program_(program), function_(function), graph_(graph), facts_(program.layout, program.types, function, graph, budget_),
-        results_(graph.operations().size()), accessed_(graph.operations().size()) {}
+        results_(graph.operations().size()), flow_{results_, std::vector<uint64_t>(results_.size())} {}
 
-  std::vector<Value> run() {
-    if (graph_.blocks().size() > kMaxBlocks) return {};
+  std::optional<Flow> run() {
+    if (graph_.blocks().empty() || graph_.blocks().size() > kMaxBlocks) return std::nullopt;
     for (size_t i = 0; i < results_.size(); ++i) {
       if (graph_.operations()[i].is_call()) results_[i] = program_.callee_of(graph_.operations()[i], function_).result;
     }
     settle_frame();
     restart();
-    while (sweep()) {
-      if (budget_.is_spent()) return {};
-    }
-    return budget_.is_spent() ? std::vector<Value>() : std::move(accessed_);
+    while (sweep()) continue;
+    if (budget_.is_spent() || program_.layout.gave_up()) return std::nullopt;
+    return std::move(flow_);
   }
 
  private:
@@ -253,6 +252,14 @@ class PointerFlow {
     }
   }
 
+  [[nodiscard]] uint64_t mask_of(const Operation& operation) const {
+    if (operation.source.kind == Operand::Kind::kNumber) return operation.number;
+    for (const uint8_t reg : {operation.target.reg, operation.source.reg}) {
+      if (reg != kNoRegister && state_.registers[reg].is_exact(Base::kZero)) return state_.registers[reg].offset;
+    }
+    return ~uint64_t{0};
+  }
+
   void set(uint8_t reg, Value value) {
     if (reg == kX86Sp && !value.is_exact(Base::kFrame)) value = Value::exact(Base::kFrame, 0, 1 + at_);
     if (value.link.origin == 0) value.link = {origin_for(reg, false)};
@@ -293,7 +300,8 @@ class PointerFlow {
     }
     const bool has_address = operation.direction != kNoAccess || operation.kind == Kind::kAddress;
     const Value address = has_address ? address_of(operation) : Value{};
-    if (operation.direction != kNoAccess) accessed_[at_] = typed(address);
+    if (operation.direction != kNoAccess) flow_.accessed[at_] = typed(address);
+    if (operation.kind == Kind::kAnd) flow_.masks[at_] = mask_of(operation);
     if (operation.is_call()) return call(operation, address);
     if (operation.step.kind == unwind::X86Step::Kind::kLeave) {
       set(kX86Sp, state_.registers[kX86Fp]);
@@ -322,7 +330,7 @@ class PointerFlow {
   Budget budget_{100'000'000};
   LiveFacts facts_;
   std::vector<Value> results_;  // Of calls, by operation.
-  std::vector<Value> accessed_;
+  Flow flow_;
 
   std::vector<std::optional<MachineState>> ends_;  // By block.
   std::map<uint32_t, MachineState> loop_heads_;
@@ -339,7 +347,7 @@ class PointerFlow {
 
 }  // namespace
 
-std::vector<Value> follow_pointers(Program& program, const FunctionFacts& function, const FlowGraph& graph) {
+std::optional<Flow> follow_pointers(Program& program, const FunctionFacts& function, const FlowGraph& graph) {
   return PointerFlow(program, function, graph).run();
 }
 
