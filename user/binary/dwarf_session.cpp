@@ -15,8 +15,8 @@ namespace {
 
 // Empty for a section that this use does not need.
 std::string_view dwarf_part(const Section& section, DwarfUse use, DwarfHalf half) {
-  constexpr std::array<std::string_view, 8> kParts{
-      "info", "abbrev", "line_str", "str", "str_offsets", "addr", "ranges", "rnglists"};
+  constexpr std::array<std::string_view, 8> kParts{"info",        "abbrev", "line_str", "str",
+                                                   "str_offsets", "addr",   "ranges",   "rnglists"};
   std::string_view part = section.name;
   if (section.header.sh_type == SHT_NOBITS ||
       (!part.starts_with(".debug_") && !part.starts_with(".zdebug_"))) {
@@ -28,7 +28,9 @@ std::string_view dwarf_part(const Section& section, DwarfUse use, DwarfHalf half
     if (!part.ends_with(".dwo") || part == "line.dwo") return {};
     part.remove_suffix(strlen(".dwo"));
   }
-  const bool is_its_own = use == DwarfUse::kLines ? part == "line" : part == "loc" || part == "loclists" || part == "types";
+  const bool is_its_own = use == DwarfUse::kLines
+                              ? part == "line"
+                              : part == "loc" || part == "loclists" || part == "types";
   return is_its_own || std::ranges::count(kParts, part) > 0 ? part : std::string_view();
 }
 

@@ -11,8 +11,8 @@ Result<DwarfUnits::Source> DwarfUnits::load(const ElfFile& elf, DwarfUse use) {
 }
 
 Result<std::unique_ptr<DwarfUnits>> DwarfUnits::open(const DebugFile& found,
-                                                   const std::optional<ElfFile>& supplement,
-                                                   DwarfUse use, size_t max_units) {
+                                                     const std::optional<ElfFile>& supplement,
+                                                     DwarfUse use, size_t max_units) {
   auto file = std::make_unique<DwarfUnits>();
   file->memory_ = DwarfSize::of(found.elf, use).bytes;
   file->main_ = TRY(load(found.elf, use));

@@ -37,7 +37,9 @@ class DwarfUnits {
 
   [[nodiscard]] Dwarf* dwarf() const { return main_->session->get(); }
   // Null if there is none.
-  [[nodiscard]] Dwarf* supplement() const { return supplement_ ? supplement_->session->get() : nullptr; }
+  [[nodiscard]] Dwarf* supplement() const {
+    return supplement_ ? supplement_->session->get() : nullptr;
+  }
   [[nodiscard]] const DwarfSections& sections() const { return main_->sections; }
   [[nodiscard]] SplitDwarf& split() { return *split_; }
   // The offset of its root entry.

@@ -114,8 +114,7 @@ bool SplitDwarf::is_skeleton(Dwarf_Die& unit) {
 // Empty if there is no such file.
 Result<DwarfSections> SplitDwarf::read(const CodeFile& file, const std::string& path,
                                        uint64_t limit) const {
-  const Result<ElfFile> elf =
-      file.open(Companion::kInRoot, path).and_then(ElfFile::adopt);
+  const Result<ElfFile> elf = file.open(Companion::kInRoot, path).and_then(ElfFile::adopt);
   if (!elf) return DwarfSections();
   if (memory_ + DwarfSize::of(*elf, use_, DwarfHalf::kSplit).bytes > limit) {
     return failure("its split DWARF takes too much memory");
@@ -133,8 +132,7 @@ void SplitDwarf::find_package(const CodeFile& file, uint64_t limit) {
   if (*package_) memory_ += bytes_of(**package_);
 }
 
-Result<SplitUnit> SplitDwarf::find(const CodeFile& file, Dwarf_Die& skeleton,
-                                   uint64_t limit) {
+Result<SplitUnit> SplitDwarf::find(const CodeFile& file, Dwarf_Die& skeleton, uint64_t limit) {
   if (!package_) find_package(file, limit);
   if (*package_) {
     DwarfViews shares = shares_of(**package_, unit_id(skeleton));
@@ -175,7 +173,8 @@ Result<SplitUnit> SplitDwarf::join(Dwarf_Die& skeleton, DwarfViews sections) {
     unit.ranges_base_ = kRangesPadding + number_attribute(skeleton, DW_AT_GNU_ranges_base);
   }
   unit.range_lists_ = sections[is_gnu ? "ranges" : "rnglists"];
-  if (const auto lists = sections.find("loclists"); lists != sections.end()) unit.location_lists_ = lists->second;
+  if (const auto lists = sections.find("loclists"); lists != sections.end())
+    unit.location_lists_ = lists->second;
   dwarf_lowpc(&skeleton, &unit.base_address_);
   unit.session_ = TRY(DwarfSession::begin(sections));
   size_t looked = 0;

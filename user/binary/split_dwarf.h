@@ -44,8 +44,7 @@ class SplitDwarf {
 
   [[nodiscard]] static bool is_skeleton(Dwarf_Die& unit);
   // Reads no file whose DWARF would take memory() beyond `limit`.
-  [[nodiscard]] Result<SplitUnit> find(const CodeFile& file, Dwarf_Die& skeleton,
-                                       uint64_t limit);
+  [[nodiscard]] Result<SplitUnit> find(const CodeFile& file, Dwarf_Die& skeleton, uint64_t limit);
   // Of its units too.
   [[nodiscard]] size_t memory() const { return memory_; }
 

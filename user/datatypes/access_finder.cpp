@@ -10,7 +10,7 @@
 namespace bpfsamp::datatypes {
 namespace {
 
-constexpr double kMaxCpuSeconds = 60;  // For all functions of a file.
+constexpr double kMaxCpuSeconds = 60;           // For all functions of a file.
 constexpr uint64_t kLayoutSteps = 400'000'000;  // For one.
 
 // An instruction that accesses memory.
@@ -33,9 +33,14 @@ std::vector<Site> sites_of(const FlowGraph& graph, const Flow& flow) {
       const size_t index = block.first + i;
       if (operation.direction == kNoAccess) continue;
       const bool is_update = operation.direction == kRead && is_stored_back(near, i);
-      sites.push_back({operation.address, operation.step.length, index + 1 < all.size() && all[index + 1].kind == Operation::Kind::kRepeat,
-                       is_update ? kReadWrite : operation.direction, flow.accessed[index],
-                       {operation.access_size, bits_used(near, std::span(flow.masks).subspan(block.first), i), operation.is_float}});
+      sites.push_back(
+          {operation.address,
+           operation.step.length,
+           index + 1 < all.size() && all[index + 1].kind == Operation::Kind::kRepeat,
+           is_update ? kReadWrite : operation.direction,
+           flow.accessed[index],
+           {operation.access_size, bits_used(near, std::span(flow.masks).subspan(block.first), i),
+            operation.is_float}});
     }
   }
   sites.shrink_to_fit();
@@ -54,12 +59,16 @@ struct AccessFinder::State {
   std::vector<Site> analyse(const EntryIndex::Function& function) {
     constexpr size_t kLibdwBytesPerFact = 256;
     program.layout.allow(kLayoutSteps);
-    const FunctionFacts facts = FunctionFacts::read(function, program.index.lowest_code(), program.types, program.layout);
-    const FlowGraph graph(program.image, facts.code, [&](const Operation& call) { return program.callee_of(call, facts).returns; });
+    const FunctionFacts facts =
+        FunctionFacts::read(function, program.index.lowest_code(), program.types, program.layout);
+    const FlowGraph graph(program.image, facts.code, [&](const Operation& call) {
+      return program.callee_of(call, facts).returns;
+    });
     const std::optional<Flow> flow = follow_pointers(program, facts, graph);
     if (!flow) problem = "one of its functions is too large to follow";
     std::vector<Site> sites = flow ? sites_of(graph, *flow) : std::vector<Site>();
-    bytes += sizeof(*functions.begin()) + (sites.size() * sizeof(Site)) + (facts.facts.size() * kLibdwBytesPerFact);
+    bytes += sizeof(*functions.begin()) + (sites.size() * sizeof(Site)) +
+             (facts.facts.size() * kLibdwBytesPerFact);
     return sites;
   }
 };
@@ -99,7 +108,8 @@ Access AccessFinder::find(const binary::CodeFile& file, uint64_t address, size_t
   if (after == known->second.begin()) return {};
   const Site& site = after[-1];
   // A trap amid the repeats of a string instruction looks like one of the instruction before.
-  if (address - site.address >= site.length || (address != site.address && site.precedes_repeat)) return {};
+  if (address - site.address >= site.length || (address != site.address && site.precedes_repeat))
+    return {};
   state.program.layout.allow(kLayoutSteps);
   Access access = name_access(state.program.types, state.program.layout, site.accessed, site.use);
   access.direction = site.direction;

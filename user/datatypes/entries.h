@@ -46,7 +46,8 @@ void for_each_child(Dwarf_Die& parent, Budget& budget, Visit visit) {
 [[nodiscard]] inline std::optional<Dwarf_Die> referred(Dwarf_Die& entry, unsigned name) {
   Dwarf_Attribute attribute;
   Dwarf_Die target;
-  if (dwarf_formref_die(dwarf_attr_integrate(&entry, name, &attribute), &target) == nullptr) return std::nullopt;
+  if (dwarf_formref_die(dwarf_attr_integrate(&entry, name, &attribute), &target) == nullptr)
+    return std::nullopt;
   return target;
 }
 

@@ -42,7 +42,8 @@ void EntryIndex::begin(const binary::CodeFile& file, size_t memory_limit) {
 size_t EntryIndex::memory() const {
   constexpr size_t kBytesPerVariable = 160;  // libdw keeps its location.
   return all_->memory() + all_->split().memory() + unit_bytes_ +
-         (definitions_.capacity() * sizeof(*definitions_.begin())) + (variables_.size() * kBytesPerVariable);
+         (definitions_.capacity() * sizeof(*definitions_.begin())) +
+         (variables_.size() * kBytesPerVariable);
 }
 
 bool EntryIndex::has_room() {
@@ -55,7 +56,8 @@ const binary::SplitUnit* EntryIndex::split_of(Dwarf_Die& root) {
   if (!binary::SplitDwarf::is_skeleton(root)) return nullptr;
   const auto [known, is_new] = splits_.try_emplace(dwarf_dieoffset(&root));
   if (is_new && has_room()) {
-    Result<binary::SplitUnit> found = all_->split().find(*file_, root, all_->split().memory() + memory_limit_ - memory());
+    Result<binary::SplitUnit> found =
+        all_->split().find(*file_, root, all_->split().memory() + memory_limit_ - memory());
     if (found) {
       known->second.emplace(std::move(*found));
     } else {
@@ -67,14 +69,16 @@ const binary::SplitUnit* EntryIndex::split_of(Dwarf_Die& root) {
 
 const EntryIndex::Unit& EntryIndex::unit_of(Dwarf_Die& entry, const binary::SplitUnit* split) {
   static const Unit nothing;
-  if (const auto known = units_.find(entry.cu); known != units_.end() && (split == nullptr || known->second.split == split))
+  if (const auto known = units_.find(entry.cu);
+      known != units_.end() && (split == nullptr || known->second.split == split))
     return known->second;
   Dwarf_Die root;
   if (!has_room() || dwarf_diecu(&entry, &root, nullptr, nullptr) == nullptr) return nothing;
   Unit& unit = units_[entry.cu] = {.split = split};
   add_children(unit, root, kNoScope, 0);
   std::ranges::stable_sort(unit.code, {}, &CodeRange::start);
-  unit_bytes_ += sizeof unit + (unit.scopes.capacity() * sizeof(Scope)) + (unit.code.capacity() * sizeof(CodeRange)) +
+  unit_bytes_ += sizeof unit + (unit.scopes.capacity() * sizeof(Scope)) +
+                 (unit.code.capacity() * sizeof(CodeRange)) +
                  (unit.typedefs.capacity() * sizeof(*unit.typedefs.begin()));
   return unit;
 }
@@ -93,14 +97,16 @@ void EntryIndex::read_overview() {
     return --left > 0 && has_room();
   };
   binary::for_each_unit(all_->dwarf(), add_unit);
-  if (all_->supplement() != nullptr && left > 0) binary::for_each_unit(all_->supplement(), add_unit);
+  if (all_->supplement() != nullptr && left > 0)
+    binary::for_each_unit(all_->supplement(), add_unit);
 }
 
 void EntryIndex::add_children(Unit& unit, Dwarf_Die& parent, uint32_t scope, int nesting) {
   if (nesting == kMaxNesting) return;
   for_each_child(parent, budget_, [&](Dwarf_Die& entry, int tag) {
     if (tag == DW_TAG_variable) return add_variable(entry);
-    if (is_aggregate(tag) || tag == DW_TAG_namespace || tag == DW_TAG_typedef || tag == DW_TAG_enumeration_type) {
+    if (is_aggregate(tag) || tag == DW_TAG_namespace || tag == DW_TAG_typedef ||
+        tag == DW_TAG_enumeration_type) {
       const uint32_t inner = add_scope(unit, entry, tag, scope);
       if (tag != DW_TAG_enumeration_type) add_children(unit, entry, inner, nesting + 1);
     } else if (!unit.is_overview && (tag == DW_TAG_subprogram || tag == DW_TAG_lexical_block)) {
@@ -130,7 +136,8 @@ uint32_t EntryIndex::add_scope(Unit& unit, Dwarf_Die& entry, int tag, uint32_t p
   const std::string_view name = binary::text_attribute(entry, DW_AT_name);
   const uint64_t hash = absl::HashOf(parent == kNoScope ? 0 : unit.scopes[parent].hash, name);
   unit.scopes.push_back({entry.addr, name, hash, parent});
-  if (unit.is_overview && is_aggregate(tag) && !name.empty() && !has(entry, DW_AT_declaration)) add_definition(entry, hash);
+  if (unit.is_overview && is_aggregate(tag) && !name.empty() && !has(entry, DW_AT_declaration))
+    add_definition(entry, hash);
   return index;
 }
 
@@ -140,7 +147,8 @@ void EntryIndex::add_definition(Dwarf_Die& entry, uint64_t hash) {
   if (is_new) return;
   // In C, each file may have its own struct of one name.
   for (const unsigned attribute : {DW_AT_byte_size, DW_AT_decl_line}) {
-    known->second.is_ambiguous |= binary::number_attribute(entry, attribute) != binary::number_attribute(known->second.entry, attribute);
+    known->second.is_ambiguous |= binary::number_attribute(entry, attribute) !=
+                                  binary::number_attribute(known->second.entry, attribute);
   }
 }
 
@@ -148,16 +156,19 @@ void EntryIndex::add_variable(Dwarf_Die& entry) {
   Dwarf_Attribute location;
   Dwarf_Block bytes;
   // libdw keeps what it parses, and most locations are those of local variables.
-  if (dwarf_formblock(dwarf_attr(&entry, DW_AT_location, &location), &bytes) != 0 || bytes.length == 0 ||
-      (bytes.data[0] >= DW_OP_lit0 && bytes.data[0] <= DW_OP_bregx) || variables_.size() == kMaxEntriesPerUnit)
+  if (dwarf_formblock(dwarf_attr(&entry, DW_AT_location, &location), &bytes) != 0 ||
+      bytes.length == 0 || (bytes.data[0] >= DW_OP_lit0 && bytes.data[0] <= DW_OP_bregx) ||
+      variables_.size() == kMaxEntriesPerUnit)
     return;
   Dwarf_Op* operations = nullptr;
   size_t count = 0;
   if (dwarf_getlocation(&location, &operations, &count) != 0 || count == 0) return;
-  const bool is_thread_local = count == 2 && (operations[1].atom == DW_OP_form_tls_address || operations[1].atom == DW_OP_GNU_push_tls_address);
+  const bool is_thread_local = count == 2 && (operations[1].atom == DW_OP_form_tls_address ||
+                                              operations[1].atom == DW_OP_GNU_push_tls_address);
   const std::optional<uint64_t> address = pushed_number(location, operations[0]);
   // The linker leaves what it discards at 0.
-  if (address && (is_thread_local || (count == 1 && *address != 0))) variables_.try_emplace({is_thread_local, *address}, entry);
+  if (address && (is_thread_local || (count == 1 && *address != 0)))
+    variables_.try_emplace({is_thread_local, *address}, entry);
 }
 
 uint32_t EntryIndex::Unit::scope_of(const void* entry) const {
@@ -177,7 +188,8 @@ std::optional<EntryIndex::Function> EntryIndex::function_at(uint64_t address) {
   return Function{after[-1].function, split};
 }
 
-std::optional<EntryIndex::Variable> EntryIndex::variable_before(uint64_t address, bool is_thread_local) {
+std::optional<EntryIndex::Variable> EntryIndex::variable_before(uint64_t address,
+                                                                bool is_thread_local) {
   read_overview();
   auto found = variables_.upper_bound({is_thread_local, address});
   if (found == variables_.begin() || (--found)->first.first != is_thread_local) return std::nullopt;

@@ -92,7 +92,7 @@ class EntryIndex {
   std::map<Dwarf_Off, std::optional<binary::SplitUnit>> splits_;  // By skeleton.
   std::map<const Dwarf_CU*, Unit> units_;
   bool has_overview_ = false;
-  absl::flat_hash_map<uint64_t, Definition> definitions_;             // By Scope::hash.
+  absl::flat_hash_map<uint64_t, Definition> definitions_;            // By Scope::hash.
   absl::btree_map<std::pair<bool, uint64_t>, Dwarf_Die> variables_;  // Thread-locals come last.
 };
 

@@ -24,7 +24,8 @@ Part listed(std::vector<Part> parts, char separator) {
   for (const Part& part : parts) bytes += part.path.size();
   for (Part& part : parts) {
     // Enums within enums would fill a page.
-    if (bytes > kLongList && part.separator == 0) part.path.resize(std::min(part.path.size(), part.path.find('.')));
+    if (bytes > kLongList && part.separator == 0)
+      part.path.resize(std::min(part.path.size(), part.path.find('.')));
   }
   Part all{.start = parts.front().start, .separator = separator};
   for (size_t i = 0; i < parts.size(); ++i) {
@@ -44,7 +45,8 @@ Part listed(std::vector<Part> parts, char separator) {
 // A union leaves the member open, unless the size or kind of the access suits only one.
 Part one_of(std::vector<Part> parts, const Use& use, bool goes_by_size) {
   const auto narrow = [&parts](bool Part::* wanted) {
-    if (std::ranges::any_of(parts, wanted)) std::erase_if(parts, [&](const Part& part) { return !(part.*wanted); });
+    if (std::ranges::any_of(parts, wanted))
+      std::erase_if(parts, [&](const Part& part) { return !(part.*wanted); });
   };
   if (goes_by_size) narrow(&Part::is_exact);
   if (goes_by_size && use.is_float) narrow(&Part::is_float);
@@ -58,19 +60,25 @@ class FieldNamer {
   // The offset is negative where the access starts before this object.
   std::optional<Part> part_of(const Place& place, int nesting) {
     const Type& type = types_[place.type];
-    if (nesting == kMaxNesting || !budget_.spend(1 + types_.members(place.type).size())) return std::nullopt;
+    if (nesting == kMaxNesting || !budget_.spend(1 + types_.members(place.type).size()))
+      return std::nullopt;
     if (type.kind == Type::Kind::kArray) return part_of_array(place, nesting);
     if (!type.has_members()) {
       if (!type.is_leaf() || place.stride != 0) return std::nullopt;
-      return Part{.end = type.size, .is_exact = place.offset == 0 && type.size == use_.size, .is_float = type.kind == Type::Kind::kFloat};
+      return Part{.end = type.size,
+                  .is_exact = place.offset == 0 && type.size == use_.size,
+                  .is_float = type.kind == Type::Kind::kFloat};
     }
     if (place.stride != 0 && may_be_folded(types_, place)) return std::nullopt;
     std::vector<Part> parts;
     for (const Member& member : types_.members(place.type)) {
-      if (std::optional<Part> part = part_of_member(place, member, nesting)) parts.push_back(std::move(*part));
+      if (std::optional<Part> part = part_of_member(place, member, nesting))
+        parts.push_back(std::move(*part));
     }
-    if (parts.size() <= 1) return parts.empty() ? std::nullopt : std::optional(std::move(parts.front()));
-    if (type.kind != Type::Kind::kStruct) return one_of(std::move(parts), use_, type.kind == Type::Kind::kUnion);
+    if (parts.size() <= 1)
+      return parts.empty() ? std::nullopt : std::optional(std::move(parts.front()));
+    if (type.kind != Type::Kind::kStruct)
+      return one_of(std::move(parts), use_, type.kind == Type::Kind::kUnion);
     std::ranges::stable_sort(parts, {}, &Part::start);
     return listed(std::move(parts), '+');
   }
@@ -81,7 +89,8 @@ class FieldNamer {
   static void prefix(Part& part, std::string_view name) {
     if (part.path.size() > kMaxPathBytes) part.path.clear();
     if (part.separator != 0 && !part.path.empty()) part.path = '{' + part.path + '}';
-    part.path = std::string(name) + (part.path.empty() || part.path.front() == '[' ? "" : ".") + part.path;
+    part.path =
+        std::string(name) + (part.path.empty() || part.path.front() == '[' ? "" : ".") + part.path;
     part.separator = 0;
   }
 
@@ -111,7 +120,8 @@ class FieldNamer {
 
   std::optional<Part> part_of_member(const Place& place, const Member& member, int nesting) {
     const int64_t first = member.first_bit - (place.offset * 8);
-    if (place.stride != 0 ? !member.covers(place.offset) : !uses_bits(first, member.is_open ? INT64_MAX : first + member.bits))
+    if (place.stride != 0 ? !member.covers(place.offset)
+                          : !uses_bits(first, member.is_open ? INT64_MAX : first + member.bits))
       return std::nullopt;
     std::optional<Part> part;
     if (types_[member.type].kind == Type::Kind::kNone) {
@@ -125,7 +135,8 @@ class FieldNamer {
     const Type& type = types_[member.type];
     if (!member.name.empty() && type.has_members()) {
       // So an atomic or a smart pointer goes by its own name, and not by its innards.
-      const bool is_whole = first >= 0 && first + member.bits <= use_.size * 8 && place.stride == 0 && uses_all_bits();
+      const bool is_whole = first >= 0 && first + member.bits <= use_.size * 8 &&
+                            place.stride == 0 && uses_all_bits();
       if (is_whole) *part = {"", 0, type.size, 0, part->is_exact, part->is_float};
     }
     if (!member.name.empty()) prefix(*part, member.name);
@@ -146,13 +157,16 @@ Access name_place(TypeTable& types, const Place& place, const Use& use) {
   const Type& type = types[place.type];
   if (type.is_leaf()) {
     // Bytes that are read a word at a time are probably something else.
-    const bool suits = use.size == type.size ? place.offset == 0 : use.size < type.size || (use.size > kWordBytes && type.size > 1);
+    const bool suits = use.size == type.size
+                           ? place.offset == 0
+                           : use.size < type.size || (use.size > kWordBytes && type.size > 1);
     return suits && place.stride == 0 ? Access{types.name(place.type)} : Access{};
   }
   FieldNamer namer(types, use);
   const std::optional<Part> part = namer.part_of(place, 0);
   if (!part || namer.gave_up() || part->end > UINT32_MAX) return {};
-  return {types.name(place.type), part->path.substr(0, kMaxPathBytes), static_cast<uint32_t>(part->start), static_cast<uint32_t>(part->end - part->start)};
+  return {types.name(place.type), part->path.substr(0, kMaxPathBytes),
+          static_cast<uint32_t>(part->start), static_cast<uint32_t>(part->end - part->start)};
 }
 
 }  // namespace
@@ -167,7 +181,8 @@ Access name_access(TypeTable& types, Layout& layout, const Value& address, const
   if (low.field.empty() || high.field.empty()) return {};
   if (low.field == high.field) return low;
   const uint32_t start = std::min(low.offset, high.offset);
-  return {low.type, low.field + '|' + high.field, start, std::max(low.offset + low.size, high.offset + high.size) - start};
+  return {low.type, low.field + '|' + high.field, start,
+          std::max(low.offset + low.size, high.offset + high.size) - start};
 }
 
 }  // namespace bpfsamp::datatypes

@@ -15,6 +15,7 @@ struct Use {
 };
 
 // Without a direction. Empty if the use does not suit what is there.
-[[nodiscard]] Access name_access(TypeTable& types, Layout& layout, const Value& address, const Use& use);
+[[nodiscard]] Access name_access(TypeTable& types, Layout& layout, const Value& address,
+                                 const Use& use);
 
 }  // namespace bpfsamp::datatypes

@@ -17,7 +17,8 @@ constexpr size_t kMaxTableEntries = 4096;
 // The static address that an operation names.
 std::optional<uint64_t> static_address(const Image& image, const Operation& operation) {
   const Operation::Memory& memory = operation.memory;
-  if (memory.space == Operation::Memory::Space::kImage || image.is_absolute_address(memory.displacement))
+  if (memory.space == Operation::Memory::Space::kImage ||
+      image.is_absolute_address(memory.displacement))
     return memory.displacement;
   if (image.is_absolute_address(operation.number)) return operation.number;
   return std::nullopt;
@@ -25,7 +26,8 @@ std::optional<uint64_t> static_address(const Image& image, const Operation& oper
 
 }  // namespace
 
-FlowGraph::FlowGraph(Image& image, std::vector<CodeRange> ranges, const std::function<bool(const Operation& call)>& returns) {
+FlowGraph::FlowGraph(Image& image, std::vector<CodeRange> ranges,
+                     const std::function<bool(const Operation& call)>& returns) {
   if (ranges.empty()) return;
   const uint64_t entry = ranges.front().start;
   std::ranges::sort(ranges, {}, &CodeRange::start);
@@ -45,7 +47,8 @@ FlowGraph::FlowGraph(Image& image, std::vector<CodeRange> ranges, const std::fun
 
   std::vector<uint64_t> data;
   for (const Operation& operation : operations_) {
-    if (const std::optional<uint64_t> address = static_address(image, operation)) data.push_back(*address);
+    if (const std::optional<uint64_t> address = static_address(image, operation))
+      data.push_back(*address);
   }
   std::ranges::sort(data);
   std::vector<Targets> jumps(operations_.size());
@@ -54,25 +57,30 @@ FlowGraph::FlowGraph(Image& image, std::vector<CodeRange> ranges, const std::fun
     const Operation& operation = operations_[i];
     const StepKind kind = operation.step.kind;
     falls_through[i] = operation.step.falls_through() && i + 1 < operations_.size() &&
-                       operations_[i + 1].address == operation.end() && (!operation.is_call() || returns(operation));
+                       operations_[i + 1].address == operation.end() &&
+                       (!operation.is_call() || returns(operation));
     if (kind == StepKind::kComputedJump) jumps[i] = table_targets(image, i, data);
     if (kind != StepKind::kJump && kind != StepKind::kBranch) continue;
-    if (const std::optional<uint32_t> target = index_of(operation.destination())) jumps[i] = {*target};
+    if (const std::optional<uint32_t> target = index_of(operation.destination()))
+      jumps[i] = {*target};
   }
   cut_blocks(jumps, falls_through, *first);
 }
 
 uint32_t FlowGraph::first_from(uint64_t address) const {
-  return std::ranges::lower_bound(operations_, address, {}, &Operation::address) - operations_.begin();
+  return std::ranges::lower_bound(operations_, address, {}, &Operation::address) -
+         operations_.begin();
 }
 
 std::optional<uint32_t> FlowGraph::index_of(uint64_t address) const {
   const uint32_t index = first_from(address);
-  return index < operations_.size() && operations_[index].address == address ? std::optional(index) : std::nullopt;
+  return index < operations_.size() && operations_[index].address == address ? std::optional(index)
+                                                                             : std::nullopt;
 }
 
 // A switch loads from a table just before it jumps. The table's address may be set much earlier.
-std::optional<uint64_t> FlowGraph::table_of(const Image& image, uint32_t jump, uint16_t& entry_size) {
+std::optional<uint64_t> FlowGraph::table_of(const Image& image, uint32_t jump,
+                                            uint16_t& entry_size) {
   constexpr uint32_t kLongestSwitch = 24;
   uint16_t wanted = operations_[jump].reads;
   for (uint32_t at = jump + 1; at-- > jump - std::min(jump, kLongestSwitch);) {
@@ -82,7 +90,8 @@ std::optional<uint64_t> FlowGraph::table_of(const Image& image, uint32_t jump, u
     if (load.direction != kRead || load.memory.index == kNoRegister) continue;
     entry_size = load.access_size;
     if (load.memory.base == kNoRegister) return static_address(image, load);
-    for (size_t back = 1; back < operations_.size() && table_entries_left_ > 0; ++back, --table_entries_left_) {
+    for (size_t back = 1; back < operations_.size() && table_entries_left_ > 0;
+         ++back, --table_entries_left_) {
       const Operation& setter = operations_[(at + operations_.size() - back) % operations_.size()];
       if (setter.target.reg != load.memory.base || setter.direction != kNoAccess) continue;
       if (const std::optional<uint64_t> table = static_address(image, setter)) return table;
@@ -93,17 +102,23 @@ std::optional<uint64_t> FlowGraph::table_of(const Image& image, uint32_t jump, u
 }
 
 // A table ends at other data, or with the first entry that leads to no instruction of ours.
-FlowGraph::Targets FlowGraph::table_targets(Image& image, uint32_t jump, const std::vector<uint64_t>& data) {
+FlowGraph::Targets FlowGraph::table_targets(Image& image, uint32_t jump,
+                                            const std::vector<uint64_t>& data) {
   uint16_t entry_size = 0;
   const std::optional<uint64_t> table = table_of(image, jump, entry_size);
   if (!table || (entry_size != sizeof(int32_t) && entry_size != sizeof(uint64_t))) return {};
   const auto next = std::ranges::upper_bound(data, *table);
-  const size_t count = std::min({next == data.end() ? kMaxTableEntries : (*next - *table) / entry_size, kMaxTableEntries, table_entries_left_});
-  const std::string bytes = entry_size == sizeof(int32_t) ? image.bytes(*table, count * entry_size) : "";
+  const size_t count =
+      std::min({next == data.end() ? kMaxTableEntries : (*next - *table) / entry_size,
+                kMaxTableEntries, table_entries_left_});
+  const std::string bytes =
+      entry_size == sizeof(int32_t) ? image.bytes(*table, count * entry_size) : "";
   ByteReader distances(bytes);
   Targets targets;
   for (size_t i = 0; i < count; ++i) {
-    const uint64_t address = entry_size == sizeof(int32_t) ? *table + distances.get<int32_t>() : image.fixed_pointer(*table + (i * entry_size)).value_or(0);
+    const uint64_t address = entry_size == sizeof(int32_t)
+                                 ? *table + distances.get<int32_t>()
+                                 : image.fixed_pointer(*table + (i * entry_size)).value_or(0);
     // Cases that cannot happen lead to the end of the function.
     const std::optional<uint32_t> target = index_of(address);
     const uint32_t after = first_from(address);
@@ -116,7 +131,8 @@ FlowGraph::Targets FlowGraph::table_targets(Image& image, uint32_t jump, const s
   return targets;
 }
 
-void FlowGraph::cut_blocks(const std::vector<Targets>& jumps, const std::vector<bool>& falls_through, uint32_t entry) {
+void FlowGraph::cut_blocks(const std::vector<Targets>& jumps,
+                           const std::vector<bool>& falls_through, uint32_t entry) {
   std::vector<bool> starts(operations_.size() + 1);
   starts[0] = starts[entry] = true;
   for (uint32_t i = 0; i < operations_.size(); ++i) {

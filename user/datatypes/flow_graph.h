@@ -31,7 +31,8 @@ class FlowGraph {
   };
 
   // The function is entered at the start of the first range. It is left empty if it is too large.
-  FlowGraph(Image& image, std::vector<CodeRange> ranges, const std::function<bool(const Operation& call)>& returns);
+  FlowGraph(Image& image, std::vector<CodeRange> ranges,
+            const std::function<bool(const Operation& call)>& returns);
 
   [[nodiscard]] const std::vector<Operation>& operations() const { return operations_; }
   [[nodiscard]] const std::vector<Block>& blocks() const { return blocks_; }
@@ -47,9 +48,12 @@ class FlowGraph {
   using Targets = std::vector<uint32_t>;  // Operations.
 
   [[nodiscard]] std::optional<uint32_t> index_of(uint64_t address) const;
-  [[nodiscard]] std::optional<uint64_t> table_of(const Image& image, uint32_t jump, uint16_t& entry_size);
-  [[nodiscard]] Targets table_targets(Image& image, uint32_t jump, const std::vector<uint64_t>& data) ;
-  void cut_blocks(const std::vector<Targets>& jumps, const std::vector<bool>& falls_through, uint32_t entry);
+  [[nodiscard]] std::optional<uint64_t> table_of(const Image& image, uint32_t jump,
+                                                 uint16_t& entry_size);
+  [[nodiscard]] Targets table_targets(Image& image, uint32_t jump,
+                                      const std::vector<uint64_t>& data);
+  void cut_blocks(const std::vector<Targets>& jumps, const std::vector<bool>& falls_through,
+                  uint32_t entry);
   void add_to_order(uint32_t root, std::vector<uint32_t>& root_of);
 
   std::vector<Operation> operations_;  // By address.

@@ -45,18 +45,27 @@ class FactReader {
   void add_result(Dwarf_Die& function) {
     constexpr int64_t kLargestInRegisters = 16;
     const TypeId type = types_.type_of(function);
-    if (!types_[type].has_members() || types_[type].size <= kLargestInRegisters || has_first_argument_ || result_.code.empty()) return;
+    if (!types_[type].has_members() || types_[type].size <= kLargestInRegisters ||
+        has_first_argument_ || result_.code.empty())
+      return;
     const CodeRange entry{result_.code.front().start, result_.code.front().start};
-    add(Fact{.anchor = kFirstArgument, .size = types_[type].size, .object = Value::object(types_, type, Value::Extent::kOne)}, std::span(&entry, 1));
+    add(Fact{.anchor = kFirstArgument,
+             .size = types_[type].size,
+             .object = Value::object(types_, type, Value::Extent::kOne)},
+        std::span(&entry, 1));
   }
 
   void read_frame_base(Dwarf_Die& function) {
     Dwarf_Attribute attribute;
     Dwarf_Op* operations = nullptr;
     size_t count = 0;
-    if (dwarf_getlocation(dwarf_attr(&function, DW_AT_frame_base, &attribute), &operations, &count) != 0 || count != 1) return;
+    if (dwarf_getlocation(dwarf_attr(&function, DW_AT_frame_base, &attribute), &operations,
+                          &count) != 0 ||
+        count != 1)
+      return;
     if (operations->atom == DW_OP_call_frame_cfa) frame_base_ = Fact::kCfa;
-    if (const auto reg = static_cast<uint8_t>(operations->atom - DW_OP_reg0); reg <= kLastGeneralRegister) {
+    if (const auto reg = static_cast<uint8_t>(operations->atom - DW_OP_reg0);
+        reg <= kLastGeneralRegister) {
       frame_base_ = reg;
       result_.counts_from_settled_sp = true;
     }
@@ -71,8 +80,10 @@ class FactReader {
         read_variable(entry, code);
       } else if (tag == DW_TAG_call_site || tag == DW_TAG_GNU_call_site) {
         read_call(entry, tag == DW_TAG_GNU_call_site);
-      } else if (tag == DW_TAG_lexical_block || tag == DW_TAG_inlined_subroutine || tag == DW_TAG_GNU_formal_parameter_pack) {
-        read_scope(entry, tag == DW_TAG_GNU_formal_parameter_pack ? code : code_of(entry), nesting + 1);
+      } else if (tag == DW_TAG_lexical_block || tag == DW_TAG_inlined_subroutine ||
+                 tag == DW_TAG_GNU_formal_parameter_pack) {
+        read_scope(entry, tag == DW_TAG_GNU_formal_parameter_pack ? code : code_of(entry),
+                   nesting + 1);
       }
     });
   }
@@ -80,8 +91,11 @@ class FactReader {
   void read_call(Dwarf_Die& entry, bool is_gnu) {
     Dwarf_Attribute attribute;
     Dwarf_Addr after = 0;
-    const std::optional<Dwarf_Die> callee = referred(entry, is_gnu ? DW_AT_abstract_origin : DW_AT_call_origin);
-    if (callee && dwarf_formaddr(dwarf_attr(&entry, is_gnu ? DW_AT_low_pc : DW_AT_call_return_pc, &attribute), &after) == 0)
+    const std::optional<Dwarf_Die> callee =
+        referred(entry, is_gnu ? DW_AT_abstract_origin : DW_AT_call_origin);
+    if (callee &&
+        dwarf_formaddr(dwarf_attr(&entry, is_gnu ? DW_AT_low_pc : DW_AT_call_return_pc, &attribute),
+                       &after) == 0)
       result_.callees.try_emplace(after, *callee);
   }
 
@@ -95,16 +109,20 @@ class FactReader {
     Dwarf_Op* operations = nullptr;
     size_t count = 0;
     ptrdiff_t next = split_ != nullptr ? split_->locations_offset(location) : 0;
-    while (budget_.spend() && (next = dwarf_getlocations(&location, next, &base, &code.start, &code.end, &operations, &count)) > 0) {
+    while (budget_.spend() && (next = dwarf_getlocations(&location, next, &base, &code.start,
+                                                         &code.end, &operations, &count)) > 0) {
       const bool is_for_scope = code.start == 0 && code.end == UINT64_MAX;
-      if (count > 0 && operations->atom == DW_OP_reg0 + kFirstArgument && !result_.code.empty() && (is_for_scope ? depth_ == 0 : code.start == result_.code.front().start))
+      if (count > 0 && operations->atom == DW_OP_reg0 + kFirstArgument && !result_.code.empty() &&
+          (is_for_scope ? depth_ == 0 : code.start == result_.code.front().start))
         has_first_argument_ = true;
       if (is_for_scope || (code.start >= lowest_code_ && code.start <= code.end))
-        read_pieces({operations, count}, type, is_for_scope ? std::span(scope) : std::span<const CodeRange>(&code, 1));
+        read_pieces({operations, count}, type,
+                    is_for_scope ? std::span(scope) : std::span<const CodeRange>(&code, 1));
     }
   }
 
-  void read_pieces(std::span<const Dwarf_Op> operations, TypeId type, std::span<const CodeRange> code) {
+  void read_pieces(std::span<const Dwarf_Op> operations, TypeId type,
+                   std::span<const CodeRange> code) {
     size_t start = 0;
     int64_t offset = 0;
     if (!budget_.spend(operations.size())) return;
@@ -120,7 +138,8 @@ class FactReader {
     if (start == 0) add(fact_of(operations, {type, 0, types_[type].size}), code);
   }
 
-  // Knows a register, or one plus a number as the address, as the value, or as the address of the address.
+  // Knows a register, or one plus a number as the address, as the value, or as the address of the
+  // address.
   std::optional<Fact> fact_of(std::span<const Dwarf_Op> operations, const Piece& piece) {
     if (operations.empty()) return std::nullopt;
     const Dwarf_Op& first = operations.front();
@@ -128,12 +147,15 @@ class FactReader {
     const bool is_register = fact.anchor <= kLastGeneralRegister;
     if (!is_register) {
       fact.anchor = first.atom == DW_OP_fbreg ? frame_base_ : first.atom - DW_OP_breg0;
-      if (first.atom == DW_OP_fbreg ? frame_base_ == kNoRegister : fact.anchor > kLastGeneralRegister) return std::nullopt;
+      if (first.atom == DW_OP_fbreg ? frame_base_ == kNoRegister
+                                    : fact.anchor > kLastGeneralRegister)
+        return std::nullopt;
       fact.offset = static_cast<int64_t>(first.number);
     }
     fact.is_in_frame = first.atom == DW_OP_fbreg || fact.anchor == unwind::kX86Sp;
     const uint8_t second = operations.size() == 2 && !is_register ? operations[1].atom : 0;
-    const Value variable = Value::object(types_, piece.type, Value::Extent::kOne).plus(piece.offset);
+    const Value variable =
+        Value::object(types_, piece.type, Value::Extent::kOne).plus(piece.offset);
     if (fact.offset <= -kMaxBytes || fact.offset >= kMaxBytes) return std::nullopt;
     if (operations.size() == 1 ? is_register : second == DW_OP_stack_value) {
       fact.object = layout_.loaded_from(variable);
@@ -171,14 +193,15 @@ class FactReader {
   Layout& layout_;
   Budget budget_{4'000'000};
   uint8_t frame_base_ = kNoRegister;
-  int depth_ = 0;  // Of the variable that is being read.
+  int depth_ = 0;                    // Of the variable that is being read.
   bool has_first_argument_ = false;  // A variable is in its register at the entry.
   FunctionFacts result_;
 };
 
 }  // namespace
 
-FunctionFacts FunctionFacts::read(EntryIndex::Function function, uint64_t lowest_code, TypeTable& types, Layout& layout) {
+FunctionFacts FunctionFacts::read(EntryIndex::Function function, uint64_t lowest_code,
+                                  TypeTable& types, Layout& layout) {
   return FactReader(function.split, lowest_code, types, layout).read(function.entry);
 }
 

@@ -24,20 +24,25 @@ Place Place::in_element(const TypeTable& types) const {
 
 bool may_be_folded(TypeTable& types, const Place& place) {
   const auto element_size = [&](const Member& member) {
-    return types[member.type].kind == Type::Kind::kArray ? types[types[member.type].element].size : 0;
+    return types[member.type].kind == Type::Kind::kArray ? types[types[member.type].element].size
+                                                         : 0;
   };
   const std::vector<Member>& members = types.members(place.type);
-  const auto around = std::ranges::find_if(members, [&](const Member& member) { return member.covers(place.offset); });
+  const auto around = std::ranges::find_if(
+      members, [&](const Member& member) { return member.covers(place.offset); });
   return around != members.end() && std::ranges::any_of(members, [&](const Member& later) {
-    if (later.offset() <= place.offset || element_size(later) != place.stride) return false;
-    const bool is_just_before = later.offset() - place.offset <= place.stride && place.offset - around->offset() >= 2 * place.stride;
-    return element_size(*around) != place.stride || is_just_before;
-  });
+           if (later.offset() <= place.offset || element_size(later) != place.stride) return false;
+           const bool is_just_before = later.offset() - place.offset <= place.stride &&
+                                       place.offset - around->offset() >= 2 * place.stride;
+           return element_size(*around) != place.stride || is_just_before;
+         });
 }
 
-Value within_variable(const TypeTable& types, const Value& object, int64_t bytes_left, const Value& address) {
+Value within_variable(const TypeTable& types, const Value& object, int64_t bytes_left,
+                      const Value& address) {
   const int64_t size = types[object.id].size;
-  const bool is_in_last = object.extent == Extent::kArray && bytes_left <= size && object.offset >= 2 * size;
+  const bool is_in_last =
+      object.extent == Extent::kArray && bytes_left <= size && object.offset >= 2 * size;
   if (!object.is_object() || (is_in_last && address.stride != 0 && !address.is_pair)) return {};
   return {object.base, object.extent, object.id, object.offset, address.stride, address.is_pair};
 }
@@ -54,7 +59,8 @@ const Member* Layout::open_member(TypeId type) {
 
 Value Layout::without_steps(const Value& pointer) {
   const int64_t size = pointer.is_object() ? types_[pointer.id].size : 0;
-  if (size == 0 || pointer.stride == 0 || pointer.stride % size != 0 || pointer.extent == Extent::kOne || open_member(pointer.id) != nullptr)
+  if (size == 0 || pointer.stride == 0 || pointer.stride % size != 0 ||
+      pointer.extent == Extent::kOne || open_member(pointer.id) != nullptr)
     return pointer;
   return {pointer.base, Extent::kArray, pointer.id, pointer.offset, 0, false, pointer.link};
 }
@@ -67,21 +73,26 @@ std::optional<Place> Layout::place_of(const Value& pointer) {
   if (pointer.extent != Extent::kArray && open != nullptr && open->covers(pointer.offset))
     return as_is;
   if (type.size == 0) return std::nullopt;
-  if (type.is_leaf() && pointer.extent != Extent::kOne) return wrapped(pointer.id, type.size, pointer.offset, 0);
+  if (type.is_leaf() && pointer.extent != Extent::kOne)
+    return wrapped(pointer.id, type.size, pointer.offset, 0);
   // A constant beyond the end is more often a cast to a larger struct than the next element.
-  const bool is_indexed = pointer.extent == Extent::kUnknown && pointer.stride != 0 && pointer.stride % type.size == 0;
-  if (is_indexed || pointer.extent == Extent::kArray) return wrapped(pointer.id, type.size, pointer.offset, pointer.stride);
+  const bool is_indexed =
+      pointer.extent == Extent::kUnknown && pointer.stride != 0 && pointer.stride % type.size == 0;
+  if (is_indexed || pointer.extent == Extent::kArray)
+    return wrapped(pointer.id, type.size, pointer.offset, pointer.stride);
   if (pointer.offset < 0 || pointer.offset >= type.size) return std::nullopt;
   return as_is;
 }
 
 bool Layout::is_choice(const Value& pointer) {
-  return pointer.is_object() && pointer.is_pair && !may_step(pointer.id, pointer.offset, pointer.offset + pointer.stride);
+  return pointer.is_object() && pointer.is_pair &&
+         !may_step(pointer.id, pointer.offset, pointer.offset + pointer.stride);
 }
 
 bool Layout::may_step(TypeId type, int64_t from, int64_t to) {
   const int64_t size = types_[type].size;
-  return from == to || types_[type].is_leaf() || (size > 0 && (to - from) % size == 0) || share_an_array(type, from, to, 0);
+  return from == to || types_[type].is_leaf() || (size > 0 && (to - from) % size == 0) ||
+         share_an_array(type, from, to, 0);
 }
 
 // Empty where there is no pointer, and kNoType for one that may point to anything.
@@ -89,12 +100,14 @@ std::optional<TypeId> Layout::pointee_at(const Place& place, int nesting) {
   const Type& type = types_[place.type];
   if (!may_enter(place.type, nesting)) return kNoType;
   if (place.stride != 0 && may_be_folded(types_, place)) return kNoType;
-  if (type.kind == Type::Kind::kPointer) return place.offset == 0 && place.stride == 0 ? types_.target(place.type) : kNoType;
+  if (type.kind == Type::Kind::kPointer)
+    return place.offset == 0 && place.stride == 0 ? types_.target(place.type) : kNoType;
   if (type.kind == Type::Kind::kArray) return pointee_at(place.in_element(types_), nesting + 1);
   std::optional<TypeId> agreed;
   for (const Member& member : types_.members(place.type)) {
     if (!member.covers(place.offset)) continue;
-    const std::optional<TypeId> found = pointee_at({member.type, place.offset - member.offset(), place.stride}, nesting + 1);
+    const std::optional<TypeId> found =
+        pointee_at({member.type, place.offset - member.offset(), place.stride}, nesting + 1);
     if (found && agreed && !types_.are_same(*found, *agreed)) return kNoType;
     if (found) agreed = found;
   }
@@ -102,10 +115,12 @@ std::optional<TypeId> Layout::pointee_at(const Place& place, int nesting) {
 }
 
 Value Layout::loaded_from(const Value& pointer) {
-  if (is_choice(pointer)) return either(loaded_from(pointer.choices()[0]), loaded_from(pointer.choices()[1]));
+  if (is_choice(pointer))
+    return either(loaded_from(pointer.choices()[0]), loaded_from(pointer.choices()[1]));
   budget_ = Budget(kStepsPerQuestion);
   const std::optional<Place> place = place_of(pointer);
-  return Value::object(types_, place ? pointee_at(*place, 0).value_or(kNoType) : kNoType, Extent::kUnknown);
+  return Value::object(types_, place ? pointee_at(*place, 0).value_or(kNoType) : kNoType,
+                       Extent::kUnknown);
 }
 
 Layout::Holds Layout::holds(const Place& place, TypeId inner, int nesting) {
@@ -121,7 +136,8 @@ Layout::Holds Layout::holds(const Place& place, TypeId inner, int nesting) {
   for (const Member& member : types_.members(place.type)) {
     if (!member.covers(place.offset)) continue;
     ++overlapping;
-    best = std::max(best, holds({member.type, place.offset - member.offset(), 0}, inner, nesting + 1));
+    best =
+        std::max(best, holds({member.type, place.offset - member.offset(), 0}, inner, nesting + 1));
   }
   return type.kind != Type::Kind::kStruct && overlapping > 1 ? Holds::kAsStorage : best;
 }
@@ -136,8 +152,10 @@ bool Layout::share_an_array(TypeId type, int64_t one, int64_t other, int nesting
   if (types_[type].kind == Type::Kind::kArray) return true;
   const std::vector<Member>& members = types_.members(type);
   if (nesting == kMaxNesting || !allowance_.spend(members.size())) return false;
-  const auto around = std::ranges::find_if(members, [&](const Member& member) { return member.covers(one) && member.covers(other); });
-  return around != members.end() && share_an_array(around->type, one - around->offset(), other - around->offset(), nesting + 1);
+  const auto around = std::ranges::find_if(
+      members, [&](const Member& member) { return member.covers(one) && member.covers(other); });
+  return around != members.end() && share_an_array(around->type, one - around->offset(),
+                                                   other - around->offset(), nesting + 1);
 }
 
 Value Layout::either(const Value& one, const Value& other) {
@@ -145,7 +163,8 @@ Value Layout::either(const Value& one, const Value& other) {
   if (!types_.are_same(one.id, other.id)) {
     for (const auto& [outer, inner] : {std::pair(one, other), std::pair(other, one)}) {
       if (outer.stride != 0 || holds(outer, inner) != Holds::kAsMember) continue;
-      return {inner.base, inner.extent == Extent::kOne ? Extent::kUnknown : inner.extent, inner.id, inner.offset, inner.stride};
+      return {inner.base, inner.extent == Extent::kOne ? Extent::kUnknown : inner.extent, inner.id,
+              inner.offset, inner.stride};
     }
     return {};
   }
@@ -157,23 +176,31 @@ Value Layout::either(const Value& one, const Value& other) {
     return stepped;
   }
   Value merged = one.or_else(other);
-  merged.extent = one.extent == other.extent ? one.extent : std::max({one.extent, other.extent, Extent::kUnknown});
-  const bool is_sound = merged.is_pair || (may_step(one.id, one.offset, other.offset) && !is_choice(one) && !is_choice(other));
+  merged.extent = one.extent == other.extent
+                      ? one.extent
+                      : std::max({one.extent, other.extent, Extent::kUnknown});
+  const bool is_sound = merged.is_pair || (may_step(one.id, one.offset, other.offset) &&
+                                           !is_choice(one) && !is_choice(other));
   return is_sound ? merged : Value{};
 }
 
-Value Layout::both(const Value& first, const Value& second, int64_t displacement, bool prefers_larger) {
+Value Layout::both(const Value& first, const Value& second, int64_t displacement,
+                   bool prefers_larger) {
   if (!first.is_object()) return second;
   if (!second.is_object()) return first;
   const Type& first_type = types_[first.id];
   const Type& second_type = types_[second.id];
-  const auto fits = [&](const Value& value) { return place_of(value.plus(displacement)).has_value(); };
+  const auto fits = [&](const Value& value) {
+    return place_of(value.plus(displacement)).has_value();
+  };
   if (types_.are_same(first.id, second.id)) {
     const int64_t distance = second.offset - first.offset;
-    if (first_type.size == 0 || distance % first_type.size != 0) return fits(second) ? second : first;
+    if (first_type.size == 0 || distance % first_type.size != 0)
+      return fits(second) ? second : first;
     Value sum = second;
     // Two pointers of a type, whole elements apart, are in an array.
-    if (distance != 0 || (first.stride != 0 && first.stride % first_type.size == 0) || first.extent == Extent::kArray)
+    if (distance != 0 || (first.stride != 0 && first.stride % first_type.size == 0) ||
+        first.extent == Extent::kArray)
       sum.extent = Extent::kArray;
     return sum;
   }
@@ -190,7 +217,9 @@ Value Layout::both(const Value& first, const Value& second, int64_t displacement
   }
   if (fits(first) != fits(second)) return fits(first) ? first : second;
   // An open array reaches over whatever was allocated behind its struct.
-  const auto is_inside = [&](const Value& value) { return value.offset + displacement >= 0 && value.offset + displacement < types_[value.id].size; };
+  const auto is_inside = [&](const Value& value) {
+    return value.offset + displacement >= 0 && value.offset + displacement < types_[value.id].size;
+  };
   if (is_inside(first) != is_inside(second)) return is_inside(first) ? first : second;
   if (first_holds != second_holds) return first_holds == Holds::kAsStorage ? second : first;
   return prefers_larger && first_type.size > second_type.size ? first : second;

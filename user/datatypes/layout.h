@@ -22,7 +22,8 @@ struct Place {
 // of `table[letter - 'a']` into the displacement.
 [[nodiscard]] bool may_be_folded(TypeTable& types, const Place& place);
 // Likewise at the end of a variable. `object` has `bytes_left` of it from `address` on.
-[[nodiscard]] Value within_variable(const TypeTable& types, const Value& object, int64_t bytes_left, const Value& address);
+[[nodiscard]] Value within_variable(const TypeTable& types, const Value& object, int64_t bytes_left,
+                                    const Value& address);
 
 class Layout {
  public:
@@ -42,12 +43,15 @@ class Layout {
   [[nodiscard]] Value loaded_from(const Value& pointer);
 
   // Whether two descriptions of a pointer differ only in that the first starts further out.
-  [[nodiscard]] bool encloses(const Value& outer, const Value& inner) { return holds(outer, inner) == Holds::kAsMember; }
+  [[nodiscard]] bool encloses(const Value& outer, const Value& inner) {
+    return holds(outer, inner) == Holds::kAsMember;
+  }
   // The pointer is one of the two.
   [[nodiscard]] Value either(const Value& one, const Value& other);
   // It is both, and is used with this displacement. If they contradict each other, `second` is
   // taken, or with `prefers_larger` the larger type: a cast from a common header leads to that.
-  [[nodiscard]] Value both(const Value& first, const Value& second, int64_t displacement, bool prefers_larger);
+  [[nodiscard]] Value both(const Value& first, const Value& second, int64_t displacement,
+                           bool prefers_larger);
 
  private:
   enum class Holds : uint8_t { kNot, kAsStorage, kAsMember };  // Storage is a union, or bytes.

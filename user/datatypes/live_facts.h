@@ -11,14 +11,16 @@ namespace bpfsamp::datatypes {
 // What a function's facts say at each of its operations.
 class LiveFacts {
  public:
-  LiveFacts(Layout& layout, const TypeTable& types, const FunctionFacts& function, const FlowGraph& graph, Budget& budget);
+  LiveFacts(Layout& layout, const TypeTable& types, const FunctionFacts& function,
+            const FlowGraph& graph, Budget& budget);
 
   // The registers that have any, as bits.
   [[nodiscard]] uint16_t described(uint32_t operation) const;
   // What the register points to, for use with this displacement.
   [[nodiscard]] Value pointer_in(uint8_t reg, uint32_t operation, int64_t displacement);
   // An address in a frame, as one in the variable that is there. `sp` stands in for the state's.
-  [[nodiscard]] Value variable_at(const Value& address, uint32_t operation, const MachineState& state, const Value& sp);
+  [[nodiscard]] Value variable_at(const Value& address, uint32_t operation,
+                                  const MachineState& state, const Value& sp);
 
  private:
   struct FrameFact {

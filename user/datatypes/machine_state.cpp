@@ -7,7 +7,9 @@
 namespace bpfsamp::datatypes {
 
 Value MachineState::slot(const Value& address) const {
-  const auto found = std::ranges::find_if(slots_, [&](const Slot& slot) { return slot.frame == address.id && slot.offset == address.offset; });
+  const auto found = std::ranges::find_if(slots_, [&](const Slot& slot) {
+    return slot.frame == address.id && slot.offset == address.offset;
+  });
   return found == slots_.end() ? Value{} : found->value;
 }
 
@@ -15,7 +17,8 @@ void MachineState::set_slot(const Value& address, const Value& value) {
   constexpr size_t kMaxSlots = 48;
   forget_slots(address, sizeof(uint64_t));
   if (slots_.size() == kMaxSlots) {
-    const auto dull = std::ranges::find_if(slots_, [](const Slot& slot) { return slot.value.is_number(); });
+    const auto dull =
+        std::ranges::find_if(slots_, [](const Slot& slot) { return slot.value.is_number(); });
     if (dull == slots_.end()) return;
     slots_.erase(dull);
   }
@@ -24,7 +27,8 @@ void MachineState::set_slot(const Value& address, const Value& value) {
 
 void MachineState::forget_slots(const Value& address, int64_t size) {
   std::erase_if(slots_, [&](const Slot& slot) {
-    return slot.frame == address.id && slot.offset + int64_t{sizeof(uint64_t)} > address.offset && slot.offset < address.offset + size;
+    return slot.frame == address.id && slot.offset + int64_t{sizeof(uint64_t)} > address.offset &&
+           slot.offset < address.offset + size;
   });
 }
 
@@ -32,7 +36,9 @@ void MachineState::describe(uint8_t reg, const Value& value, const Join& refine)
   const Value::Link link = registers[reg].link;
   const auto update = [&](Value& copy) {
     const Value::Link own = copy.link;
-    if (&copy != &registers[reg] && (own.origin == 0 || own.origin != link.origin || own.factor != link.factor)) return;
+    if (&copy != &registers[reg] &&
+        (own.origin == 0 || own.origin != link.origin || own.factor != link.factor))
+      return;
     copy = refine(copy, value.plus(own.delta - link.delta));
     copy.link = own;
   };
@@ -50,7 +56,8 @@ void MachineState::join(const MachineState& other, const Join& either) {
   for (size_t reg = 0; reg < registers.size(); ++reg) {
     if (reg != unwind::kX86Sp) join_values(registers[reg], other.registers[reg]);
   }
-  for (Slot& slot : slots_) join_values(slot.value, other.slot(Value::exact(Value::Base::kFrame, slot.offset, slot.frame)));
+  for (Slot& slot : slots_)
+    join_values(slot.value, other.slot(Value::exact(Value::Base::kFrame, slot.offset, slot.frame)));
   std::erase_if(slots_, [](const Slot& slot) { return slot.value == Value{}; });
 }
 

@@ -33,13 +33,18 @@ Value unlinked(Value value) {
 class PointerFlow {
  public:
   PointerFlow(Program& program, const FunctionFacts& function, const FlowGraph& graph)
-      : program_(program), function_(function), graph_(graph), facts_(program.layout, program.types, function, graph, budget_),
-        results_(graph.operations().size()), flow_{results_, std::vector<uint64_t>(results_.size())} {}
+      : program_(program),
+        function_(function),
+        graph_(graph),
+        facts_(program.layout, program.types, function, graph, budget_),
+        results_(graph.operations().size()),
+        flow_{results_, std::vector<uint64_t>(results_.size())} {}
 
   std::optional<Flow> run() {
     if (graph_.blocks().empty() || graph_.blocks().size() > kMaxBlocks) return std::nullopt;
     for (size_t i = 0; i < results_.size(); ++i) {
-      if (graph_.operations()[i].is_call()) results_[i] = program_.callee_of(graph_.operations()[i], function_).result;
+      if (graph_.operations()[i].is_call())
+        results_[i] = program_.callee_of(graph_.operations()[i], function_).result;
     }
     settle_frame();
     restart();
@@ -66,7 +71,9 @@ class PointerFlow {
     is_settling_ = false;
     const auto commonest = [](const Tally& tally) {
       const auto best = std::ranges::max_element(tally, {}, &Tally::value_type::second);
-      return best == tally.end() ? Value{} : Value::exact(Base::kFrame, best->first.second, best->first.first);
+      return best == tally.end()
+                 ? Value{}
+                 : Value::exact(Base::kFrame, best->first.second, best->first.first);
     };
     settled_sp_ = commonest(sp_tally_);
     settled_fp_ = commonest(fp_tally_);
@@ -77,8 +84,11 @@ class PointerFlow {
     if (!sp.is_exact(Base::kFrame)) return;
     const bool uses_sp = operation.memory.base == kX86Sp || operation.source.reg == kX86Sp;
     // Pushed arguments are gone by the end of a block.
-    sp_tally_[{sp.id, sp.offset}] += operation.step.kind == unwind::X86Step::Kind::kBranch ? 2 : uses_sp ? 1 : 0;
-    const bool sets_fp = operation.kind == Kind::kMove && operation.target.reg == kX86Fp && operation.source.reg == kX86Sp;
+    sp_tally_[{sp.id, sp.offset}] += operation.step.kind == unwind::X86Step::Kind::kBranch ? 2
+                                     : uses_sp                                             ? 1
+                                                                                           : 0;
+    const bool sets_fp = operation.kind == Kind::kMove && operation.target.reg == kX86Fp &&
+                         operation.source.reg == kX86Sp;
     if (sets_fp && sp.id == 0 && sp.offset == -2 * kWord) ++fp_tally_[{sp.id, sp.offset}];
   }
 
@@ -130,13 +140,17 @@ class PointerFlow {
     }
   }
 
-  [[nodiscard]] uint32_t origin_for(uint32_t reg, bool is_before) const { return 1 + (at_ * 32) + (is_before ? 16 : 0) + reg; }
+  [[nodiscard]] uint32_t origin_for(uint32_t reg, bool is_before) const {
+    return 1 + (at_ * 32) + (is_before ? 16 : 0) + reg;
+  }
 
   // As a pointer into an object, if it is one.
   Value typed(const Value& value) {
     if (value.is_object() || value.is_number() || is_settling_) return value;
     if (value.base != Base::kFrame) return program_.variable_at(value);
-    return facts_.variable_at(value, at_, state_, function_.counts_from_settled_sp ? settled_sp_ : state_.registers[kX86Sp]);
+    return facts_.variable_at(
+        value, at_, state_,
+        function_.counts_from_settled_sp ? settled_sp_ : state_.registers[kX86Sp]);
   }
 
   Value either(const Value& one, const Value& other) {
@@ -144,8 +158,11 @@ class PointerFlow {
     const Value second = unlinked(other);
     if (first == second || (second == number(0) && !first.is_number())) return first;
     if (first == number(0) && !second.is_number()) return second;
-    if (first.is_number() && second.is_number()) return second == Value{} ? second : first.or_else(second);
-    if (!first.is_object() && first.base == second.base && first.id == second.id && first.offset == second.offset) return first.or_else(second);
+    if (first.is_number() && second.is_number())
+      return second == Value{} ? second : first.or_else(second);
+    if (!first.is_object() && first.base == second.base && first.id == second.id &&
+        first.offset == second.offset)
+      return first.or_else(second);
     return program_.layout.either(typed(first), typed(second));
   }
 
@@ -160,18 +177,22 @@ class PointerFlow {
       const int reg = std::countr_zero(left);
       const Value declared = facts_.pointer_in(reg, at_, 0);
       if (unlinked(state_.registers[reg]) == declared) continue;
-      state_.describe(reg, declared, [this](const Value& known, const Value& told) { return refined(known, told, 0); });
+      state_.describe(reg, declared, [this](const Value& known, const Value& told) {
+        return refined(known, told, 0);
+      });
     }
   }
 
   [[nodiscard]] Value constant(int64_t value) const {
-    return program_.image.is_absolute_address(value) ? Value::exact(Base::kImage, value) : number(value);
+    return program_.image.is_absolute_address(value) ? Value::exact(Base::kImage, value)
+                                                     : number(value);
   }
 
   // An index counts from the variable whose address it meets, whatever is added later.
   Value sum(const Value& one, const Value& other) {
     const auto term = [this](const Value& own, const Value& added) {
-      return program_.layout.without_steps(own.is_exact(Base::kImage) && added.stride != 0 ? typed(own) : own);
+      return program_.layout.without_steps(
+          own.is_exact(Base::kImage) && added.stride != 0 ? typed(own) : own);
     };
     return term(one, other).plus(term(other, one));
   }
@@ -183,10 +204,13 @@ class PointerFlow {
     if (memory.space == Space::kImage) return Value::exact(Base::kImage, memory.displacement);
     Value address = memory.base == kNoRegister ? number(0) : state_.registers[memory.base];
     if (address.is_object() && operation.direction != kNoAccess && memory.index == kNoRegister)
-      address = refined(address, facts_.pointer_in(memory.base, at_, memory.displacement), memory.displacement);
+      address = refined(address, facts_.pointer_in(memory.base, at_, memory.displacement),
+                        memory.displacement);
     if (memory.has_vector_index) address = sum(address, Value{}.times(memory.scale));
-    if (memory.index != kNoRegister) address = sum(address, state_.registers[memory.index].times(memory.scale));
-    if (memory.space == Space::kThread) return address.plus(Value::exact(Base::kThread, memory.displacement));
+    if (memory.index != kNoRegister)
+      address = sum(address, state_.registers[memory.index].times(memory.scale));
+    if (memory.space == Space::kThread)
+      return address.plus(Value::exact(Base::kThread, memory.displacement));
     return sum(address, constant(memory.displacement));
   }
 
@@ -210,7 +234,10 @@ class PointerFlow {
         return operand.size == kWord ? load(address) : Value{};
       case Operand::Kind::kRegister: {
         const Value& value = state_.registers[operand.reg];
-        return operand.size == kWord || (operand.size == 4 && value.is_number()) || unlinked(value) == kFlag ? value : Value{};
+        return operand.size == kWord || (operand.size == 4 && value.is_number()) ||
+                       unlinked(value) == kFlag
+                   ? value
+                   : Value{};
       }
       default:
         return {};
@@ -246,7 +273,10 @@ class PointerFlow {
         return has_number && operation.number == 1 && unlinked(target()) == kFlag ? kFlag : Value{};
       case Kind::kAnd:
         if (has_number && operation.number == 1) return kFlag;
-        return has_number ? Value{}.times(int64_t{1} << std::min(std::countr_zero(static_cast<uint64_t>(operation.number)), 16)) : Value{};
+        return has_number ? Value{}.times(
+                                int64_t{1} << std::min(
+                                    std::countr_zero(static_cast<uint64_t>(operation.number)), 16))
+                          : Value{};
       default:
         return {};
     }
@@ -255,13 +285,15 @@ class PointerFlow {
   [[nodiscard]] uint64_t mask_of(const Operation& operation) const {
     if (operation.source.kind == Operand::Kind::kNumber) return operation.number;
     for (const uint8_t reg : {operation.target.reg, operation.source.reg}) {
-      if (reg != kNoRegister && state_.registers[reg].is_exact(Base::kZero)) return state_.registers[reg].offset;
+      if (reg != kNoRegister && state_.registers[reg].is_exact(Base::kZero))
+        return state_.registers[reg].offset;
     }
     return ~uint64_t{0};
   }
 
   void set(uint8_t reg, Value value) {
-    if (reg == kX86Sp && !value.is_exact(Base::kFrame)) value = Value::exact(Base::kFrame, 0, 1 + at_);
+    if (reg == kX86Sp && !value.is_exact(Base::kFrame))
+      value = Value::exact(Base::kFrame, 0, 1 + at_);
     if (value.link.origin == 0) value.link = {origin_for(reg, false)};
     state_.registers[reg] = value;
   }
@@ -278,14 +310,17 @@ class PointerFlow {
     return sp.is_exact(Base::kFrame) ? state_.slot(sp) : Value{};
   }
 
-  // A register that the callee may change is read afterwards only if the compiler knows that it does not.
+  // A register that the callee may change is read afterwards only if the compiler knows that it
+  // does not.
   void call(const Operation& operation, const Value& address) {
     Value result = results_[at_];
-    if (const Value callee = read(operation, operation.target, address); callee.is_exact(Base::kObject) && program_.types[callee.id].kind == Type::Kind::kFunction)
+    if (const Value callee = read(operation, operation.target, address);
+        callee.is_exact(Base::kObject) && program_.types[callee.id].kind == Type::Kind::kFunction)
       result = program_.result_of(program_.types.target(callee.id));
     for (const uint8_t reg : kArgumentRegisters) {
       // Spills lie below the variables whose addresses get out.
-      if (state_.registers[reg].base == Base::kFrame) state_.forget_slots(state_.registers[reg], kMaxBytes);
+      if (state_.registers[reg].base == Base::kFrame)
+        state_.forget_slots(state_.registers[reg], kMaxBytes);
     }
     set(kAx, result);
     set(kDx, {});
@@ -315,9 +350,12 @@ class PointerFlow {
     const bool is_pop = operation.kind == Kind::kPop;
     const Value result = is_pop ? pop() : compute(operation, address);
     if ((operation.direction & kWrite) != 0) store(address, operation.access_size, result);
-    for (uint16_t left = operation.writes & ~(is_pop ? 1U << kX86Sp : 0); left != 0; left &= left - 1) {
+    for (uint16_t left = operation.writes & ~(is_pop ? 1U << kX86Sp : 0); left != 0;
+         left &= left - 1) {
       const int reg = std::countr_zero(left);
-      const bool is_whole = operation.target.size == kWord || result == kFlag || (operation.target.size == 4 && (result.is_number() || result.base == Base::kImage));
+      const bool is_whole =
+          operation.target.size == kWord || result == kFlag ||
+          (operation.target.size == 4 && (result.is_number() || result.base == Base::kImage));
       set(reg, reg == operation.target.reg && is_whole ? result : Value{});
     }
   }
@@ -347,7 +385,8 @@ class PointerFlow {
 
 }  // namespace
 
-std::optional<Flow> follow_pointers(Program& program, const FunctionFacts& function, const FlowGraph& graph) {
+std::optional<Flow> follow_pointers(Program& program, const FunctionFacts& function,
+                                    const FlowGraph& graph) {
   return PointerFlow(program, function, graph).run();
 }
 

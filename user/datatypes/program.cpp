@@ -8,8 +8,11 @@ namespace {
 
 // Compilers call these without describing them.
 bool never_returns(std::string_view symbol) {
-  constexpr std::array<std::string_view, 10> kNames{"__stack_chk_fail", "__assert_fail", "abort", "exit", "_exit", "_Unwind_Resume", "__cxa_throw", "__cxa_rethrow", "__longjmp_chk", "_ZSt9terminatev"};
-  return std::ranges::count(kNames, symbol) > 0 || (symbol.starts_with("_ZSt") && symbol.find("__throw_") != std::string_view::npos);
+  constexpr std::array<std::string_view, 10> kNames{
+      "__stack_chk_fail", "__assert_fail", "abort",         "exit",          "_exit",
+      "_Unwind_Resume",   "__cxa_throw",   "__cxa_rethrow", "__longjmp_chk", "_ZSt9terminatev"};
+  return std::ranges::count(kNames, symbol) > 0 ||
+         (symbol.starts_with("_ZSt") && symbol.find("__throw_") != std::string_view::npos);
 }
 
 }  // namespace
@@ -17,12 +20,14 @@ bool never_returns(std::string_view symbol) {
 Value Program::variable_at(const Value& address) {
   const bool is_thread_local = address.base == Value::Base::kThread;
   const int64_t at = address.offset + (is_thread_local ? image.thread_block_size() : 0);
-  std::optional<EntryIndex::Variable> variable = at >= 0 ? index.variable_before(at, is_thread_local) : std::nullopt;
+  std::optional<EntryIndex::Variable> variable =
+      at >= 0 ? index.variable_before(at, is_thread_local) : std::nullopt;
   if (!variable) return {};
   const TypeId type = types.type_of(variable->entry);
   const auto offset = static_cast<int64_t>(at - variable->address);
   if (offset >= types[type].size) return {};
-  return within_variable(types, Value::object(types, type, Value::Extent::kOne).plus(offset), types[type].size - offset, address);
+  return within_variable(types, Value::object(types, type, Value::Extent::kOne).plus(offset),
+                         types[type].size - offset, address);
 }
 
 Value Program::result_of(TypeId returned) {

@@ -16,7 +16,8 @@ struct Program {
     bool returns = true;
   };
 
-  Program(const binary::ElfFile& elf, std::unique_ptr<binary::DwarfUnits> units) : image(elf), index(std::move(units)) {}
+  Program(const binary::ElfFile& elf, std::unique_ptr<binary::DwarfUnits> units)
+      : image(elf), index(std::move(units)) {}
   Program(const Program&) = delete;
   Program& operator=(const Program&) = delete;
 

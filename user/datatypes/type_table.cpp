@@ -20,7 +20,9 @@ int64_t length_of(Dwarf_Die& dimension) {
   if (has(dimension, DW_AT_count)) return bounded(number_attribute(dimension, DW_AT_count));
   Dwarf_Attribute attribute;
   Dwarf_Word last = 0;
-  return dwarf_formudata(dwarf_attr(&dimension, DW_AT_upper_bound, &attribute), &last) == 0 ? bounded(last + 1) : 0;
+  return dwarf_formudata(dwarf_attr(&dimension, DW_AT_upper_bound, &attribute), &last) == 0
+             ? bounded(last + 1)
+             : 0;
 }
 
 // Empty for a virtual base class, whose place varies.
@@ -31,7 +33,8 @@ std::optional<int64_t> offset_of(Dwarf_Die& member) {
   if (dwarf_formudata(&attribute, &offset) != 0) {
     Dwarf_Op* operations = nullptr;
     size_t count = 0;
-    if (dwarf_getlocation(&attribute, &operations, &count) != 0 || count != 1 || operations->atom != DW_OP_plus_uconst)
+    if (dwarf_getlocation(&attribute, &operations, &count) != 0 || count != 1 ||
+        operations->atom != DW_OP_plus_uconst)
       return std::nullopt;
     offset = operations->number;
   }
@@ -40,7 +43,9 @@ std::optional<int64_t> offset_of(Dwarf_Die& member) {
 
 std::string_view keyword_of(Dwarf_Die& type) {
   Dwarf_Die unit;
-  if (dwarf_diecu(&type, &unit, nullptr, nullptr) != nullptr && dwarf_srclang(&unit) == DW_LANG_Rust) return "";
+  if (dwarf_diecu(&type, &unit, nullptr, nullptr) != nullptr &&
+      dwarf_srclang(&unit) == DW_LANG_Rust)
+    return "";
   switch (dwarf_tag(&type)) {
     case DW_TAG_structure_type:
       return "struct ";
@@ -76,9 +81,11 @@ TypeId TypeTable::type_of(Dwarf_Die& entry, int nesting) {
 
 TypeId TypeTable::read(Dwarf_Die& entry, int nesting) {
   if (has(entry, DW_AT_signature) || has(entry, DW_AT_declaration)) {
-    std::optional<Dwarf_Die> whole = has(entry, DW_AT_signature) ? referred(entry, DW_AT_signature) : index_.definition_of(entry);
+    std::optional<Dwarf_Die> whole = has(entry, DW_AT_signature) ? referred(entry, DW_AT_signature)
+                                                                 : index_.definition_of(entry);
     if (!whole || nesting >= kMaxNesting) return add({}, entry);
-    if (const auto known = by_entry_.find(whole->addr); known != by_entry_.end()) return known->second;
+    if (const auto known = by_entry_.find(whole->addr); known != by_entry_.end())
+      return known->second;
     const TypeId id = read(*whole, nesting + 1);
     return by_entry_[whole->addr] = id;
   }
@@ -93,10 +100,15 @@ TypeId TypeTable::read(Dwarf_Die& entry, int nesting) {
     case DW_TAG_base_type:
     case DW_TAG_enumeration_type: {
       const bool is_float = number_attribute(entry, DW_AT_encoding) == DW_ATE_float;
-      return size > 0 ? add({is_float ? TypeKind::kFloat : TypeKind::kScalar, size}, entry) : kNoType;
+      return size > 0 ? add({is_float ? TypeKind::kFloat : TypeKind::kScalar, size}, entry)
+                      : kNoType;
     }
     case DW_TAG_ptr_to_member_type:
-      return add({TypeKind::kScalar, kPointerBytes * (1 + static_cast<int>(records_[type_of(entry, nesting)].type.kind == TypeKind::kFunction))}, entry);
+      return add(
+          {TypeKind::kScalar,
+           kPointerBytes * (1 + static_cast<int>(records_[type_of(entry, nesting)].type.kind ==
+                                                 TypeKind::kFunction))},
+          entry);
     case DW_TAG_pointer_type:
     case DW_TAG_reference_type:
     case DW_TAG_rvalue_reference_type:
@@ -117,16 +129,20 @@ TypeId TypeTable::read(Dwarf_Die& entry, int nesting) {
 
 // The standard libraries hide some types behind bytes, and only a template's parameter has them.
 TypeId TypeTable::read_aggregate(Dwarf_Die& entry, Type type, int nesting) {
-  constexpr std::array<std::string_view, 6> kWrappers{"__aligned_membuf<", "__aligned_buffer<", "MaybeUninit<", "ManuallyDrop<", "MaybeDangling<", "UnsafeCell<"};
+  constexpr std::array<std::string_view, 6> kWrappers{"__aligned_membuf<", "__aligned_buffer<",
+                                                      "MaybeUninit<",      "ManuallyDrop<",
+                                                      "MaybeDangling<",    "UnsafeCell<"};
   const std::string_view own_name = binary::text_attribute(entry, DW_AT_name);
-  const bool is_wrapper = std::ranges::any_of(kWrappers, [&](std::string_view start) { return own_name.starts_with(start); });
+  const bool is_wrapper = std::ranges::any_of(
+      kWrappers, [&](std::string_view start) { return own_name.starts_with(start); });
   if (!is_wrapper && !own_name.starts_with("RawVec<")) return add(type, entry);
   std::optional<TypeId> parameter;
   for_each_child(entry, budget_, [&](Dwarf_Die& child, int tag) {
     if (tag == DW_TAG_template_type_parameter && !parameter) parameter = type_of(child, nesting);
   });
   if (!is_wrapper) type.element = parameter.value_or(kNoType);
-  return is_wrapper && parameter && records_[*parameter].type.size == type.size ? *parameter : add(type, entry);
+  return is_wrapper && parameter && records_[*parameter].type.size == type.size ? *parameter
+                                                                                : add(type, entry);
 }
 
 TypeId TypeTable::read_array(Dwarf_Die& entry, int nesting) {
@@ -167,9 +183,11 @@ std::optional<Member> TypeTable::read_member(Dwarf_Die& entry) {
   member.is_bit_field = true;
   member.bits = bounded(number_attribute(entry, DW_AT_bit_size));
   Dwarf_Attribute attribute;
-  if (Dwarf_Word from_top = 0; dwarf_formudata(dwarf_attr(&entry, DW_AT_bit_offset, &attribute), &from_top) == 0) {
+  if (Dwarf_Word from_top = 0;
+      dwarf_formudata(dwarf_attr(&entry, DW_AT_bit_offset, &attribute), &from_top) == 0) {
     // The older form counts from the top of a word, and is negative where a packed field leaves it.
-    const int64_t word = has(entry, DW_AT_byte_size) ? bounded(number_attribute(entry, DW_AT_byte_size)) : size;
+    const int64_t word =
+        has(entry, DW_AT_byte_size) ? bounded(number_attribute(entry, DW_AT_byte_size)) : size;
     member.first_bit += (word * 8) - static_cast<int8_t>(from_top) - member.bits;
   } else {
     member.first_bit += bounded(number_attribute(entry, DW_AT_data_bit_offset));
@@ -190,17 +208,20 @@ const std::vector<Member>& TypeTable::members(TypeId id) {
       if (tag == DW_TAG_variant) return for_each_child(entry, budget_, add_member);
       add_member(entry, tag);
       if (tag == DW_TAG_variant_part && all.empty())
-        all.push_back({"", add({TypeKind::kVariants, record.type.size}, entry), 0, record.type.size * 8});
+        all.push_back(
+            {"", add({TypeKind::kVariants, record.type.size}, entry), 0, record.type.size * 8});
     });
   }
   // Clang may only declare a member's class. It then reaches at most to the next member.
   for (size_t i = 0; i < all.size() && record.type.kind == TypeKind::kStruct; ++i) {
     if (records_[all[i].type].type.kind != TypeKind::kNone || all[i].name.empty()) continue;
-    all[i].bits = std::max<int64_t>(0, (i + 1 < all.size() ? all[i + 1].first_bit : record.type.size * 8) - all[i].first_bit);
+    all[i].bits = std::max<int64_t>(
+        0, (i + 1 < all.size() ? all[i + 1].first_bit : record.type.size * 8) - all[i].first_bit);
   }
   if (!all.empty()) {
     // Rust's enums: the member that tells the variants apart has no name.
-    if (record.type.kind == TypeKind::kVariants && all.front().name.empty()) all.front().name = "<tag>";
+    if (record.type.kind == TypeKind::kVariants && all.front().name.empty())
+      all.front().name = "<tag>";
     const Type& last = records_[all.back().type].type;
     all.back().is_open = record.type.kind == TypeKind::kStruct && last.kind == TypeKind::kArray &&
                          last.size <= records_[last.element].type.size;
@@ -215,12 +236,14 @@ std::string TypeTable::spell(TypeId id, int nesting) {
   if (record.type.kind == TypeKind::kFunction) return "function";
   if (record.type.kind == TypeKind::kArray) return name(record.type.element, nesting + 1) + "[]";
   if (record.type.kind == TypeKind::kPointer) {
-    if (record.entry.addr != nullptr && has(record.entry, DW_AT_name)) return std::string(binary::text_attribute(record.entry, DW_AT_name));
+    if (record.entry.addr != nullptr && has(record.entry, DW_AT_name))
+      return std::string(binary::text_attribute(record.entry, DW_AT_name));
     const std::string inner = name(target(id), nesting + 1);
     return inner + (inner.ends_with('*') ? "*" : " *");
   }
   const auto [qualified, is_typedef] = index_.qualified_name(record.entry);
-  return std::string(is_typedef ? "" : keyword_of(record.entry)) + (qualified.empty() ? "{...}" : qualified);
+  return std::string(is_typedef ? "" : keyword_of(record.entry)) +
+         (qualified.empty() ? "{...}" : qualified);
 }
 
 const std::string& TypeTable::name(TypeId id, int nesting) {

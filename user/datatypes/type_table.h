@@ -21,7 +21,17 @@ inline constexpr int64_t kMaxBytes = int64_t{1} << 40;
 
 struct Type {
   // A struct that nothing defines has only a name.
-  enum class Kind : uint8_t { kNone, kScalar, kFloat, kPointer, kFunction, kArray, kStruct, kUnion, kVariants };
+  enum class Kind : uint8_t {
+    kNone,
+    kScalar,
+    kFloat,
+    kPointer,
+    kFunction,
+    kArray,
+    kStruct,
+    kUnion,
+    kVariants
+  };
 
   Kind kind = Kind::kNone;
   int64_t size = 0;

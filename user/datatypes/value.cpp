@@ -11,7 +11,8 @@ constexpr int64_t kMaxFactor = 1 << 20;
 bool is_within(int64_t number, int64_t limit) { return number > -limit && number < limit; }
 
 Value::Link checked_link(uint32_t origin, int64_t factor, int64_t delta) {
-  if (origin == 0 || factor == 0 || !is_within(factor, kMaxFactor) || !is_within(delta, kMaxBytes)) return {};
+  if (origin == 0 || factor == 0 || !is_within(factor, kMaxFactor) || !is_within(delta, kMaxBytes))
+    return {};
   return {origin, static_cast<int32_t>(factor), delta};
 }
 
@@ -28,7 +29,8 @@ Value Value::exact(Base base, int64_t offset, uint32_t id) {
 Value Value::object(const TypeTable& types, TypeId type, Extent extent) {
   if (types[type].kind == Type::Kind::kNone) return {};
   const bool is_array = types[type].kind == Type::Kind::kArray;
-  return {Base::kObject, is_array ? Extent::kArray : extent, is_array ? types[type].element : type, 0, 0};
+  return {Base::kObject, is_array ? Extent::kArray : extent, is_array ? types[type].element : type,
+          0, 0};
 }
 
 std::array<Value, 2> Value::choices() const {
@@ -49,7 +51,8 @@ Value Value::plus(const Value& other) const {
   if (is_exact(Base::kZero)) return other.plus(offset);
   if (!is_number() && !other.is_number()) return {};
   Value sum = is_number() ? other : *this;
-  // Compilers fold a member's offset into an index, but what is taken from one, as in c - '0', is the program's.
+  // Compilers fold a member's offset into an index, but what is taken from one, as in c - '0', is
+  // the program's.
   const auto counted = [&](const Value& term) {
     const bool is_index = term.is_number() && !sum.is_number() && term.offset < 0 && !term.is_pair;
     return is_index ? ((term.offset % term.stride) + term.stride) % term.stride : term.offset;
@@ -59,8 +62,10 @@ Value Value::plus(const Value& other) const {
   sum.is_pair = (is_pair && other.stride == 0) || (other.is_pair && stride == 0);
   sum.link = {};
   if (sum.is_number() && link.origin != 0 && link.origin == other.link.origin) {
-    sum.link = checked_link(link.origin, link.factor + other.link.factor, link.delta + other.link.delta);
-    if (sum.link.origin != 0 && stride % link.factor == 0) sum.stride = std::abs(stride / link.factor * sum.link.factor);
+    sum.link =
+        checked_link(link.origin, link.factor + other.link.factor, link.delta + other.link.delta);
+    if (sum.link.origin != 0 && stride % link.factor == 0)
+      sum.stride = std::abs(stride / link.factor * sum.link.factor);
     sum.is_pair = is_pair && other.is_pair && sum.stride == stride + other.stride;
   }
   return checked(sum);
@@ -77,10 +82,12 @@ Value Value::times(int64_t number) const {
 }
 
 Value Value::or_else(const Value& other) const {
-  Value both{base, extent, id, offset, std::gcd(std::gcd(stride, other.stride), other.offset - offset)};
+  Value both{base, extent, id, offset,
+             std::gcd(std::gcd(stride, other.stride), other.offset - offset)};
   const int64_t low = std::min(offset, other.offset);
   const auto is_few = [](const Value& value) { return value.stride == 0 || value.is_pair; };
-  if (both.stride != 0 && is_few(*this) && is_few(other) && std::max(offset + stride, other.offset + other.stride) == low + both.stride) {
+  if (both.stride != 0 && is_few(*this) && is_few(other) &&
+      std::max(offset + stride, other.offset + other.stride) == low + both.stride) {
     both.offset = low;
     both.is_pair = true;
   }

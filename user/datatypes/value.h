@@ -34,7 +34,8 @@ struct Value {
   uint32_t id = 0;
   int64_t offset = 0;
   int64_t stride = 1;  // 0 if it is exact.
-  bool is_pair = false;  // The multiple is 0 or 1, as in the choice between a left and a right child.
+  bool is_pair =
+      false;  // The multiple is 0 or 1, as in the choice between a left and a right child.
   Link link;
 
   [[nodiscard]] static Value exact(Base base, int64_t offset, uint32_t id = 0);

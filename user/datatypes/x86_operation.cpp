@@ -12,7 +12,8 @@ OperationKind kind_of(const ZydisDecodedInstruction& instruction) {
   if (instruction.meta.category == ZYDIS_CATEGORY_SETCC) return OperationKind::kFlag;
   if (instruction.meta.category == ZYDIS_CATEGORY_PUSH) return OperationKind::kPush;
   if (instruction.meta.category == ZYDIS_CATEGORY_POP) return OperationKind::kPop;
-  if ((instruction.attributes & (ZYDIS_ATTRIB_HAS_REP | ZYDIS_ATTRIB_HAS_REPE | ZYDIS_ATTRIB_HAS_REPNE)) != 0)
+  if ((instruction.attributes &
+       (ZYDIS_ATTRIB_HAS_REP | ZYDIS_ATTRIB_HAS_REPE | ZYDIS_ATTRIB_HAS_REPNE)) != 0)
     return OperationKind::kRepeat;
   switch (instruction.mnemonic) {
     case ZYDIS_MNEMONIC_MOV:
@@ -32,7 +33,8 @@ OperationKind kind_of(const ZydisDecodedInstruction& instruction) {
     case ZYDIS_MNEMONIC_NEG:
       return OperationKind::kNegate;
     case ZYDIS_MNEMONIC_IMUL:
-      return instruction.operand_count_visible == 3 ? OperationKind::kMultiply : OperationKind::kOther;
+      return instruction.operand_count_visible == 3 ? OperationKind::kMultiply
+                                                    : OperationKind::kOther;
     case ZYDIS_MNEMONIC_SHL:
       return OperationKind::kShiftLeft;
     case ZYDIS_MNEMONIC_SHR:
@@ -53,23 +55,31 @@ void read_memory(const binary::X86Instruction& instruction, size_t index, Operat
   using Space = Operation::Memory::Space;
   const ZydisDecodedOperand& operand = instruction.operands()[index];
   Operation::Memory& memory = operation.memory;
-  memory = {Space::kPlain, X86Step::number_of(operand.mem.base), X86Step::number_of(operand.mem.index),
-            operand.mem.scale, operand.mem.type == ZYDIS_MEMOP_TYPE_VSIB, operand.mem.disp.value};
+  memory = {Space::kPlain,
+            X86Step::number_of(operand.mem.base),
+            X86Step::number_of(operand.mem.index),
+            operand.mem.scale,
+            operand.mem.type == ZYDIS_MEMOP_TYPE_VSIB,
+            operand.mem.disp.value};
   if (operand.mem.base == ZYDIS_REGISTER_RIP) {
     memory.space = Space::kImage;
-    memory.displacement = static_cast<int64_t>(instruction.target(operation.address, index).value_or(0));
+    memory.displacement =
+        static_cast<int64_t>(instruction.target(operation.address, index).value_or(0));
   }
   if (operand.mem.segment == ZYDIS_REGISTER_FS) memory.space = Space::kThread;
   if (operand.mem.segment == ZYDIS_REGISTER_GS) memory.space = Space::kUnknown;
   operation.reads |= bit_of(memory.base) | bit_of(memory.index);
   if (operand.mem.type == ZYDIS_MEMOP_TYPE_AGEN) return;
   operation.access_size = operand.size / 8;
-  operation.is_float = operand.element_type == ZYDIS_ELEMENT_TYPE_FLOAT32 || operand.element_type == ZYDIS_ELEMENT_TYPE_FLOAT64;
-  operation.direction = static_cast<Direction>(((operand.actions & ZYDIS_OPERAND_ACTION_MASK_READ) != 0 ? kRead : kNoAccess) |
-                             ((operand.actions & ZYDIS_OPERAND_ACTION_MASK_WRITE) != 0 ? kWrite : kNoAccess));
+  operation.is_float = operand.element_type == ZYDIS_ELEMENT_TYPE_FLOAT32 ||
+                       operand.element_type == ZYDIS_ELEMENT_TYPE_FLOAT64;
+  operation.direction = static_cast<Direction>(
+      ((operand.actions & ZYDIS_OPERAND_ACTION_MASK_READ) != 0 ? kRead : kNoAccess) |
+      ((operand.actions & ZYDIS_OPERAND_ACTION_MASK_WRITE) != 0 ? kWrite : kNoAccess));
 }
 
-Operation::Operand read_operand(const binary::X86Instruction& instruction, size_t index, Operation& operation) {
+Operation::Operand read_operand(const binary::X86Instruction& instruction, size_t index,
+                                Operation& operation) {
   const ZydisDecodedOperand& operand = instruction.operands()[index];
   const auto size = static_cast<uint8_t>(operand.size / 8);
   if (operand.type == ZYDIS_OPERAND_TYPE_IMMEDIATE) {
@@ -80,12 +90,16 @@ Operation::Operand read_operand(const binary::X86Instruction& instruction, size_
     read_memory(instruction, index, operation);
     return {OperandKind::kMemory, kNoRegister, size};
   }
-  const uint8_t reg = operand.type == ZYDIS_OPERAND_TYPE_REGISTER ? X86Step::number_of(operand.reg.value) : kNoRegister;
+  const uint8_t reg = operand.type == ZYDIS_OPERAND_TYPE_REGISTER
+                          ? X86Step::number_of(operand.reg.value)
+                          : kNoRegister;
   if (reg == kNoRegister) return {};
   if ((operand.actions & ZYDIS_OPERAND_ACTION_MASK_READ) != 0) operation.reads |= bit_of(reg);
   if ((operand.actions & ZYDIS_OPERAND_ACTION_MASK_WRITE) != 0) operation.writes |= bit_of(reg);
-  const bool is_high_byte = operand.reg.value >= ZYDIS_REGISTER_AH && operand.reg.value <= ZYDIS_REGISTER_BH;
-  return is_high_byte ? Operation::Operand{} : Operation::Operand{OperandKind::kRegister, reg, size};
+  const bool is_high_byte =
+      operand.reg.value >= ZYDIS_REGISTER_AH && operand.reg.value <= ZYDIS_REGISTER_BH;
+  return is_high_byte ? Operation::Operand{}
+                      : Operation::Operand{OperandKind::kRegister, reg, size};
 }
 
 }  // namespace
@@ -100,7 +114,8 @@ Operation Operation::decode(std::string_view code, uint64_t address) {
     if (index < 2) (index == 0 ? operation.target : operation.source) = operand;
   }
   const ZydisMnemonic mnemonic = instruction->mnemonic;
-  const bool is_with_itself = operation.target.reg != kNoRegister && operation.target.reg == operation.source.reg;
+  const bool is_with_itself =
+      operation.target.reg != kNoRegister && operation.target.reg == operation.source.reg;
   if (mnemonic == ZYDIS_MNEMONIC_INC || mnemonic == ZYDIS_MNEMONIC_DEC) {
     operation.source = {OperandKind::kNumber};
     operation.number = 1;

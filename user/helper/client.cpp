@@ -32,9 +32,11 @@ uint64_t device_of(int fd) {
 
 bool is_sound(const symbols::Names& names, symbols::Question question, size_t count) {
   if (question == symbols::Question::kAccess) {
-    return names.accesses.size() == count && std::ranges::all_of(names.accesses, [&](const symbols::Names::Access& access) {
-      return std::max(access.type, access.field) < names.strings.size() && access.direction <= datatypes::kReadWrite;
-    });
+    return names.accesses.size() == count &&
+           std::ranges::all_of(names.accesses, [&](const symbols::Names::Access& access) {
+             return std::max(access.type, access.field) < names.strings.size() &&
+                    access.direction <= datatypes::kReadWrite;
+           });
   }
   uint32_t start = 0;
   for (const uint32_t end : names.ends) {

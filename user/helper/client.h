@@ -112,7 +112,8 @@ class HelperNames : public symbols::NameSource {
                        std::span<const uint64_t> times = {}) override {
     // Who asks for data types has no use for a cheaper answer.
     const bool is_access = question == symbols::Question::kAccess;
-    return client_.names(file, is_access ? symbols::Detail::kFull : detail_, question, offsets, times);
+    return client_.names(file, is_access ? symbols::Detail::kFull : detail_, question, offsets,
+                         times);
   }
 
  private:

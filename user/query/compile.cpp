@@ -74,7 +74,15 @@ class Compiler {
     const auto expression = TRY(parse_single(source, "join conditions with && and ||"));
     if (!expression) return {};
     const Term term = TRY(translator_.translate(source, *expression, Translator::Use::kFilter));
-    tests_hitm_ = std::ranges::any_of(expression->postfix, [](const Token& token) { return token.kind == Token::Kind::kString && lower_case(token.text).find("hitm") != std::string::npos; }) && std::ranges::any_of(plan_.fields, [](const FieldUse& field) { return lower_case(field.name) == "mem.snoop"; });
+    tests_hitm_ =
+        std::ranges::any_of(expression->postfix,
+                            [](const Token& token) {
+                              return token.kind == Token::Kind::kString &&
+                                     lower_case(token.text).find("hitm") != std::string::npos;
+                            }) &&
+        std::ranges::any_of(plan_.fields, [](const FieldUse& field) {
+          return lower_case(field.name) == "mem.snoop";
+        });
     const FilterStages stages = split_filter(nonzero(term.value) & term.present);
     plan_.plain_filter = TRY(emit_filter(stages.plain));
     plan_.name_filter = TRY(emit_filter(stages.names));

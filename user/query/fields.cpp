@@ -140,7 +140,10 @@ Result<Term> Fields::find_scalar(const std::string& name) {
       term.value = term.value ^ (in_file * bit_field(term.value, 0, CODE_OFFSET_BITS));
     } else if (Column::describes_access(field->column)) {
       if (arch_ != Arch::kX86) {
-        return mistake(fmt::format("'{}' needs an x86-64 machine: the instructions of this one are not decoded", name), "use data_sym, which names the variable at the address");
+        return mistake(
+            fmt::format(
+                "'{}' needs an x86-64 machine: the instructions of this one are not decoded", name),
+            "use data_sym, which names the variable at the address");
       }
       term.value = term.value * is_access_by_ip();
     }
@@ -173,7 +176,8 @@ Result<Term> Fields::find_scalar(const std::string& name) {
               Notation::kHex, found->width};
 }
 
-// Not so if the hardware named another instruction, or the fault was for the instruction's own bytes.
+// Not so if the hardware named another instruction, or the fault was for the instruction's own
+// bytes.
 Value Fields::is_access_by_ip() {
   constexpr uint64_t kLongestInstruction = 15;
   const Term exact = read(INPUT_EXACT);

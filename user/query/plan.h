@@ -89,7 +89,7 @@ struct Column {
     kDataOffset,
     kDataSize,
     kDataAccess,
-    kStack,    // No words.
+    kStack,  // No words.
   };
 
   std::string title;  // The expression as typed, trimmed, with names in lower case.
@@ -99,9 +99,12 @@ struct Column {
   Notation notation = Notation::kDecimal;
   std::span<const std::string_view> vocabulary;  // For Notation::kWord.
 
-  [[nodiscard]] static bool describes_access(Kind kind) { return kind >= Kind::kDataType && kind <= Kind::kDataAccess; }
+  [[nodiscard]] static bool describes_access(Kind kind) {
+    return kind >= Kind::kDataType && kind <= Kind::kDataAccess;
+  }
   [[nodiscard]] bool holds_code_address() const {
-    return kind == Kind::kSym || kind == Kind::kDso || kind == Kind::kSrcline || describes_access(kind);
+    return kind == Kind::kSym || kind == Kind::kDso || kind == Kind::kSrcline ||
+           describes_access(kind);
   }
 };
 

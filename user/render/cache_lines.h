@@ -9,6 +9,7 @@ namespace bpfsamp::render {
 [[nodiscard]] bool has_cache_lines(const profile::EventProfile& event);
 
 // The sampled members of each cache line, with who reads and who writes them, over all such events.
-void print_cache_lines(const profile::Profile& profile, const Layout& layout, TablePrinter& printer);
+void print_cache_lines(const profile::Profile& profile, const Layout& layout,
+                       TablePrinter& printer);
 
 }  // namespace bpfsamp::render

@@ -64,12 +64,14 @@ Status check_fields(const events::Event& event, const query::Plan& plan,
 // Empty if the event's ip is that of the instruction that accessed data.
 std::string fix_for_accesses(const Counter& counter, const events::MachineOptions& machine) {
   const perf_event_attr& attr = counter.attr;
-  const bool is_fetch = attr.type == PERF_TYPE_BREAKPOINT ? attr.bp_type == HW_BREAKPOINT_X
-                                                          : counter.driver == Driver::kIbs && !counter.supplies.address;
+  const bool is_fetch = attr.type == PERF_TYPE_BREAKPOINT
+                            ? attr.bp_type == HW_BREAKPOINT_X
+                            : counter.driver == Driver::kIbs && !counter.supplies.address;
   if (counter.driver == Driver::kIntel && attr.precise_ip == 1 && !counter.highest_precision)
     return "add :pp, since :p may name the next instruction";
   if (!is_fetch && (counter.supplies.address || counter.supplies.precise)) return {};
-  return better_event(kAddressInputs, machine) + "; a data breakpoint and a precise event such as cycles:pp work too";
+  return better_event(kAddressInputs, machine) +
+         "; a data breakpoint and a precise event such as cycles:pp work too";
 }
 
 Status check_accesses(const events::Event& event, const Request& request) {
@@ -78,7 +80,11 @@ Status check_accesses(const events::Event& event, const Request& request) {
   for (const Counter& counter : event.counters) {
     std::string fix = fix_for_accesses(counter, request.machine);
     if (fix.empty()) continue;
-    return mistake(fmt::format("the event '{}' does not supply '{}': its ip is not an instruction that accessed data", event.name, column->title), std::move(fix));
+    return mistake(
+        fmt::format(
+            "the event '{}' does not supply '{}': its ip is not an instruction that accessed data",
+            event.name, column->title),
+        std::move(fix));
   }
   return {};
 }

@@ -7,7 +7,8 @@
 
 namespace bpfsamp::symbols {
 
-AccessNames::AccessNames(const profile::RawProfile& raw, const query::Plan& plan, NameSource& source, profile::Builder& builder)
+AccessNames::AccessNames(const profile::RawProfile& raw, const query::Plan& plan,
+                         NameSource& source, profile::Builder& builder)
     : builder_(builder) {
   const query::Column* column = plan.access_column();
   if (column == nullptr) return;
@@ -17,7 +18,8 @@ AccessNames::AccessNames(const profile::RawProfile& raw, const query::Plan& plan
     for (size_t row = 0; row < event.rows.size(); ++row) {
       const profile::RawFrameId id = event.key(row).words[column->word];
       const profile::RawFrame& frame = raw.frames[id];
-      if (event.samples(row) > 0 && frame.kind == profile::RawFrame::Kind::kNative) by_file[frame.file][frame.address] = id;
+      if (event.samples(row) > 0 && frame.kind == profile::RawFrame::Kind::kNative)
+        by_file[frame.file][frame.address] = id;
     }
   }
   for (const auto& [file, frames] : by_file) {
@@ -40,7 +42,9 @@ profile::StringId AccessNames::value(query::Column::Kind kind, profile::RawFrame
   if ((kind == Kind::kDataOffset || kind == Kind::kDataSize) && access.field != 0)
     return builder_.intern(std::to_string(kind == Kind::kDataOffset ? access.offset : access.size));
   if (kind == Kind::kDataAccess && access.direction != datatypes::kNoAccess)
-    return builder_.intern(access.direction == datatypes::kRead ? profile::kReads : access.direction == datatypes::kWrite ? profile::kWrites : profile::kReadsAndWrites);
+    return builder_.intern(access.direction == datatypes::kRead    ? profile::kReads
+                           : access.direction == datatypes::kWrite ? profile::kWrites
+                                                                   : profile::kReadsAndWrites);
   return builder_.intern(profile::kNone);
 }
 

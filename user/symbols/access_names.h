@@ -13,7 +13,8 @@ namespace bpfsamp::symbols {
 // query has such a key.
 class AccessNames {
  public:
-  AccessNames(const profile::RawProfile& raw, const query::Plan& plan, NameSource& source, profile::Builder& builder);
+  AccessNames(const profile::RawProfile& raw, const query::Plan& plan, NameSource& source,
+              profile::Builder& builder);
 
   [[nodiscard]] profile::StringId value(query::Column::Kind kind, profile::RawFrameId id) const;
 

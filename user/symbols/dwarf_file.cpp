@@ -13,7 +13,8 @@ Result<std::unique_ptr<DwarfFile>> DwarfFile::open(const binary::DebugFile& foun
                                                    const Limits& limits) {
   auto file = std::make_unique<DwarfFile>();
   file->limits_ = limits;
-  file->all_ = TRY(binary::DwarfUnits::open(found, supplement, binary::DwarfUse::kLines, limits.units));
+  file->all_ =
+      TRY(binary::DwarfUnits::open(found, supplement, binary::DwarfUse::kLines, limits.units));
   file->memory_ = file->all_->memory();
   file->hit_limit_ = file->all_->count() == limits.units;
   return file;
@@ -49,13 +50,15 @@ DwarfUnit* DwarfFile::unit_at(const binary::CodeFile& file, Dwarf_Off offset, si
       split_problem_ = found.error().cause;
     }
   }
-  DwarfUnit& unit = units_.try_emplace(offset, entry, std::move(split), all_->lowest_code()).first->second;
+  DwarfUnit& unit =
+      units_.try_emplace(offset, entry, std::move(split), all_->lowest_code()).first->second;
   cpu_seconds_ += thread_cpu_seconds() - start;
   memory_ += unit.memory();
   // Only ending a session makes libdw free the line tables that it has read.
   // A new session reads all unit headers again, so files with many units restart less often.
   line_bytes_in_libdw_ += line_bytes;
-  if (line_bytes_in_libdw_ > (uint64_t{32} << 10) + (all_->count() * 64) && all_->restart_libdw()) line_bytes_in_libdw_ = 0;
+  if (line_bytes_in_libdw_ > (uint64_t{32} << 10) + (all_->count() * 64) && all_->restart_libdw())
+    line_bytes_in_libdw_ = 0;
   return &unit;
 }
 

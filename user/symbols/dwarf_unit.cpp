@@ -83,11 +83,11 @@ uint32_t DwarfUnit::add_scope(Dwarf_Die& entry, uint32_t parent) {
   const auto scope = static_cast<uint32_t>(scopes_.size());
   const size_t earlier_ranges = ranges_.size();
   binary::for_each_code_range(entry, lowest_code_, split_ ? &*split_ : nullptr,
-                      [&](uint64_t start, uint64_t end) {
-                        if (ranges_.size() == kMaxRangesPerUnit) return false;
-                        ranges_.push_back({start, end, scope});
-                        return true;
-                      });
+                              [&](uint64_t start, uint64_t end) {
+                                if (ranges_.size() == kMaxRangesPerUnit) return false;
+                                ranges_.push_back({start, end, scope});
+                                return true;
+                              });
   if (ranges_.size() == earlier_ranges) return parent;
   scopes_.push_back(
       {dwarf_dieoffset(&entry), parent, parent == kNoScope ? 0 : scopes_[parent].depth + 1});

@@ -17,7 +17,9 @@ constexpr DwarfLimits kCheapDwarf{12 * kMiB, 3 * kMiB, kMiB / 2, {kMiB / 2, 8192
 constexpr DwarfLimits kFullDwarf{
     1024 * kMiB, 1024 * kMiB, 1024 * kMiB, {8 * kMiB, 200'000, 60, 1024 * kMiB}};
 
-const DwarfLimits& limits_for(Detail detail) { return detail == Detail::kFull ? kFullDwarf : kCheapDwarf; }
+const DwarfLimits& limits_for(Detail detail) {
+  return detail == Detail::kFull ? kFullDwarf : kCheapDwarf;
+}
 
 bool is_vdso(const binary::CodeFile& file) { return file.path == "[vdso]"; }
 
@@ -62,7 +64,8 @@ void ElfFileNames::refresh(const binary::CodeFile& file) {
 
 size_t ElfFileNames::memory() const {
   return (names_ ? names_->memory() : 0) + (variables_ ? variables_->memory() : 0) +
-         (dwarf_ ? dwarf_->memory() : 0) + (fetched_names_ ? fetched_names_->memory() : 0) + (accesses_ ? accesses_->memory() : 0);
+         (dwarf_ ? dwarf_->memory() : 0) + (fetched_names_ ? fetched_names_->memory() : 0) +
+         (accesses_ ? accesses_->memory() : 0);
 }
 
 std::string ElfFileNames::function(const binary::CodeFile& file, uint64_t offset) {
@@ -136,7 +139,8 @@ std::optional<binary::DebugFile> ElfFileNames::find_dwarf(const binary::CodeFile
   return debug;
 }
 
-Result<std::optional<ElfFileNames::FoundDwarf>> ElfFileNames::find_dwarf_for(const binary::CodeFile& file, binary::DwarfUse use) {
+Result<std::optional<ElfFileNames::FoundDwarf>> ElfFileNames::find_dwarf_for(
+    const binary::CodeFile& file, binary::DwarfUse use) {
   using binary::DwarfSize;
   std::optional<binary::DebugFile> found = find_dwarf(file);
   if (!found) return std::nullopt;
@@ -179,7 +183,8 @@ Status ElfFileNames::read_lines(const binary::CodeFile& file, size_t room) {
 Status ElfFileNames::read_types(const binary::CodeFile& file, size_t room) {
   room_for_types_.reset();
   const binary::ElfFile elf = TRY(binary::ElfFile::open(file.fd.get()));
-  if (elf.header().e_machine != EM_X86_64 || !elf.is_64_bit()) return failure("it is not x86-64 code");
+  if (elf.header().e_machine != EM_X86_64 || !elf.is_64_bit())
+    return failure("it is not x86-64 code");
   if (names_->go()) return failure("it is a Go program");
   const std::optional<FoundDwarf> found = TRY(find_dwarf_for(file, binary::DwarfUse::kTypes));
   if (!found) return failure("it has no DWARF; build it with -g, or install its debug package");
@@ -188,11 +193,13 @@ Status ElfFileNames::read_types(const binary::CodeFile& file, size_t room) {
     return failure("its DWARF takes too much memory");
   }
   accesses_ = std::make_unique<datatypes::AccessFinder>(
-      elf, TRY(binary::DwarfUnits::open(found->file, found->supplement, binary::DwarfUse::kTypes, limits_for(detail_).reading.units)));
+      elf, TRY(binary::DwarfUnits::open(found->file, found->supplement, binary::DwarfUse::kTypes,
+                                        limits_for(detail_).reading.units)));
   return {};
 }
 
-datatypes::Access ElfFileNames::access(const binary::CodeFile& file, uint64_t offset, size_t limit) {
+datatypes::Access ElfFileNames::access(const binary::CodeFile& file, uint64_t offset,
+                                       size_t limit) {
   const std::optional<uint64_t> address = names_ ? layout_.address_of(offset) : std::nullopt;
   if (!address || is_vdso(file)) return {};
   const auto room = [&] { return limit - std::min(limit, memory()); };

@@ -38,7 +38,8 @@ class ElfFileNames : public FileNames {
   [[nodiscard]] Status read_names(const binary::CodeFile& file);
   [[nodiscard]] std::optional<binary::DebugFile> find_dwarf(const binary::CodeFile& file);
   // Empty if there is none.
-  [[nodiscard]] Result<std::optional<FoundDwarf>> find_dwarf_for(const binary::CodeFile& file, binary::DwarfUse use);
+  [[nodiscard]] Result<std::optional<FoundDwarf>> find_dwarf_for(const binary::CodeFile& file,
+                                                                 binary::DwarfUse use);
   [[nodiscard]] Status read_types(const binary::CodeFile& file, size_t room);
   [[nodiscard]] Status read_lines(const binary::CodeFile& file, size_t room);
   [[nodiscard]] std::vector<binary::SourceFrame> dwarf_frames(const binary::CodeFile& file,

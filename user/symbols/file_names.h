@@ -29,7 +29,10 @@ class FileNames {
                                              uint64_t /*image_offset*/) {
     return {};
   }
-  [[nodiscard]] virtual datatypes::Access access(const binary::CodeFile& /*file*/, uint64_t /*offset*/, size_t /*limit*/) { return {}; }
+  [[nodiscard]] virtual datatypes::Access access(const binary::CodeFile& /*file*/,
+                                                 uint64_t /*offset*/, size_t /*limit*/) {
+    return {};
+  }
   [[nodiscard]] virtual size_t memory() const = 0;
 };
 

@@ -18,7 +18,7 @@ enum class Question : uint8_t {
   kFunction,  // Reads no DWARF and uses no network.
   kFrames,    // The function, then what was inlined into it.
   kVariable,  // At an offset from the file's lowest load address, .bss included. May be empty.
-  kAccess,  // The data that the instruction accesses.
+  kAccess,    // The data that the instruction accesses.
 };
 
 // The answers for some offsets of one file.
@@ -41,7 +41,7 @@ struct Names {
 
   std::vector<std::string> strings;
   std::vector<Frame> frames;
-  std::vector<uint32_t> ends;  // Of each offset's frames, of which it has at least one.
+  std::vector<uint32_t> ends;    // Of each offset's frames, of which it has at least one.
   std::vector<Access> accesses;  // For kAccess, one for each offset, and no frames.
 
   [[nodiscard]] std::span<const Frame> of(size_t index) const {

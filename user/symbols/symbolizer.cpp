@@ -41,7 +41,8 @@ Names answer(FileNames& source, const binary::CodeFile& file, Question question,
     source.choose_time(i < times.size() ? times[i] : 0);
     if (question == Question::kAccess) {
       datatypes::Access access = source.access(file, offset, memory_limit);
-      names.accesses.push_back({intern(std::move(access.type)), intern(std::move(access.field)), access.offset, access.size, access.direction});
+      names.accesses.push_back({intern(std::move(access.type)), intern(std::move(access.field)),
+                                access.offset, access.size, access.direction});
       continue;
     }
     if (question == Question::kFrames) {

@@ -119,7 +119,9 @@ long shifted_index(Lookup* lookup, const long letter) { return lookup->digits[le
 // none
 long cast_to_larger(Header* header) { return reinterpret_cast<Message*>(header)->length; }
 // none
-long container_of(Header* link) { return reinterpret_cast<Linked*>(reinterpret_cast<char*>(link) - offsetof(Linked, link))->payload; }
+long container_of(Header* link) {
+  return reinterpret_cast<Linked*>(reinterpret_cast<char*>(link) - offsetof(Linked, link))->payload;
+}
 // none
 long untyped(void* bytes) { return static_cast<Other*>(bytes)->second; }
 // Box width

@@ -24,7 +24,9 @@ static void move_to(int cpu) {
   if (is_pinned && sched_setaffinity(0, sizeof cpus, &cpus) != 0) abort();
 }
 
-__attribute__((noinline)) void produce(struct stats* stats) { __atomic_fetch_add(&stats->produced, 1, __ATOMIC_RELAXED); }
+__attribute__((noinline)) void produce(struct stats* stats) {
+  __atomic_fetch_add(&stats->produced, 1, __ATOMIC_RELAXED);
+}
 __attribute__((noinline)) void consume(volatile struct stats* stats) { stats->consumed += 2; }
 __attribute__((noinline)) long check(volatile struct stats* stats) { return stats->limit; }
 

@@ -25,7 +25,8 @@ static struct {
 static void on_fault(int number, siginfo_t* info, void* context) {
   (void)number;
   void* page = (void*)((uintptr_t)info->si_addr & -kPage);
-  if (watcher.open_count == kMaxOpen || mprotect(page, kPage, PROT_READ | PROT_WRITE) != 0) __builtin_trap();
+  if (watcher.open_count == kMaxOpen || mprotect(page, kPage, PROT_READ | PROT_WRITE) != 0)
+    __builtin_trap();
   watcher.open[watcher.open_count++] = page;
   ((ucontext_t*)context)->uc_mcontext.gregs[REG_EFL] |= kTrapFlag;
 }
@@ -38,9 +39,14 @@ static void on_step(int number, siginfo_t* info, void* context) {
 }
 
 void watch(void* start, size_t size) {
-  sigaltstack(&(stack_t){.ss_sp = watcher.signal_stack, .ss_size = sizeof watcher.signal_stack}, NULL);
-  sigaction(SIGSEGV, &(struct sigaction){.sa_sigaction = on_fault, .sa_flags = SA_SIGINFO | SA_ONSTACK}, NULL);
-  sigaction(SIGTRAP, &(struct sigaction){.sa_sigaction = on_step, .sa_flags = SA_SIGINFO | SA_ONSTACK}, NULL);
+  sigaltstack(&(stack_t){.ss_sp = watcher.signal_stack, .ss_size = sizeof watcher.signal_stack},
+              NULL);
+  sigaction(SIGSEGV,
+            &(struct sigaction){.sa_sigaction = on_fault, .sa_flags = SA_SIGINFO | SA_ONSTACK},
+            NULL);
+  sigaction(SIGTRAP,
+            &(struct sigaction){.sa_sigaction = on_step, .sa_flags = SA_SIGINFO | SA_ONSTACK},
+            NULL);
   const uintptr_t first = (uintptr_t)start & -kPage;
   watcher.ranges[watcher.range_count].start = first;
   watcher.ranges[watcher.range_count++].end = (uintptr_t)start + size;
@@ -50,7 +56,8 @@ void watch(void* start, size_t size) {
 // Ends the latest watch.
 void unwatch(void) {
   const int last = --watcher.range_count;
-  mprotect((void*)watcher.ranges[last].start, watcher.ranges[last].end - watcher.ranges[last].start, PROT_READ | PROT_WRITE);
+  mprotect((void*)watcher.ranges[last].start, watcher.ranges[last].end - watcher.ranges[last].start,
+           PROT_READ | PROT_WRITE);
 }
 
 void unwatch_all(void) {
@@ -58,7 +65,8 @@ void unwatch_all(void) {
 }
 
 void* new_pages(size_t size) {
-  return mmap(NULL, size, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS | MAP_POPULATE, -1, 0);
+  return mmap(NULL, size, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS | MAP_POPULATE, -1,
+              0);
 }
 
 // The truth: these bytes are that member of that type. Outer members come first.

@@ -70,7 +70,8 @@ void OnPmu::SetUp() {
   GuestOptions options = {
       .kernel = GetParam().kernel,
       .pmu = cpu().name,
-      .files = {build_path("tests/guest/pmu/planted"), build_path("tests/guest/pmu/sharing"), LIBMICROHTTPD},
+      .files = {build_path("tests/guest/pmu/planted"), build_path("tests/guest/pmu/sharing"),
+                LIBMICROHTTPD},
       // Else the kernel lowers its limit on the rate, and each test depends on those before it.
       .more = {"--cpus", "3,sockets=2,cores=2,maxcpus=4", "--append",
                "sysctl.kernel.perf_cpu_time_max_percent=0"}};
