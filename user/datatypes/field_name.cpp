@@ -153,13 +153,12 @@ class FieldNamer {
 };
 
 Access name_place(TypeTable& types, const Place& place, const Use& use) {
-  constexpr int64_t kWordBytes = 8;
   const Type& type = types[place.type];
   if (type.is_leaf()) {
     // Bytes that are read a word at a time are probably something else.
     const bool suits = use.size == type.size
                            ? place.offset == 0
-                           : use.size < type.size || (use.size > kWordBytes && type.size > 1);
+                           : use.size < type.size || (use.size > kWord && type.size > 1);
     return suits && place.stride == 0 ? Access{types.name(place.type)} : Access{};
   }
   FieldNamer namer(types, use);

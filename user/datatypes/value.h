@@ -7,6 +7,8 @@
 
 namespace bpfsamp::datatypes {
 
+inline constexpr int64_t kWord = 8;  // Bytes.
+
 // What is known of a register: it is base + offset + some multiple of stride. By default, nothing.
 struct Value {
   enum class Base : uint8_t {
