@@ -133,6 +133,25 @@ TEST_F(Sampled, AFaultForTheCodeItselfIsNoAccess) {
               ElementsAre(Pair("[none]", 1)));
 }
 
+TEST_F(Sampled, LinesThatHoldTheSamePartOfATypeAreAddedUp) {
+  build(source("watcher.c") + ' ' + folder.write("app.c", R"(
+    struct node { long key; char gap[64]; long count; char rest[48]; };
+    void* new_pages(long), watch(void*, long);
+    __attribute__((noipa)) void visit(struct node* node) { node->count = node->key; }
+    int main(void) {
+      struct node* nodes = new_pages(4096);
+      watch(nodes, 4096);
+      for (int i = 0; i < 5; ++i) visit(nodes + i);
+    })"));
+  const std::string table = run_bpfsamp({"run", "-e", "page-faults", "--filter", "sym == 'visit'",
+                                         "--by", kLineKeys, folder / "app"})
+                                .out;
+  EXPECT_THAT(table, ContainsRegex("000 and 4 like it, struct node: 5 samples\n\n[^\n]*\n +0 +0 +8 "
+                                   "+5 +key +visit \\(5\\) +-\n"));
+  EXPECT_THAT(table, ContainsRegex("040 and 4 like it, struct node: 5 samples\n\n[^\n]*\n +8 +72 "
+                                   "+8 +5 +count +- +visit \\(5\\)\n"));
+}
+
 TEST_F(Sampled, TheTableOfCacheLinesAddsUpEventsAndSurvivesSaving) {
   build(source("sharing.c"));
   const std::string events = fmt::format("{},{},{}", breakpoint("shared", 0),
