@@ -28,12 +28,13 @@ struct Score {
 std::map<std::string, std::string> paths_to(const std::vector<Told>& members, uint64_t address) {
   std::map<std::string, std::string> paths;
   std::string path;
-  for (auto told = members.rbegin(); told != members.rend(); ++told) {
-    if (address - told->start >= told->size) continue;
+  for (size_t left = members.size(); left > 0; --left) {
+    const Told& told = members[left - 1];
+    if (address - told.start >= told.size) continue;
     // A derived class may use the padding at the end of its base, and is told of later.
-    if (told->member == "-" && !path.empty() && paths.contains(told->type)) continue;
-    if (told->member != "-") path = path.empty() ? told->member : told->member + '.' + path;
-    paths[told->type] = path;
+    if (told.member == "-" && !path.empty() && paths.contains(told.type)) continue;
+    if (told.member != "-") path = path.empty() ? told.member : told.member + '.' + path;
+    paths[told.type] = path;
   }
   return paths;
 }
