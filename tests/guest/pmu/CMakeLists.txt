@@ -8,6 +8,10 @@ add_executable(in_turn programs/in_turn.c)
 target_link_libraries(in_turn PRIVATE bpfsamp_settings)
 target_compile_options(in_turn PRIVATE -O1 -fomit-frame-pointer)
 
+add_executable(sharing ${PROJECT_SOURCE_DIR}/tests/datatypes/programs/sharing.c)
+target_compile_options(sharing PRIVATE -O2 -g)
+target_link_options(sharing PRIVATE -pthread)
+
 add_executable(pmu_test)
 bpfsamp_use_folder_sources(pmu_test)
 target_compile_options(pmu_test PRIVATE -O0)
@@ -15,7 +19,7 @@ target_link_libraries(pmu_test PRIVATE bpfsamp_test_guest GTest::gmock_main)
 # serve loads it by name, so the guest does not get it by itself.
 find_library(LIBMICROHTTPD libmicrohttpd.so.12 REQUIRED)
 target_compile_definitions(pmu_test PRIVATE LIBMICROHTTPD="${LIBMICROHTTPD}")
-add_dependencies(pmu_test bpfsamp movers planted in_turn)
+add_dependencies(pmu_test bpfsamp movers planted in_turn sharing)
 
 # pmu_tests(NAME LABEL FILTER [ADD_TEST_OPTION...]): one process, so that the tests share a boot.
 function(pmu_tests name label filter)

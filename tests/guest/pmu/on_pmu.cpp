@@ -71,7 +71,8 @@ void OnPmu::SetUp() {
       .kernel = GetParam().kernel,
       .pmu = cpu().name,
       .files = {build_path("tests/guest/pmu/in_turn"), build_path("tests/guest/pmu/planted"),
-                build_path("tests/serve/movers"), LIBMICROHTTPD},
+                build_path("tests/guest/pmu/sharing"), build_path("tests/serve/movers"),
+                LIBMICROHTTPD},
       // Else the kernel lowers its limit on the rate, and each test depends on those before it.
       .more = {"--cpus", "3,sockets=2,cores=2,maxcpus=4", "--append",
                "sysctl.kernel.perf_cpu_time_max_percent=0"}};
