@@ -62,7 +62,8 @@ TEST_P(ForeignGuest, TracepointIsExactAndHasBothStacks) {
   EXPECT_EQ(event.with_stack(from_main("system_calls;syscall")), 500U)
       << heaviest(event.by("stack"));
   const ReportEvent forks = sample("-e sched:sched_process_fork sh -c 'true & wait'");
-  EXPECT_EQ(forks.with_stack("*fork;*_[[]k]"), 1U) << heaviest(forks.by("stack"));
+  // The guest's shell is static and stripped.
+  EXPECT_EQ(forks.with_stack("sh+*;kernel_clone_[[]k]*"), 1U) << heaviest(forks.by("stack"));
 }
 
 TEST_P(ForeignGuest, CountsAreExact) {
