@@ -24,11 +24,31 @@ CfiRow x86_signal_return() {
   return signal_frame([&](unsigned number) { return 40 + (8 * kSlots.at(number)); });
 }
 
+// Each segment, and its part that has instructions: BOLT extends one over megabytes of data.
+std::vector<X86BareCode::Gap> bounds_of_code(const binary::ElfFile& elf) {
+  std::vector<X86BareCode::Gap> bounds;
+  for (const GElf_Phdr& segment : elf.segments()) {
+    if (segment.p_type != PT_LOAD) continue;
+    X86BareCode::Gap code{UINT64_MAX, 0};
+    for (const binary::Section& section : elf.sections()) {
+      const GElf_Shdr& header = section.header;
+      if ((header.sh_flags & SHF_EXECINSTR) == 0 ||
+          header.sh_addr - segment.p_vaddr >= segment.p_filesz)
+        continue;
+      code = {std::min(code.start, header.sh_addr),
+              std::max(code.end, header.sh_addr + header.sh_size)};
+    }
+    bounds.push_back({segment.p_vaddr, segment.p_vaddr + segment.p_filesz});
+    bounds.push_back(code);
+  }
+  return bounds;
+}
+
 }  // namespace
 
 X86BareCode::X86BareCode(const binary::ElfFile& elf, bool has_entry)
     : read_(binary::FrameTable::reader_of(elf)),
-      segments_(elf.segments()),
+      bounds_(bounds_of_code(elf)),
       is_32_bit_(!elf.is_64_bit()) {
   if (has_entry) entries_.push_back({elf.header().e_entry, X86Frame::root()});
   // Each stub of lazy binding pushes its number, and jumps to the first.
@@ -67,10 +87,9 @@ const X86BareCode::Window& X86BareCode::window_at(Gap gap, uint64_t address) {
       after != windows_.begin() && address < std::prev(after)->second.end) {
     return std::prev(after)->second;
   }
-  for (const GElf_Phdr& segment : segments_) {
-    if (segment.p_type != PT_LOAD || address - segment.p_vaddr >= segment.p_filesz) continue;
-    gap = {std::max(gap.start, segment.p_vaddr),
-           std::min(gap.end, segment.p_vaddr + segment.p_filesz)};
+  for (const Gap& bound : bounds_) {
+    if (address < bound.start || address >= bound.end) continue;
+    gap = {std::max(gap.start, bound.start), std::min(gap.end, bound.end)};
   }
   gap = {std::min(gap.start, address), std::max(gap.end, address + 1)};
   const bool is_whole = gap.end - gap.start <= kWindowBytes + (2 * kMarginBytes);

@@ -48,7 +48,7 @@ class X86BareCode {
   [[nodiscard]] static std::vector<Stub> find_stubs(std::string_view bytes, uint64_t address);
 
   binary::FrameTable::Reader read_;
-  std::vector<GElf_Phdr> segments_;
+  std::vector<Gap> bounds_;
   bool is_32_bit_;
   std::vector<X86Code::Entry> entries_;
   std::map<uint64_t, Window> windows_;  // By start.
