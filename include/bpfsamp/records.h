@@ -108,6 +108,7 @@ enum loss {
   LOSS_BUSY,          // Every scratch of the CPU was held by a preempted task.
   LOSS_NOT_SWITCHED,  // Vector registers: the task was not switched out in time.
   LOSS_MOVED_ON,      // Vector registers: the task had run on before it was switched out.
+  LOSS_NO_RETURN,     // A probed call was left by an exception, a jump or an exit.
   LOSS_COUNT,
 };
 
@@ -117,6 +118,7 @@ struct scratch_counts {
   __u64 of_unknown_cgroups;  // Not among the seen: only userspace can tell if they are in scope.
   __u64 filtered;
   __u64 throttled;
+  __u64 open_calls;  // Entered less returned. Only the sum over all scratches means anything.
   __u64 lost[LOSS_COUNT];
 };
 

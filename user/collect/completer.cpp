@@ -87,10 +87,7 @@ bool Completer::decide(const RecordView& record, Decoded& decoded) {
   }
   __u64* inputs = frame.inputs;
   inputs[INPUT_CODE] = locate(record.head, inputs[INPUT_CODE]);
-  if (!job_.plan.comm_tests.empty()) {
-    inputs[INPUT_COMM_VERDICT] =
-        verdicts_.judge_comm(inputs[INPUT_COMM_LOW], inputs[INPUT_COMM_HIGH]);
-  }
+  verdicts_.judge_texts(frame);
   if (!job_.plan.cgroup_tests.empty()) {
     resolver_.follow_cgroups(*cgroups_);
     inputs[INPUT_CGROUP_VERDICT] = verdicts_.judge_cgroup(inputs[INPUT_CGROUP], *cgroups_);

@@ -48,7 +48,7 @@ class Completer {
 
   const plan::Job& job_;
   const RecordFormat& format_;
-  const std::vector<uint8_t> operands_;
+  const std::vector<uint16_t> operands_;
   Resolver& resolver_;
   containers::Directory* cgroups_;
   VerdictCache verdicts_;

@@ -10,7 +10,7 @@ namespace {
 using kernel::shared_load;
 
 constexpr std::array<const char*, LOSS_COUNT> kLossNames = {
-    "ring_full", "program_busy", "task_not_switched_out", "task_moved_on"};
+    "ring_full", "program_busy", "task_not_switched_out", "task_moved_on", "return_not_seen"};
 
 void add_reason(profile::Reasons& reasons, const char* name, uint64_t count) {
   if (count != 0) reasons[name] += count;

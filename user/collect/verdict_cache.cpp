@@ -31,6 +31,12 @@ uint32_t VerdictCache::judge_comm(uint64_t low, uint64_t high) {
                        run_tests(job_.plan.comm_tests, [comm](query::Name) { return comm; }));
 }
 
+void VerdictCache::judge_texts(query_frame& frame) {
+  __u64* inputs = frame.inputs;
+  if (!job_.plan.comm_tests.empty())
+    inputs[INPUT_COMM_VERDICT] = judge_comm(inputs[INPUT_COMM_LOW], inputs[INPUT_COMM_HIGH]);
+}
+
 uint32_t VerdictCache::judge_cgroup(uint64_t id, containers::Directory& cgroups) {
   const containers::Names& names = cgroups.names(id);
   const uint32_t verdict =

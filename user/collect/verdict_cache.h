@@ -21,11 +21,13 @@ class VerdictCache {
   VerdictCache(const plan::Job& job, query_state& kernel, host::Host& host)
       : job_(job), kernel_(kernel), host_(host) {}
 
-  uint32_t judge_comm(uint64_t low, uint64_t high);
+  // Sets the verdicts on the names that the sample itself spells out.
+  void judge_texts(query_frame& frame);
   uint32_t judge_cgroup(uint64_t id, containers::Directory& cgroups);
   CodeVerdict judge_code(uint64_t code);
 
  private:
+  uint32_t judge_comm(uint64_t low, uint64_t high);
   [[nodiscard]] std::vector<std::string> function_names(const binary::CodeFilePtr& file,
                                                         uint64_t offset) const;
   uint32_t remember_name(input subject, uint64_t low, uint64_t high, uint32_t verdict);

@@ -19,7 +19,7 @@ settings choose_settings(const plan::Job& job, size_t event, const plan::ScopePl
                          const Sizes& sizes) {
   const sources::Sampling& sampling = job.samplings[event];
   const sources::NeededInputs needed(job.plan);
-  const std::vector<uint8_t> operands = job.operands();
+  const std::vector<uint16_t> operands = job.operands();
   settings chosen = sampling.fixed;
   chosen.seed = job.seed;
   chosen.event = event;

@@ -84,9 +84,9 @@ bool Job::forces_switches() const {
                      [](const sources::Sampling& each) { return each.vectors.forces_switch(); });
 }
 
-std::vector<uint8_t> Job::operands() const {
+std::vector<uint16_t> Job::operands() const {
   if (plan.comm_tests.empty() && plan.cgroup_tests.empty() && plan.code_tests.empty()) return {};
-  std::vector<uint8_t> words{offsetof(query_frame, missing) / 8};
+  std::vector<uint16_t> words{offsetof(query_frame, missing) / 8};
   const auto add = [&words](size_t offset, uint64_t mask) {
     for (int bit = 0; bit < 64; ++bit) {
       if ((mask >> bit & 1) != 0) words.push_back(offset / 8 + bit);

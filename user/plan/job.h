@@ -31,7 +31,7 @@ struct Job {
   }
   [[nodiscard]] bool forces_switches() const;  // To capture vector registers.
   // The words of query_frame, by index, from which userspace can decide a sample.
-  [[nodiscard]] std::vector<uint8_t> operands() const;
+  [[nodiscard]] std::vector<uint16_t> operands() const;
   // The words of a record that hold the key or the operands.
   [[nodiscard]] size_t key_area() const {
     return std::max<size_t>(plan.key_words, operands().size());
