@@ -22,11 +22,36 @@ class RandomProfile {
     profile.scope = text();
     profile.start_unix_ns = number();
     profile.duration_ns = number();
+    if (has_time_axis_) {
+      profile.start_unix_ns = kStartNs + 7;
+      profile.duration_ns = 9 * kSliceNs;
+      profile.slice_ns = kSliceNs;
+    }
+    if (below(2) == 0) profile.runs = below(3);
+    profile.gaps_ns = below(2) * number();
+    profile.is_of_processes = below(2) == 0;
     if (below(2) == 0) profile.metrics.push_back(metric());
     return profile;
   }
 
  private:
+  static constexpr uint64_t kStartNs = 1'700'000'000'000'000'000;
+  static constexpr uint64_t kSliceNs = 100'000'000;
+
+  void add_slices(profile::Row& row) {
+    row.samples = row.total = 0;
+    const bool has_one_period = below(2) == 0;
+    for (size_t count = 1 + below(6); count > 0; --count) {
+      profile::Slice slice{kStartNs + (below(10) * kSliceNs), 1 + below(1000), number() / 1024};
+      if (has_one_period) slice.total = 997 * slice.samples;
+      if (!row.hist.buckets.empty())
+        slice.bucket = row.hist.buckets[below(row.hist.buckets.size())].id;
+      row.samples += slice.samples;
+      row.total += slice.total;
+      row.slices.push_back(slice);
+    }
+  }
+
   profile::Metric metric() {
     const auto value = [this]() -> profile::Metric::Value {
       if (below(4) == 0) return {.has_too_few_samples = below(2) == 0};
@@ -67,7 +92,9 @@ class RandomProfile {
             outer.kernel,
             inlined,
             number(),
-            static_cast<uint32_t>(below(3))};
+            static_cast<uint32_t>(below(3)),
+            builder_.intern(below(3) == 0 ? "python" : ""),
+            below(3) == 0};
   }
 
   profile::Reasons reasons() {
@@ -102,6 +129,8 @@ class RandomProfile {
     }
     if (below(2) == 0) event.hist = "latency";
     event.hist_is_float = !event.hist.empty() && below(2) == 0;
+    event.weight = text();
+    event.hist_unit = below(3) == 0 ? "nanoseconds" : "";
     event.samples = {number(),  number(), number(), reasons(), reasons(),
                      reasons(), number(), number(), number(),  number()};
     for (size_t rows = below(20); rows > 0; --rows) {
@@ -115,11 +144,14 @@ class RandomProfile {
         row.stack.push_back(builder_.intern(frames_[index]));
       }
       if (!event.hist.empty()) row.hist = histogram(event.hist_is_float);
+      if (has_time_axis_) add_slices(row);
+      if (below(2) == 0) row.pid = 1 + below(2), row.tid = 1 + below(3);
     }
     return event;
   }
 
   std::mt19937_64 random_;
+  const bool has_time_axis_ = below(2) == 0;
   profile::Builder builder_;
   std::vector<profile::Frame> frames_;
 };

@@ -14,11 +14,19 @@ using profile::RawFrame;
 using profile::RawFrameId;
 using profile::RawKey;
 
+namespace {
+
+void add_sums(profile::HistSums& sums, const profile::HistSums& more) {
+  sums = {sums.sum + more.sum, std::min(sums.min, more.min), std::max(sums.max, more.max)};
+}
+
+}  // namespace
+
 void Counts::add(const Counts& more) {
   samples += more.samples;
   weight += more.weight;
-  hist = {hist.sum + more.hist.sum, std::min(hist.min, more.hist.min),
-          std::max(hist.max, more.hist.max)};
+  add_sums(hist, more.hist);
+  slices.insert(slices.end(), more.slices.begin(), more.slices.end());
 }
 
 RawBuilder::RawBuilder(const query::Plan& plan, size_t events, uint64_t seed, FindFile find_file)
@@ -100,6 +108,7 @@ uint32_t RawBuilder::insert(size_t index, const RawKey& key) {
                         static_cast<uint8_t>(key.end), key.is_other});
   for (std::vector<uint64_t>& column : event.values) column.push_back(0);
   if (plan_.hist) event.hists.emplace_back();
+  if (clock_.is_on()) event.slices.emplace_back();
   ++rows_;
   bytes_ += kBytesPerRow + key.words.size_bytes() + key.stack.size_bytes() +
             (plan_.hist ? sizeof(profile::HistSums) : 0);
@@ -160,16 +169,26 @@ uint32_t RawBuilder::other_row(const profile::RawProfile& earlier, size_t event,
 
 Counts RawBuilder::counts_of(const RawEvent& event, uint32_t row) {
   return {event.samples(row), event.values[RawEvent::kWeight][row],
-          event.hists.empty() ? profile::HistSums{} : event.hists[row]};
+          event.hists.empty() ? profile::HistSums{} : event.hists[row],
+          event.slices.empty() ? std::vector<profile::Slice>() : event.slices[row]};
+}
+
+Counts RawBuilder::dated(Counts counts) {
+  if (counts.slices.empty()) clock_.date(counts.samples, counts.weight, counts.slices);
+  return counts;
 }
 
 void RawBuilder::add(size_t index, uint32_t row, const Counts& counts) {
   RawEvent& event = raw_.events[index];
-  Counts sum = counts_of(event, row);
-  sum.add(counts);
-  event.values[RawEvent::kSamples][row] = sum.samples;
-  event.values[RawEvent::kWeight][row] = sum.weight;
-  if (plan_.hist) event.hists[row] = sum.hist;
+  event.values[RawEvent::kSamples][row] += counts.samples;
+  event.values[RawEvent::kWeight][row] += counts.weight;
+  if (plan_.hist) add_sums(event.hists[row], counts.hist);
+  if (!clock_.is_on()) return;
+  std::vector<profile::Slice>& slices = event.slices[row];
+  const size_t before = slices.size();
+  if (counts.slices.empty()) clock_.date(counts.samples, counts.weight, slices);
+  slices.insert(slices.end(), counts.slices.begin(), counts.slices.end());
+  bytes_ += (slices.size() - before) * sizeof(profile::Slice);
 }
 
 }  // namespace bpfsamp::collect

@@ -6,6 +6,7 @@
 #include <absl/container/flat_hash_map.h>
 
 #include "collect/decoder.h"
+#include "collect/slice_clock.h"
 #include "profile/hash_index.h"
 #include "profile/raw_profile.h"
 #include "query/plan.h"
@@ -20,6 +21,7 @@ struct Counts {
   uint64_t samples = 0;
   uint64_t weight = 0;
   profile::HistSums hist;
+  std::vector<profile::Slice> slices;  // Empty if they are of the present one.
 
   void add(const Counts& more);
 };
@@ -32,6 +34,9 @@ class RawBuilder {
 
   [[nodiscard]] uint32_t row_of(size_t event, const Decoded& decoded);
   void add(size_t event, uint32_t row, const Counts& counts);
+  // For counts that are added later.
+  [[nodiscard]] Counts dated(Counts counts);
+  [[nodiscard]] SliceClock& clock() { return clock_; }
 
   // Gives what was built, and starts afresh.
   [[nodiscard]] profile::RawProfile restart();
@@ -54,6 +59,7 @@ class RawBuilder {
   const query::Plan& plan_;
   const uint64_t seed_;
   const FindFile find_file_;
+  SliceClock clock_;
   profile::RawProfile raw_;
   std::vector<profile::HashIndex> row_indexes_;  // By event.
   profile::HashIndex place_index_;

@@ -7,6 +7,7 @@
 
 #include "base/text.h"
 #include "formats/numbers.h"
+#include "formats/slices.h"
 #include "profile/labels.h"
 
 namespace bpfsamp::formats {
@@ -27,11 +28,15 @@ class JsonWriter {
     for (const std::string& label : labels_.texts) quoted_labels_.push_back(json_string(label));
   }
 
-  void write() {
+  void write(std::string_view members) {
     sink_.print(R"({{"version": {}, "scope": {}, "start_unix_ns": "{}", "duration_ns": {},)",
                 kJsonVersion, json_string(profile_.scope), profile_.start_unix_ns,
                 profile_.duration_ns);
-    sink_ << "\n \"events\": [";
+    if (profile_.slice_ns != 0) sink_.print(R"( "slice_ns": {},)", profile_.slice_ns);
+    if (profile_.gaps_ns != 0) sink_.print(R"( "gaps_ns": {},)", profile_.gaps_ns);
+    if (profile_.runs) sink_.print(R"( "runs": {},)", *profile_.runs);
+    if (profile_.is_of_processes) sink_ << R"( "is_of_processes": true,)";
+    sink_ << members << "\n \"events\": [";
     Separator comma(",");
     for (const profile::EventProfile& event : profile_.events) {
       sink_ << comma() << "\n  {";
@@ -80,6 +85,8 @@ class JsonWriter {
     write_texts("keys", event.keys);
     write_text("hist", event.hist);
     if (event.hist_is_float) sink_ << R"(, "hist_is_float": true)";
+    write_text("hist_unit", event.hist_unit);
+    write_text("weight", event.weight);
     write_text("vector_source", event.vector_source);
     write_texts("notes", event.notes);
   }
@@ -116,7 +123,7 @@ class JsonWriter {
       sink_ << "}, ";
       write_weight(event, group.samples, group.total, group.hist());
       if (group.rows.size() == 1) {
-        write_location_ids(group.first());
+        write_details(group.first());
       } else {
         write_parts(event, group);
       }
@@ -142,15 +149,24 @@ class JsonWriter {
     write_json_histogram(hist, event.hist_is_float, sink_);
   }
 
-  void write_location_ids(const profile::Row& row) {
-    if (row.stack.empty()) return;
-    sink_ << ", \"locations\": [";
+  void write_numbers(std::string_view name, const auto& numbers) {
+    if (numbers.empty()) return;
+    sink_ << ", \"" << name << "\": [";
     Separator comma(",");
-    for (const profile::FrameId id : row.stack) {
-      const fmt::format_int digits(id);
+    for (const auto number : numbers) {
+      const fmt::format_int digits(number);
       sink_ << comma() << std::string_view(digits.data(), digits.size());
     }
     sink_ << ']';
+  }
+
+  void write_details(const profile::Row& row) {
+    write_numbers("locations", row.stack);
+    if (row.pid != 0 || row.tid != 0) sink_.print(R"(, "pid": {}, "tid": {})", row.pid, row.tid);
+    const PackedSlices slices = pack_slices(profile_, row);
+    write_numbers("slices", slices.samples);
+    write_numbers("slice_totals", slices.totals);
+    write_numbers("slice_buckets", slices.buckets);
   }
 
   void write_parts(const profile::EventProfile& event, const profile::RowGroup& group) {
@@ -159,7 +175,7 @@ class JsonWriter {
     for (const profile::Row* row : group.rows) {
       sink_ << comma() << '{';
       write_weight(event, row->samples, row->total, row->hist);
-      write_location_ids(*row);
+      write_details(*row);
       sink_ << '}';
     }
     sink_ << ']';
@@ -200,6 +216,8 @@ class JsonWriter {
       write_text("source", profile_.strings[frame.source]);
       if (frame.line != 0) sink_.print(R"(, "line": {})", frame.line);
       if (frame.start_line != 0) sink_.print(R"(, "start_line": {})", frame.start_line);
+      write_text("runtime", profile_.strings[frame.runtime]);
+      if (frame.is_sampled) sink_ << R"(, "sampled": true)";
       if (frame.kernel) sink_ << R"(, "kernel": true)";
       if (frame.inlined) sink_ << R"(, "inlined": true)";
       sink_ << '}';
@@ -244,7 +262,11 @@ void write_json_histogram(const profile::Histogram& hist, bool is_float, Sink& s
   sink << "]}";
 }
 
-void write_json(const profile::Profile& profile, Sink& sink) { JsonWriter(profile, sink).write(); }
+void write_json(const profile::Profile& profile, Sink& sink) { write_json_with(profile, "", sink); }
+
+void write_json_with(const profile::Profile& profile, std::string_view members, Sink& sink) {
+  JsonWriter(profile, sink).write(members);
+}
 
 std::string to_json(const profile::Profile& profile) {
   return collect([&](Sink& sink) { write_json(profile, sink); });

@@ -11,6 +11,8 @@ namespace bpfsamp::formats {
 inline constexpr uint64_t kJsonVersion = 1;
 
 void write_json(const profile::Profile& profile, Sink& sink);
+// With further top-level members, each followed by a comma.
+void write_json_with(const profile::Profile& profile, std::string_view members, Sink& sink);
 [[nodiscard]] std::string to_json(const profile::Profile& profile);
 
 // Parts of that format, for the formats that embed them.

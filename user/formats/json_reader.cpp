@@ -9,7 +9,9 @@
 #include "formats/json.h"
 #include "formats/json_tree.h"
 #include "formats/readers.h"
+#include "formats/slices.h"
 #include "profile/builder.h"
+#include "profile/time_axis.h"
 
 namespace bpfsamp::formats {
 namespace {
@@ -113,6 +115,30 @@ std::vector<uint32_t> ids_in(const Members& object, const std::string& name) {
   return ids;
 }
 
+template <typename Number>
+std::vector<Number> numbers_in(const Members& object, const std::string& name) {
+  std::vector<Number> numbers;
+  for (const JsonTree& item : object.array(name)) {
+    if (!item.is_number_integer()) reject(name, "a list of whole numbers");
+    numbers.push_back(item.get<Number>());
+  }
+  return numbers;
+}
+
+profile::Profile description_from(const Members& top) {
+  profile::Profile profile{.start_unix_ns = top.count("start_unix_ns"),
+                           .duration_ns = top.count("duration_ns"),
+                           .scope = top.text("scope"),
+                           .slice_ns = top.count("slice_ns"),
+                           .gaps_ns = top.count("gaps_ns"),
+                           .is_of_processes = top.flag("is_of_processes")};
+  if (top.find("runs") != nullptr) profile.runs = top.count("runs");
+  if (profile.slice_ns != 0 &&
+      profile.slice_ns != profile::slice_length_for(profile.duration_ns, profile.slice_ns))
+    reject("slice_ns", "a length that slices can have");
+  return profile;
+}
+
 profile::Histogram histogram_from(const Members& hist) {
   profile::Histogram result;
   for (const JsonTree& item : hist.array("buckets")) {
@@ -161,7 +187,9 @@ profile::EventProfile event_from(const Members& event) {
           .vector_source = event.text("vector_source"),
           .notes = event.texts("notes"),
           .samples = accounting_from(event.object("samples"), event.object("counter")),
-          .is_count = event.flag("is_count")};
+          .is_count = event.flag("is_count"),
+          .weight = event.text("weight"),
+          .hist_unit = event.text("hist_unit")};
 }
 
 profile::Metric::Value metric_value_from(const Members& object) {
@@ -200,14 +228,13 @@ class JsonReader {
     check_version(top);
     if (top.find("events") == nullptr) reject("events", "an array");
     check_limit(top.array("events").size(), kMostEvents, "events");
+    description_ = description_from(top);
+    builder_.merge(description_);
     for (const JsonTree& event : top.array("events")) add_event(Members(event, "events"));
     profile::Profile profile = std::move(builder_).finish();
     check_limit(top.array("metrics").size(), kMostEvents, "metrics");
     for (const JsonTree& metric : top.array("metrics"))
       profile.metrics.push_back(metric_from(Members(metric, "metrics")));
-    profile.scope = top.text("scope");
-    profile.start_unix_ns = top.count("start_unix_ns");
-    profile.duration_ns = top.count("duration_ns");
     return profile;
   }
 
@@ -216,6 +243,7 @@ class JsonReader {
     std::vector<profile::StringId> key_names;  // Beside row.key.
     std::vector<uint32_t> locations;           // Beside row.stack, which holds labels.
     profile::Row row;
+    PackedSlices slices;
   };
 
   static void check_version(const Members& top) {
@@ -261,7 +289,9 @@ class JsonReader {
                           .kernel = location.flag("kernel"),
                           .inlined = location.flag("inlined"),
                           .offset = location.count("offset"),
-                          .start_line = static_cast<uint32_t>(location.count("start_line"))});
+                          .start_line = static_cast<uint32_t>(location.count("start_line")),
+                          .runtime = builder_.intern(location.text("runtime")),
+                          .is_sampled = location.flag("sampled")});
   }
 
   void take_row(std::deque<ParsedRow>& rows, const Members& row) {
@@ -285,6 +315,11 @@ class JsonReader {
     parsed.row.samples = part.count("samples");
     parsed.row.total = part.count("total");
     parsed.row.hist = histogram_from(part.object("hist"));
+    parsed.row.pid = part.count("pid");
+    parsed.row.tid = part.count("tid");
+    parsed.slices = {numbers_in<int64_t>(part, "slices"),
+                     numbers_in<uint64_t>(part, "slice_totals"),
+                     numbers_in<int64_t>(part, "slice_buckets")};
     parsed.locations = ids_in(part, "locations");
     if (!parsed.locations.empty() && parsed.locations.size() != parsed.row.stack.size()) {
       reject("locations", "as long as the stack");
@@ -331,9 +366,11 @@ class JsonReader {
       row.stack[i] = parsed.locations.empty() ? frame_of(row.stack[i], std::nullopt)
                                               : frame_of(row.stack[i], parsed.locations[i]);
     }
+    unpack_slices(description_, parsed.slices, row);
     return row;
   }
 
+  profile::Profile description_;
   profile::Builder builder_;
   absl::flat_hash_map<std::string, uint32_t> label_ids_;
   std::vector<std::string> labels_;

@@ -13,6 +13,7 @@
 #include "formats/heading.h"
 #include "formats/json.h"
 #include "formats/pprof_fields.h"
+#include "formats/slices.h"
 #include "profile/labels.h"
 
 namespace bpfsamp::formats {
@@ -139,7 +140,8 @@ class PprofWriter {
   uint64_t function_id(const profile::Frame& frame) {
     using Field = pprof::Function;
     const auto [place, is_new] = functions_.try_emplace(
-        {frame.function, frame.source, frame.kernel, frame.start_line}, functions_.size() + 1);
+        {frame.function, frame.source, frame.kernel, frame.start_line, frame.runtime},
+        functions_.size() + 1);
     const uint64_t id = place->second;
     if (!is_new) return id;
     write_message<Field>(pprof::Profile::kFunction, [&](auto& message) {
@@ -151,6 +153,8 @@ class PprofWriter {
         message.add_uint64(Field::kSystemName, string_id(name));
       if (frame.start_line != 0) message.add_uint64(Field::kStartLine, frame.start_line);
       message.add_uint64(Field::kFile, string_id(profile_.strings[frame.source]));
+      if (frame.runtime != 0)
+        message.add_uint64(Field::kRuntime, string_id(profile_.strings[frame.runtime]));
     });
     return id;
   }
@@ -168,6 +172,7 @@ class PprofWriter {
         line.add_uint64(pprof::Line::kFunction, function_id(frame));
         line.add_uint64(pprof::Line::kNumber, frame.line);
         if (frame.offset != inner.offset) line.add_uint64(pprof::Line::kOffset, frame.offset);
+        if (frame.is_sampled) line.add_bool(pprof::Line::kIsSampled, true);
       }
     });
     return location_count_;
@@ -218,6 +223,16 @@ class PprofWriter {
         label.add_uint64(pprof::Label::kKey, string_id(event.keys[column]));
         label.add_uint64(pprof::Label::kString, string_id(profile_.strings[row.key[column]]));
       }
+      for (const auto& [name, id] : {std::pair("pid", row.pid), std::pair("tid", row.tid)}) {
+        if (id == 0) continue;
+        pbf_builder<pprof::Label> label(message, Field::kLabel);
+        label.add_uint64(pprof::Label::kKey, string_id(name));
+        label.add_uint64(pprof::Label::kNumber, id);
+      }
+      const PackedSlices slices = pack_slices(profile_, row);
+      message.add_packed_sint64(Field::kSlices, slices.samples.begin(), slices.samples.end());
+      message.add_packed_uint64(Field::kSliceTotals, slices.totals.begin(), slices.totals.end());
+      message.add_packed_sint64(Field::kSliceBuckets, slices.buckets.begin(), slices.buckets.end());
       if (index != 0) message.add_uint64(Field::kEvent, index);
       if (row.hist.buckets.empty()) return;
       message.add_bytes(Field::kHistogram, collect([&](Sink& json) {
@@ -229,7 +244,7 @@ class PprofWriter {
   void write_description() {
     write_number(pprof::Profile::kTime, profile_.start_unix_ns);
     write_number(pprof::Profile::kDuration, profile_.duration_ns);
-    profile::Profile description{profile_.start_unix_ns, profile_.duration_ns, profile_.scope};
+    profile::Profile description = profile_.description();
     description.metrics = profile_.metrics;
     write_number(pprof::Profile::kComment, string_id(title(profile_)));
     for (const profile::EventProfile& event : profile_.events) {
@@ -245,7 +260,8 @@ class PprofWriter {
   Sink& sink_;
   absl::flat_hash_map<std::string, uint64_t> strings_;
   absl::flat_hash_map<Module, uint64_t> mappings_;
-  absl::flat_hash_map<std::tuple<profile::StringId, profile::StringId, bool, uint32_t>, uint64_t>
+  absl::flat_hash_map<
+      std::tuple<profile::StringId, profile::StringId, bool, uint32_t, profile::StringId>, uint64_t>
       functions_;
   std::vector<uint64_t> plain_locations_;  // By frame.
   absl::flat_hash_map<std::vector<profile::FrameId>, uint64_t> inlined_locations_;

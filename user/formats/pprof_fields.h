@@ -28,11 +28,16 @@ enum class Sample : uint32_t {
   kLabel = 3,
   kEvent = 1000,      // Its index.
   kHistogram = 1001,  // As in the JSON format.
+  kSlices = 1002,     // These three as in PackedSlices.
+  kSliceTotals = 1003,
+  kSliceBuckets = 1004,
 };
-enum class Label : uint32_t { kKey = 1, kString = 2 };
+enum class Label : uint32_t { kKey = 1, kString = 2, kNumber = 3 };
 enum class Mapping : uint32_t {
   kId = 1,
+  kStart = 2,
   kLimit = 3,
+  kOffset = 4,
   kFile = 5,
   kBuildId = 6,
   kHasFunctions = 7,
@@ -41,7 +46,14 @@ enum class Mapping : uint32_t {
   kHasInlines = 10,
 };
 enum class Location : uint32_t { kId = 1, kMapping = 2, kAddress = 3, kLine = 4 };
-enum class Line : uint32_t { kFunction = 1, kNumber = 2, kOffset = 1000 };
-enum class Function : uint32_t { kId = 1, kName = 2, kSystemName = 3, kFile = 4, kStartLine = 5 };
+enum class Line : uint32_t { kFunction = 1, kNumber = 2, kOffset = 1000, kIsSampled = 1001 };
+enum class Function : uint32_t {
+  kId = 1,
+  kName = 2,
+  kSystemName = 3,
+  kFile = 4,
+  kStartLine = 5,
+  kRuntime = 1000
+};
 
 }  // namespace bpfsamp::formats::pprof

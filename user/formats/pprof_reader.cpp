@@ -6,6 +6,7 @@
 
 #include "formats/pprof_fields.h"
 #include "formats/readers.h"
+#include "formats/slices.h"
 #include "profile/builder.h"
 
 namespace bpfsamp::formats {
@@ -57,7 +58,7 @@ class PprofReader {
   explicit PprofReader(std::string_view bytes) : bytes_(bytes) {}
 
   profile::Profile read() && {
-    const profile::Profile description = read_description();
+    const profile::Profile& description = description_ = read_description();
     builder_.merge(description);
     read_all(pprof::Profile::kString, &PprofReader::read_string);
     read_all(pprof::Profile::kMapping, &PprofReader::read_mapping);
@@ -135,7 +136,8 @@ class PprofReader {
         .function = name,
         .source = string_in(message, Field::kFile),
         .kernel = name != string_in(message, Field::kName),
-        .start_line = static_cast<uint32_t>(number_in(message, Field::kStartLine))};
+        .start_line = static_cast<uint32_t>(number_in(message, Field::kStartLine)),
+        .runtime = string_in(message, Field::kRuntime)};
   }
 
   void read_location(std::string_view message) {
@@ -152,6 +154,7 @@ class PprofReader {
       frame.build_id = mapping.build_id;
       frame.line = number_in(line, pprof::Line::kNumber);
       frame.offset = find_number(line, pprof::Line::kOffset).value_or(address);
+      frame.is_sampled = number_in(line, pprof::Line::kIsSampled) != 0;
       if (!frames.empty()) frames.back().inlined = true;
       frames.push_back(frame);
     });
@@ -167,6 +170,7 @@ class PprofReader {
     profile::Row row{.key = std::vector<profile::StringId>(event.keys.size())};
     stack_.clear();
     size_t value_count = 0;
+    PackedSlices slices;
     for_each_field<Field>(message, [&](Field field, uint64_t, std::string_view bytes) {
       if (field == Field::kLocations && event.has_stack) {
         for_each_packed(bytes, [&](uint64_t id) {
@@ -181,9 +185,19 @@ class PprofReader {
         });
       } else if (field == Field::kLabel) {
         const profile::StringId name = string_in(bytes, pprof::Label::kKey);
+        if (const std::optional<uint64_t> id = find_number(bytes, pprof::Label::kNumber)) {
+          (builder_.text(name) == "pid" ? row.pid : row.tid) = *id;
+          return;
+        }
         for (size_t column = 0; column < row.key.size(); ++column) {
           if (event.keys[column] == name) row.key[column] = string_in(bytes, pprof::Label::kString);
         }
+      } else if (field == Field::kSliceTotals) {
+        for_each_packed(bytes, [&](uint64_t total) { slices.totals.push_back(total); });
+      } else if (field == Field::kSlices || field == Field::kSliceBuckets) {
+        std::vector<int64_t>& numbers = field == Field::kSlices ? slices.samples : slices.buckets;
+        for_each_packed(bytes,
+                        [&](uint64_t n) { numbers.push_back(protozero::decode_zigzag64(n)); });
       } else if (field == Field::kHistogram) {
         row.hist = read_json_histogram(bytes);
       }
@@ -192,10 +206,12 @@ class PprofReader {
     check_limit(++row_count_, kMostRows, "rows");
     check_limit(frame_count_ += stack_.size(), kMostFrames, "frames");
     row.stack.assign(stack_.rbegin(), stack_.rend());
+    unpack_slices(description_, slices, row);
     builder_.add_row(index, std::move(row));
   }
 
   std::string_view bytes_;
+  profile::Profile description_;
   profile::Builder builder_;
   std::vector<Event> events_;
   std::vector<profile::StringId> strings_;

@@ -7,6 +7,7 @@
 #include "base/text.h"
 #include "profile/canonical.h"
 #include "profile/hash_index.h"
+#include "profile/time_axis.h"
 
 namespace bpfsamp::profile {
 namespace {
@@ -17,9 +18,27 @@ void add_weight(Row& sum, const Row& row) {
   sum.samples += row.samples;
   sum.total += row.total;
   sum.hist.merge(row.hist);
+  // Joining only when they are full costs a constant for each slice.
+  if (sum.slices.size() + row.slices.size() > sum.slices.capacity()) {
+    join_slices(sum.slices, 1);
+    sum.slices.reserve((sum.slices.size() * 3 / 2) + row.slices.size());
+  }
+  sum.slices.insert(sum.slices.end(), row.slices.begin(), row.slices.end());
+}
+
+bool is_heavier(const Row& a, const Row& b) {
+  return std::tie(a.total, a.samples) > std::tie(b.total, b.samples);
 }
 
 void join_spans(Profile& sum, const Profile& more) {
+  if (sum.events.empty()) {
+    sum.runs = more.runs;
+    sum.is_of_processes = more.is_of_processes;
+  } else if (sum.runs || more.runs) {
+    sum.runs = sum.runs > 0U && more.runs > 0U ? *sum.runs + *more.runs : 0;
+  }
+  sum.is_of_processes &= more.is_of_processes;
+  sum.gaps_ns += more.gaps_ns;
   if (sum.scope.empty()) sum.scope = more.scope;
   if (sum.start_unix_ns == 0 || more.start_unix_ns == 0) {
     sum.start_unix_ns = std::max(sum.start_unix_ns, more.start_unix_ns);
@@ -30,6 +49,10 @@ void join_spans(Profile& sum, const Profile& more) {
       std::max(sum.start_unix_ns + sum.duration_ns, more.start_unix_ns + more.duration_ns);
   sum.start_unix_ns = std::min(sum.start_unix_ns, more.start_unix_ns);
   sum.duration_ns = end - sum.start_unix_ns;
+}
+
+uint64_t middle_of(const Profile& profile) {
+  return profile.start_unix_ns + (profile.duration_ns / 2);
 }
 
 void join_descriptions(EventProfile& sum, const EventProfile& more) {
@@ -70,9 +93,11 @@ struct Builder::State {
   void insert(size_t event, Row&& row) {
     auto& all = profile.events[event].rows;
     const auto same = [&](uint32_t known) {
-      return all[known].key == row.key && all[known].stack == row.stack;
+      return all[known].key == row.key && all[known].stack == row.stack &&
+             all[known].tid == row.tid && all[known].pid == row.pid;
     };
-    const size_t hash = hash_ids(row.key) * 31 + hash_ids(row.stack);
+    const size_t hash =
+        hash_ids(row.key) * 31 + hash_ids(row.stack) + (row.tid * size_t{0x9e3779b1});
     const uint32_t id = rows[event].find_or_add(hash, all.size(), same);
     if (id == all.size()) {
       all.push_back(std::move(row));
@@ -94,8 +119,31 @@ struct Builder::State {
     return other;
   }
 
+  // The light rows give up their threads and instructions before any gives up its name.
+  void join_details(size_t event) {
+    std::vector<Row>& all = profile.events[event].rows;
+    const auto has_details = [this](const Row& row) {
+      return row.tid != 0 || (!row.stack.empty() && profile.frames[row.stack.back()].is_sampled);
+    };
+    for (const size_t kept : {max_keys / 2, size_t{0}}) {
+      if (all.size() <= max_keys || std::ranges::none_of(all, has_details)) return;
+      const auto light = all.begin() + static_cast<ptrdiff_t>(kept);
+      std::ranges::nth_element(all, light, is_heavier);
+      std::for_each(light, all.end(), [this](Row& row) {
+        row.pid = row.tid = 0;
+        if (row.stack.empty()) return;
+        Frame leaf = profile.frames[row.stack.back()];
+        leaf.is_sampled = false;
+        row.stack.back() = intern(leaf);
+      });
+      reindex_rows(event);
+    }
+  }
+
   // Leaves the `max_keys` heaviest rows and [other]. The index of rows is stale afterwards.
-  void evict(EventProfile& event) {
+  void evict(size_t index) {
+    join_details(index);
+    EventProfile& event = profile.events[index];
     if (event.rows.size() <= max_keys) return;
     Row other = other_row(event);
     const auto is_named = [&](const Row& row) {
@@ -104,9 +152,7 @@ struct Builder::State {
     const auto named_end = std::partition(event.rows.begin(), event.rows.end(), is_named);
     const auto kept_end =
         std::min(event.rows.begin() + static_cast<ptrdiff_t>(max_keys), named_end);
-    std::nth_element(event.rows.begin(), kept_end, named_end, [](const Row& a, const Row& b) {
-      return std::tie(a.total, a.samples) > std::tie(b.total, b.samples);
-    });
+    std::nth_element(event.rows.begin(), kept_end, named_end, is_heavier);
     std::for_each(kept_end, event.rows.end(), [&](const Row& row) { add_weight(other, row); });
     evicted += named_end - kept_end;
     event.rows.erase(kept_end, event.rows.end());
@@ -123,8 +169,44 @@ struct Builder::State {
     evicted = 0;
   }
 
+  void for_each_row(const auto& visit) {
+    for (EventProfile& event : profile.events) std::ranges::for_each(event.rows, visit);
+  }
+
+  // Beside a result with a time axis, one without counts as a single slice. Call it before the
+  // spans are joined.
+  void join_axes(const Profile& more) {
+    const auto has_rows = [](const Profile& side) {
+      return std::ranges::any_of(side.events,
+                                 [](const auto& event) { return !event.rows.empty(); });
+    };
+    const auto length = [&](const Profile& side) {
+      return side.slice_ns == 0 && has_rows(side) ? side.duration_ns : side.slice_ns;
+    };
+    const auto is_undated = [&](const Profile& side) {
+      return side.start_unix_ns == 0 && has_rows(side);
+    };
+    if (profile.slice_ns == 0 && more.slice_ns == 0) return;
+    if (is_undated(profile) || is_undated(more)) {
+      profile.slice_ns = 0;
+      for_each_row([](Row& row) { row.slices = {}; });
+      return;
+    }
+    const uint64_t slice_ns = std::max(length(profile), length(more));
+    if (profile.slice_ns == 0)
+      for_each_row([this](Row& row) { row.slices = slices_at(row, middle_of(profile)); });
+    lengthen_slices(slice_ns);
+  }
+
+  void lengthen_slices(uint64_t wanted_ns) {
+    const uint64_t slice_ns = slice_length_for(profile.duration_ns, wanted_ns);
+    if (slice_ns == std::exchange(profile.slice_ns, slice_ns)) return;
+    for_each_row([slice_ns](Row& row) { join_slices(row.slices, slice_ns); });
+  }
+
   Profile finish() && {
-    for (EventProfile& event : profile.events) evict(event);
+    for (size_t event = 0; event < rows.size(); ++event) evict(event);
+    for_each_row([](Row& row) { join_slices(row.slices, 1); });
     strings = {};
     frames = {};
     rows.clear();
@@ -146,6 +228,15 @@ StringId Builder::intern(std::string_view text) {
 
 FrameId Builder::intern(const Frame& frame) { return state_->intern(frame); }
 
+FrameId Builder::sampled_at(FrameId frame, uint64_t offset) {
+  Frame leaf = state_->profile.frames[frame];
+  leaf.offset = offset;
+  leaf.is_sampled = true;
+  return state_->intern(leaf);
+}
+
+const Frame& Builder::frame(FrameId id) const { return state_->profile.frames[id]; }
+
 std::string_view Builder::text(StringId id) const { return state_->profile.strings[id]; }
 
 Row Builder::other_row(size_t event) { return state_->other_row(state_->profile.events[event]); }
@@ -165,13 +256,16 @@ void Builder::add_row(size_t event, Row row) {
   state_->insert(event, std::move(row));
   // Waiting for twice the limit makes eviction cost a constant per row, and lets new rows grow.
   if (target.rows.size() / 2 > state_->max_keys) {
-    state_->evict(target);
+    state_->evict(event);
     state_->reindex_rows(event);
   }
 }
 
 void Builder::merge(const Profile& profile) {
+  state_->join_axes(profile);
   join_spans(state_->profile, profile);
+  if (state_->profile.slice_ns != 0) state_->lengthen_slices(state_->profile.slice_ns);
+  const uint64_t slice_ns = state_->profile.slice_ns;
   std::vector<StringId> strings(profile.strings.size(), kUnmapped);
   std::vector<FrameId> frames(profile.frames.size(), kUnmapped);
   const auto map_string = [&](StringId id) {
@@ -205,6 +299,12 @@ void Builder::merge(const Profile& profile) {
     for (Row row : event.rows) {
       for (StringId& id : row.key) id = map_string(id);
       for (FrameId& id : row.stack) id = map_frame(id);
+      if (slice_ns == 0) {
+        row.slices.clear();
+      } else if (slice_ns != profile.slice_ns) {
+        if (profile.slice_ns == 0) row.slices = slices_at(row, middle_of(profile));
+        join_slices(row.slices, slice_ns);
+      }
       add_row(index, std::move(row));
     }
   }

@@ -22,6 +22,9 @@ class Builder {
   // IDs stay valid until the next merge() or finish().
   StringId intern(std::string_view text);  // Repairs invalid UTF-8.
   FrameId intern(const Frame& frame);
+  // The same frame, as the innermost of samples that were taken at one instruction.
+  FrameId sampled_at(FrameId frame, uint64_t offset);
+  [[nodiscard]] const Frame& frame(FrameId id) const;
   [[nodiscard]] std::string_view text(StringId id) const;
   // Takes over an event's description and accounting, and returns its index.
   size_t add_event(EventProfile event);
@@ -29,7 +32,7 @@ class Builder {
   // The key of the "[other]" row, without any samples.
   [[nodiscard]] Row other_row(size_t event);
 
-  // Adds a whole profile. Events are matched by name, and the time spans are joined.
+  // Adds a whole profile. Events are matched by name, and the time spans and axes are joined.
   void merge(const Profile& profile);
 
   // Rows come heaviest first, in an order that depends only on their content.

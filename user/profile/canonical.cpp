@@ -25,7 +25,7 @@ void keep_sorted(std::vector<T>& items, std::vector<uint32_t>& marks, const Less
 bool comes_first(const Row& a, const Row& b) {
   if (a.total != b.total) return a.total > b.total;
   if (a.samples != b.samples) return a.samples > b.samples;
-  return a.key != b.key ? a.key < b.key : a.stack < b.stack;
+  return std::tie(a.key, a.stack, a.pid, a.tid) < std::tie(b.key, b.stack, b.pid, b.tid);
 }
 
 }  // namespace

@@ -53,8 +53,13 @@ std::vector<size_t> EventProfile::plain_keys() const {
 }
 
 EventProfile EventProfile::description() const {
-  return {name,          unit,          frequency, period,  keys, hist,
-          hist_is_float, vector_source, notes,     samples, {},   is_count};
+  return {name,          unit,  frequency, period, keys,     hist,   hist_is_float,
+          vector_source, notes, samples,   {},     is_count, weight, hist_unit};
+}
+
+Profile Profile::description() const {
+  return {start_unix_ns, duration_ns, scope,   {""},           {}, {}, {},
+          slice_ns,      runs,        gaps_ns, is_of_processes};
 }
 
 bool Profile::has_metric_of(const EventProfile& event) const {

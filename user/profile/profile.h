@@ -18,6 +18,7 @@ inline constexpr std::string_view kOther = "[other]";
 inline constexpr std::string_view kTruncated = "[truncated]";
 inline constexpr std::string_view kSkid = "[skid]";  // Before it, the frames of a later moment.
 inline constexpr std::string_view kStackKey = "stack";
+inline constexpr std::string_view kNanoseconds = "nanoseconds";
 inline constexpr std::string_view kKernelSuffix = "_[k]";
 inline constexpr std::string_view kInlinedSuffix = " [inlined]";  // In tables.
 // The values of the key data_access.
@@ -38,19 +39,36 @@ struct Frame {
   uint32_t line = 0;
   bool kernel = false;
   bool inlined = false;     // Into the frame before it.
-  uint64_t offset = 0;      // Into the module, of one of its samples. No part of its identity.
+  uint64_t offset = 0;      // Into the module. Of just one of its samples, unless `is_sampled`.
   uint32_t start_line = 0;  // Where the function is declared.
+  StringId runtime = 0;     // Of a script's frame, such as "python". Empty for native code.
+  bool is_sampled = false;  // It ends its stacks, and all their samples were taken at `offset`.
 
   bool operator==(const Frame&) const = default;
 };
 
-// Rows whose stacks differ only in source lines are separate; formats without lines merge them.
+// The samples of a row in one slice of time and one bucket of its histogram.
+struct Slice {
+  static constexpr int32_t kNoBucket = INT32_MIN;
+
+  uint64_t start_ns = 0;  // Unix time, and a multiple of Profile::slice_ns.
+  uint64_t samples = 0;
+  uint64_t total = 0;
+  int32_t bucket = kNoBucket;
+
+  bool operator==(const Slice&) const = default;
+};
+
+// Rows that differ only in lines, instruction or thread are separate; most views merge them.
 struct Row {
   std::vector<StringId> key;   // One per name in EventProfile::keys; 0 in the place of "stack".
   std::vector<FrameId> stack;  // Root first.
   uint64_t samples = 0;
   uint64_t total = 0;  // The sum of periods.
   Histogram hist;
+  std::vector<Slice> slices;  // In order. They add up to the row, if the profile has a time axis.
+  uint32_t pid = 0;           // These two are kept beside the keys. 0 if they were not.
+  uint32_t tid = 0;
 
   bool operator==(const Row&) const = default;
 };
@@ -82,7 +100,7 @@ struct Accounting {
 
 struct EventProfile {
   std::string name;
-  std::string unit = "count";  // Of Row::total; "nanoseconds" for the clocks.
+  std::string unit = "count";  // Of Row::total; or "nanoseconds" or "bytes".
   uint64_t frequency = 0;      // One of these two is set.
   uint64_t period = 0;
   std::vector<std::string> keys;
@@ -93,6 +111,8 @@ struct EventProfile {
   Accounting samples;
   std::vector<Row> rows;
   bool is_count = false;  // It was counted without sampling, so rows have only a total.
+  std::string weight;     // What Row::total is the sum of, if not of periods; such as "duration".
+  std::string hist_unit;  // "nanoseconds", "bytes" or empty.
 
   [[nodiscard]] bool has_stack() const;
   [[nodiscard]] uint64_t rows_total() const;
@@ -134,7 +154,14 @@ struct Profile {
   std::vector<Frame> frames;
   std::vector<EventProfile> events;
   std::vector<Metric> metrics;  // They cannot be added up, so sums and regroupings have none.
+  uint64_t slice_ns = 0;        // 0 without a time axis.
+  // How many runs of a command it holds from start to end. 0 if it covers a span of time instead.
+  std::optional<uint64_t> runs;
+  uint64_t gaps_ns = 0;          // The part of the duration that lies between merged results.
+  bool is_of_processes = false;  // Its scope is a command or -p.
 
+  // A copy without events, metrics and names.
+  [[nodiscard]] Profile description() const;
   [[nodiscard]] bool has_metric_of(const EventProfile& event) const;
 
   bool operator==(const Profile&) const = default;

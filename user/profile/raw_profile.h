@@ -81,6 +81,8 @@ struct RawEvent {
       std::vector<std::vector<uint64_t>>(kUsualValues);  // By Value, then by row.
   std::vector<HistSums> hists;                           // Empty without a histogram.
   Accounting accounting;
+  // By row; empty without a time axis. Each has some monotonic time within it for a start.
+  std::vector<std::vector<Slice>> slices;
 
   [[nodiscard]] RawKey key(size_t index) const {
     const Row& row = rows[index];
@@ -106,6 +108,9 @@ struct RawProfile {
   std::vector<DataPlace> places;
   absl::flat_hash_map<uint64_t, containers::Names> cgroups;  // By ID.
   std::vector<RawEvent> events;
+  uint64_t slice_ns = 0;   // Of the time axis, if it has one.
+  size_t thread_word = 0;  // Where a key has a pid and a tid that are no columns of the result.
+  bool keeps_instructions = false;  // Whether rows are told apart by the sampled one.
 
   // An estimate.
   [[nodiscard]] size_t bytes() const {
