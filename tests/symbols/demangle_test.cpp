@@ -65,6 +65,15 @@ TEST(Demangle, LongNamesAreDemangledThenCutAndStayDistinct) {
   EXPECT_NE(name_of(5000, 'a'), name_of(5000, 'b'));
 }
 
+TEST(Demangle, LongTemplateArgumentsGoBeforeTheMethod) {
+  const auto name_of = [](char last) {
+    return demangle(fmt::format("_ZN2ns3BoxI3001{}{}EltIiEEbv", std::string(3000, 'x'), last));
+  };
+  EXPECT_THAT(name_of('a'),
+              testing::MatchesRegex(R"(ns::Box<\.\.\.[0-9a-f]{8}>::operator< <\.\.\.>)"));
+  EXPECT_NE(name_of('a'), name_of('b'));
+}
+
 TEST(Demangle, SymbolsThatExplodeAreBounded) {
   const std::string huge = demangle(doubling_arguments("_Z1fI1AI1BI1CS2_E", 3, 32));
   EXPECT_THAT(huge, StartsWith("f<A<B<C, C>, B<B<C, C>, B<C, C> >"));

@@ -26,20 +26,57 @@ using Demangler = int(const char*, int, demangle_callbackref, void*);
 
 struct DemangledText {
   std::string text;
+  bool folds = false;  // Template arguments become "...".
+  size_t depth = 0;
+  size_t folded_bytes = 0;
   std::jmp_buf full;
+
+  void fold(char letter) {
+    const std::string_view before =
+        std::string_view(text).substr(0, text.find_last_not_of('<') + 1);
+    // Neither opens a list of arguments: operator<<, and Rust's <T as Trait>.
+    const bool is_plain = depth == 0 && (before.empty() || before.ends_with("operator"));
+    if (depth == 0) text += letter;
+    if (letter == '<' && !is_plain) ++depth;
+    if (letter == '>' && depth > 0 && --depth == 0) text += "...>";
+  }
 };
 
 // A short symbol can stand for gigabytes, and the demanglers offer no other way to stop.
 void append_demangled(const char* piece, size_t size, void* opaque) {
+  constexpr size_t kMaxFoldedBytes = 1 << 20;
   auto& output = *static_cast<DemangledText*>(opaque);
-  output.text.append(piece, size);
-  if (output.text.size() > kMaxNameBytes) std::longjmp(output.full, 1);
+  if (output.folds) {
+    for (const char letter : std::string_view(piece, size)) output.fold(letter);
+    output.folded_bytes += size;
+  } else {
+    output.text.append(piece, size);
+  }
+  if (output.text.size() > kMaxNameBytes || output.folded_bytes > kMaxFoldedBytes)
+    std::longjmp(output.full, 1);
 }
 
-bool run_demangler(Demangler* demangler, const char* symbol, int options, DemangledText& output) {
+bool demangle_once(Demangler* demangler, const char* symbol, int options, DemangledText& output) {
   output.text.clear();
   if (setjmp(output.full) != 0) return true;
   return demangler(symbol, options, append_demangled, &output) != 0;
+}
+
+std::string checksum_mark(std::string_view symbol) {
+  return fmt::format("...{:08x}",
+                     crc32_z(0, reinterpret_cast<const Bytef*>(symbol.data()), symbol.size()));
+}
+
+// What tells a method from its neighbours is at the end, so a long name loses its arguments first.
+bool run_demangler(Demangler* demangler, const char* symbol, int options, DemangledText& output) {
+  if (!demangle_once(demangler, symbol, options, output)) return false;
+  if (output.text.size() <= kMaxNameBytes) return true;
+  DemangledText folded{.folds = true};
+  if (!demangle_once(demangler, symbol, options, folded) || folded.depth != 0) return true;
+  // The checksum keeps instances apart.
+  if (const size_t first = folded.text.find("<...>"); first != std::string::npos)
+    output.text = std::move(folded.text.replace(first + 1, 3, checksum_mark(symbol)));
+  return true;
 }
 
 // Before it prints a pack expansion, the C++ demangler searches it, following every reference to
@@ -151,8 +188,7 @@ std::string without_suffixes(std::string_view symbol) {
 
 std::string within_limit(std::string name, const std::string& symbol) {
   if (name.size() <= kMaxNameBytes) return name;
-  const std::string mark = fmt::format(
-      "...{:08x}", crc32_z(0, reinterpret_cast<const Bytef*>(symbol.data()), symbol.size()));
+  const std::string mark = checksum_mark(symbol);
   return name.substr(0, kMaxNameBytes - mark.size()) + mark;
 }
 

@@ -9,6 +9,7 @@ Collector::Collector(Setup setup)
     : setup_(std::move(setup)),
       rows_(setup_.plan, setup_.format.has_precise_leaf.size(), setup_.seed, setup_.find_file),
       window_start_ns_(setup_.clock()) {
+  rows_.clock() = setup_.slices;
   for (size_t event = 0; event < setup_.format.has_precise_leaf.size(); ++event) {
     events_.push_back({Ledger(event, rows_)});
   }
@@ -94,7 +95,14 @@ void Collector::keep_limit() {
 
 void Collector::observe() {
   observed_ns_ = setup_.clock();
+  rows_.clock().observe(observed_ns_);
   for (Event& event : events_) event.ledger.observe();
+}
+
+void Collector::close_slice() {
+  for (Event& event : events_) event.ledger.credit_observed(observed_ns_);
+  rows_.clock().begin(observed_ns_);
+  keep_limit();
 }
 
 void Collector::list_cgroups(profile::RawProfile& raw) const {
@@ -125,6 +133,7 @@ profile::RawProfile Collector::close_window(std::optional<uint64_t> stop_ns) {
     raw.events[event].accounting = std::move(accountings[event]);
   const uint64_t end_ns = std::max(stop_ns.value_or(observed_ns_), window_start_ns_);
   raw.slice = {std::exchange(window_start_ns_, end_ns), end_ns};
+  raw.slice_ns = rows_.clock().slice_ns();
   list_cgroups(raw);
   has_pile_ = false;
   return raw;

@@ -21,6 +21,7 @@ class Collector {
     uint64_t seed = 0;
     FindFile find_file;
     std::function<uint64_t()> clock;  // As that of the records.
+    SliceClock slices;
   };
 
   // Beyond the first, the window should be closed. If it is not, then beyond the second its light
@@ -36,7 +37,7 @@ class Collector {
     events_[event].ledger.add_table(table);
   }
   // The open window begins now.
-  void start_window() { window_start_ns_ = setup_.clock(); }
+  void start_window() { rows_.clock().begin(window_start_ns_ = setup_.clock()); }
 
   // A ticket if the record needs the host. Without `has_room` for that, its samples are lost.
   [[nodiscard]] std::optional<Ticket> post(const RecordView& record, bool has_room = true);
@@ -45,6 +46,9 @@ class Collector {
 
   // As Ledger's. The window ends at observe(), or at `stop_ns` if no program runs any more.
   void observe();
+  // In the place of close_window(), when slices() says that it is due.
+  void close_slice();
+  [[nodiscard]] const SliceClock& slices() { return rows_.clock(); }
   // Its cgroups have no names yet.
   [[nodiscard]] profile::RawProfile close_window(std::optional<uint64_t> stop_ns = std::nullopt);
 

@@ -18,7 +18,7 @@ namespace {
 constexpr int kIdleMilliseconds = 1000;
 constexpr int kThreadLookMilliseconds = 20;
 
-Collector::Setup setup_for(const plan::Job& job, host::Host& host) {
+Collector::Setup setup_for(const plan::Job& job, host::Host& host, const SliceClock& slices) {
   RecordFormat format{static_cast<size_t>(job.plan.key_words), job.key_area(),
                       job.max_kernel_frames};
   for (const sources::Sampling& sampling : job.samplings) {
@@ -30,7 +30,8 @@ Collector::Setup setup_for(const plan::Job& job, host::Host& host) {
           job.options.max_keys,
           job.seed,
           std::bind_front(&host::Host::file, &host),
-          monotonic_ns};
+          monotonic_ns,
+          slices};
 }
 
 }  // namespace
@@ -47,7 +48,7 @@ Drain::Drain(const Parts& parts)
       max_backlog_(std::clamp(2 * parts.maps.sizes.ring_bytes * parts.job.cpus.size(), 4 * kMiB,
                               std::max(32 * kMiB, 2 * parts.maps.sizes.ring_bytes))),
       stop_signal_(eventfd(0, EFD_CLOEXEC)),
-      collector_(setup_for(parts.job, parts.resolver.host())),
+      collector_(setup_for(parts.job, parts.resolver.host(), parts.slices)),
       reported_(parts.programs.size()),
       completer_(parts.job, collector_.format(), parts.maps.state(), parts.resolver,
                  parts.cgroups.get()) {
@@ -137,6 +138,7 @@ void Drain::run() {
   enum { kStop, kHotplug, kFirstRing };
   std::vector<pollfd> sources{{stop_signal_.get(), POLLIN}, {hotplug_->poll_fd(), POLLIN}};
   for (uint64_t next_look_ns = 0; sources[kStop].revents == 0;) {
+    uint64_t slice_due_ns = 0;
     {
       const auto lock = lock_first();
       for (const int cpu :
@@ -148,7 +150,11 @@ void Drain::run() {
         for (const auto& [cpu, ring] : rings_)
           sources.push_back({parts_.maps.rings.at(cpu).get(), POLLIN});
       }
+      const bool ends_slice = monotonic_ns() >= collector_.slices().due_ns();
+      if (ends_slice) collector_.observe();
       drain_rings();
+      if (ends_slice) collector_.close_slice();
+      slice_due_ns = collector_.slices().due_ns();
       if (monotonic_ns() >= next_look_ns && parts_.counters.is_bound_to_threads()) {
         next_look_ns = monotonic_ns() + (kThreadLookMilliseconds * uint64_t{1'000'000});
         if (parts_.counters.follow_live_threads()) {
@@ -159,8 +165,11 @@ void Drain::run() {
         }
       }
     }
+    const uint64_t until_slice_ns = slice_due_ns - std::min(slice_due_ns, monotonic_ns());
     poll(sources.data(), sources.size(),
-         next_look_ns != 0 ? kThreadLookMilliseconds : kIdleMilliseconds);
+         static_cast<int>(
+             std::min<uint64_t>((until_slice_ns / 1'000'000) + 1,
+                                next_look_ns != 0 ? kThreadLookMilliseconds : kIdleMilliseconds)));
   }
 }
 

@@ -31,6 +31,7 @@ class Drain {
     Resolver& resolver;
     host::RecordRings::Watching* watching;  // These two are null if the job has no use for them.
     std::shared_ptr<containers::Directory> cgroups;
+    SliceClock slices;
   };
 
   struct Progress {

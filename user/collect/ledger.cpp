@@ -73,7 +73,7 @@ void Ledger::settle(Ticket ticket, const Decoded& decoded) {
 }
 
 void Ledger::credit(const Destination& to, Counts counts) {
-  if (to.ticket != 0) return unsettled_.at(to.ticket).counts.add(counts);
+  if (to.ticket != 0) return unsettled_.at(to.ticket).counts.add(rows_.dated(counts));
   by_fate_[static_cast<size_t>(to.fate)] += counts.samples;
   if (to.has_one_value) {
     counts.hist = {static_cast<unsigned __int128>(to.hist_value) * counts.samples, to.hist_value,
@@ -144,12 +144,16 @@ void Ledger::evict_idle_owners(uint64_t now_ns) {
   if (owners_.size() < before / 2) owners_.rehash(0);
 }
 
-profile::Accounting Ledger::close_window(uint64_t now_ns, bool last) {
+void Ledger::credit_observed(uint64_t now_ns) {
   for (const auto& [id, mark] : std::exchange(observed_, {})) {
     SlotOwner& owner = owners_.at(id);
     credit(owner, mark);
     if (owner.samples != 1 || owner.is_leaving) owner.last_used_ns = now_ns;
   }
+}
+
+profile::Accounting Ledger::close_window(uint64_t now_ns, bool last) {
+  credit_observed(now_ns);
   if (last) owners_.clear();
   evict_idle_owners(now_ns);
 

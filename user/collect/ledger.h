@@ -31,6 +31,8 @@ class Ledger {
   // Reading the tables takes three steps, so that no count goes to the wrong key: observe(), post
   // every record sent until then, and close_window().
   void observe();
+  // In the place of close_window(), for the time axis.
+  void credit_observed(uint64_t now_ns);
   // `last` means that no program runs any more.
   [[nodiscard]] profile::Accounting close_window(uint64_t now_ns, bool last);
   // After the rows have started afresh.

@@ -14,6 +14,7 @@
 #include "export/prometheus.h"
 #include "formats/pprof.h"
 #include "profile/builder.h"
+#include "profile/canonical.h"
 #include "profile/reshape.h"
 
 namespace bpfsamp::exporting {
@@ -132,9 +133,8 @@ class PushEncoder {
   }
 
   profile::FrameId copy_frame(profile::Frame frame, profile::Builder& builder) const {
-    for (profile::StringId* id : {&frame.function, &frame.module, &frame.build_id, &frame.source}) {
-      *id = builder.intern(profile_.strings[*id]);
-    }
+    for (const auto field : profile::kFrameStrings)
+      frame.*field = builder.intern(profile_.strings[frame.*field]);
     return builder.intern(frame);
   }
 

@@ -60,6 +60,7 @@ constexpr NameField kNameFields[] = {
     {"sym", INPUT_CODE, Column::Kind::kSym, Name::kSym},
     {"dso", INPUT_CODE, Column::Kind::kDso, Name::kDso},
     {"srcline", INPUT_CODE, Column::Kind::kSrcline},
+    {"symoff", INPUT_CODE, Column::Kind::kSymoff},
     {"data_sym", INPUT_ADDR, Column::Kind::kDataSym},
     {"data_type", INPUT_CODE, Column::Kind::kDataType},
     {"data_field", INPUT_CODE, Column::Kind::kDataField},

@@ -82,6 +82,7 @@ struct Column {
     kSym,      // One word, a code address.
     kDso,      // One word, a code address whose offset into the file is cleared.
     kSrcline,  // One word, a code address.
+    kSymoff,   // One word, a code address.
     kDataSym,  // One word, a data address.
     // One word, the code address of an access or 0.
     kDataType,
@@ -104,7 +105,7 @@ struct Column {
   }
   [[nodiscard]] bool holds_code_address() const {
     return kind == Kind::kSym || kind == Kind::kDso || kind == Kind::kSrcline ||
-           describes_access(kind);
+           kind == Kind::kSymoff || describes_access(kind);
   }
 };
 

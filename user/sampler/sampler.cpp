@@ -12,6 +12,7 @@
 #include "base/time.h"
 #include "collect/drain.h"
 #include "profile/sum.h"
+#include "profile/time_axis.h"
 #include "symbols/symbolize.h"
 
 namespace bpfsamp::sampler {
@@ -70,6 +71,7 @@ struct Sampler::State {
   plan::Job job;
   plan::ScopePlan scope;
   std::shared_ptr<collect::Resolver> resolver;
+  Details details;
   // These two belong to the resolver's thread.
   std::shared_ptr<containers::Directory> cgroups;
   host::RecordRings::Handle watching;
@@ -180,9 +182,15 @@ struct Sampler::State {
         host.names(), job.wants_source_lines() ? symbols::Detail::kFull : symbols::Detail::kCheap);
     profile::Profile profile = symbols::symbolize(
         raw, job.plan, std::move(events), {files, host.kernel_names()}, job.options.max_keys);
-    profile.start_unix_ns = unix_ns() - (monotonic_ns() - raw.slice.start_ns);
+    const uint64_t shift_ns = unix_ns() - monotonic_ns();
+    profile.start_unix_ns = raw.slice.start_ns + shift_ns;
     profile.duration_ns = raw.slice.end_ns - raw.slice.start_ns;
     profile.scope = scope.describe();
+    profile.runs = 0;
+    profile.is_of_processes = scope.is_of_processes();
+    if (raw.slice_ns != 0)
+      set_time_axis(profile, profile::slice_length_for(profile.duration_ns, raw.slice_ns),
+                    shift_ns);
     return profile;
   }
 
@@ -213,6 +221,8 @@ struct Sampler::State {
     }
     for (std::string& warning : resolver->host().take_warnings())
       notes.push_back(std::move(warning));
+    if (job.options.continuous && !scope.wanted().pids.empty() && scope.list_threads().empty())
+      notes.emplace_back("the processes of -p have ended, so there is nothing more to sample");
     if (const uint64_t rate = plan::kernel_max_rate(); rate < job.max_rate) {
       notes.push_back(fmt::format(
           "the kernel lowered kernel.perf_event_max_sample_rate from {} to {} Hz while sampling",
@@ -232,22 +242,29 @@ Status Sampler::check(const plan::Options& options) {
 }
 
 Result<std::unique_ptr<Sampler>> Sampler::start(const plan::Options& options) {
-  std::unique_ptr<Sampler> sampler = TRY(prepare(options, nullptr));
+  return start(options, {});
+}
+
+Result<std::unique_ptr<Sampler>> Sampler::start(plan::Options options, const Details& details) {
+  if (details.threads) options.query.by.emplace_back("pid,tid");
+  std::unique_ptr<Sampler> sampler = TRY(prepare(options, nullptr, details));
   sampler->begin(nullptr);
   return sampler;
 }
 
 Result<std::unique_ptr<Sampler>> Sampler::prepare(const plan::Options& options,
                                                   const Shared& shared) {
-  return prepare(options, &shared);
+  constexpr uint64_t kServedSliceNs = 1'000'000'000;
+  return prepare(options, &shared, {kServedSliceNs});
 }
 
 Result<std::unique_ptr<Sampler>> Sampler::prepare(const plan::Options& options,
-                                                  const Shared* shared) {
+                                                  const Shared* shared, const Details& details) {
   plan::Job job = TRY(plan::Job::make(options));
   plan::ScopePlan scope = TRY(plan::ScopePlan::of(options.scope, job.samplings));
   auto resolver = shared != nullptr ? shared->resolver() : TRY(collect::Resolver::start());
-  std::unique_ptr<State> state(new State{std::move(job), std::move(scope), std::move(resolver)});
+  std::unique_ptr<State> state(
+      new State{std::move(job), std::move(scope), std::move(resolver), details});
   TRY(state->find_cgroups());
   const bool is_on_cpus = !state->scope.follows_threads() && state->scope.counter_cgroup() < 0;
   const std::future<Fd> first_counter = is_on_cpus ? std::future<Fd>() : open_first_counter();
@@ -257,7 +274,8 @@ Result<std::unique_ptr<Sampler>> Sampler::prepare(const plan::Options& options,
   state->open_files();
   state->drain =
       TRY(collect::Drain::start({state->job, *state->maps, state->programs, *state->counters,
-                                 *state->resolver, state->watching.get(), state->cgroups}));
+                                 *state->resolver, state->watching.get(), state->cgroups,
+                                 collect::SliceClock(details.slice_ns, !options.continuous)}));
   TRY(require_spare_descriptors());
   return std::unique_ptr<Sampler>(new Sampler(std::move(state)));
 }
@@ -280,6 +298,9 @@ std::vector<profile::EventProfile> Sampler::events() const {
   std::vector<profile::EventProfile> events;
   for (const sources::Sampling& sampling : state_->job.samplings)
     events.push_back(describe(sampling, state_->job));
+  if (state_->details.threads) {
+    for (profile::EventProfile& event : events) event.keys.resize(event.keys.size() - 2);
+  }
   return events;
 }
 
@@ -287,6 +308,8 @@ profile::Profile Sampler::take() {
   State& state = *state_;
   const bool is_last = state.is_stopped;
   profile::RawProfile raw = state.drain->collect();
+  raw.keeps_instructions = state.details.instructions;
+  if (state.details.threads) raw.thread_word = state.job.plan.columns.end()[-2].word;
   profile::Sum sum(state.job.options.max_keys);
   profile::Profile window = state.symbolize(raw, events());
   if (!is_last && state.should_wait(raw, window)) {

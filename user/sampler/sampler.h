@@ -20,10 +20,19 @@ class Sampler : public Recorder {
     uint64_t lost = 0;
   };
 
+  // What a result keeps beside its keys, for later questions.
+  struct Details {
+    uint64_t slice_ns = 0;  // As for collect::SliceClock.
+    bool threads = false;   // The keys must not name pid or tid.
+    bool instructions = false;
+  };
+
   // Checks what needs neither privileges nor a running target: events, query, rate.
   [[nodiscard]] static Status check(const plan::Options& options);
   // Sampling has begun when this returns; for a held command it begins at the exec.
   [[nodiscard]] static Result<std::unique_ptr<Sampler>> start(const plan::Options& options);
+  [[nodiscard]] static Result<std::unique_ptr<Sampler>> start(plan::Options options,
+                                                              const Details& details);
   // All that can fail of that, for one of several.
   [[nodiscard]] static Result<std::unique_ptr<Sampler>> prepare(const plan::Options& options,
                                                                 const Shared& shared);
@@ -42,7 +51,7 @@ class Sampler : public Recorder {
   struct State;
   explicit Sampler(std::unique_ptr<State> state);
   static Result<std::unique_ptr<Sampler>> prepare(const plan::Options& options,
-                                                  const Shared* shared);
+                                                  const Shared* shared, const Details& details);
   std::unique_ptr<State> state_;
 };
 

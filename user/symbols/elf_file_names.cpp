@@ -76,6 +76,13 @@ std::string ElfFileNames::function(const binary::CodeFile& file, uint64_t offset
   return nameless(file, layout_.offset_of(function.start).value_or(offset));
 }
 
+std::string ElfFileNames::symoff(const binary::CodeFile& file, uint64_t offset) {
+  const std::optional<uint64_t> address = names_ ? layout_.address_of(offset) : std::nullopt;
+  const ElfNames::Function function = address ? names_->function(*address) : ElfNames::Function{};
+  if (function.name.empty()) return nameless(file, offset);
+  return fmt::format("{}+{:#x}", function.name, *address - function.start);
+}
+
 std::string ElfFileNames::variable(const binary::CodeFile& file, uint64_t image_offset) {
   if (!names_) return {};
   if (!variables_) {

@@ -24,6 +24,7 @@ class ElfFileNames : public FileNames {
   std::vector<binary::SourceFrame> frames(const binary::CodeFile& file, uint64_t offset,
                                           size_t limit) override;
   std::string function(const binary::CodeFile& file, uint64_t offset) override;
+  std::string symoff(const binary::CodeFile& file, uint64_t offset) override;
   std::string variable(const binary::CodeFile& file, uint64_t image_offset) override;
   datatypes::Access access(const binary::CodeFile& file, uint64_t offset, size_t limit) override;
   size_t memory() const override;

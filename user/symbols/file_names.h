@@ -25,6 +25,9 @@ class FileNames {
     return {{function(file, offset)}};
   }
   [[nodiscard]] virtual std::string function(const binary::CodeFile& file, uint64_t offset) = 0;
+  [[nodiscard]] virtual std::string symoff(const binary::CodeFile& file, uint64_t offset) {
+    return function(file, offset);
+  }
   [[nodiscard]] virtual std::string variable(const binary::CodeFile& /*file*/,
                                              uint64_t /*image_offset*/) {
     return {};

@@ -117,6 +117,13 @@ KernelLocation KernelNames::locate(uint64_t address, uint64_t time_ns) {
   return location;
 }
 
+std::string KernelNames::symoff(uint64_t address) {
+  const std::lock_guard lock(mutex_);
+  const std::optional<KernelSymbol> symbol = find(address);
+  return symbol ? fmt::format("{}+{:#x}", binary::demangle(symbol->name), symbol->offset)
+                : "[kernel]";
+}
+
 std::string KernelNames::variable(uint64_t address) {
   const std::lock_guard lock(mutex_);
   const std::optional<KernelSymbol> symbol = find(address);

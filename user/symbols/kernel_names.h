@@ -30,6 +30,7 @@ class KernelNames {
 
   // What was there at a monotonic time.
   [[nodiscard]] KernelLocation locate(uint64_t address, uint64_t time_ns = UINT64_MAX);
+  [[nodiscard]] std::string symoff(uint64_t address);
   [[nodiscard]] std::string variable(uint64_t address);
   // Keeps a BPF program's name for samples that are named after it was unloaded.
   void announce(uint64_t address, uint32_t size, std::string name, uint64_t time_ns);

@@ -19,6 +19,7 @@ enum class Question : uint8_t {
   kFrames,    // The function, then what was inlined into it.
   kVariable,  // At an offset from the file's lowest load address, .bss included. May be empty.
   kAccess,    // The data that the instruction accesses.
+  kSymoff,    // As kFunction, with the offset into it where that is known: "main+0x1c".
 };
 
 // The answers for some offsets of one file.

@@ -11,6 +11,8 @@
 #include "profile/builder.h"
 #include "symbols/access_names.h"
 #include "symbols/frame_names.h"
+#include "symbols/row_details.h"
+#include "symbols/symoff_names.h"
 
 namespace bpfsamp::symbols {
 namespace {
@@ -40,7 +42,9 @@ std::vector<Need> needs_of(const profile::RawProfile& raw, const query::Plan& pl
       for (const RawFrameId id : key.stack) needs[id] = Need::kLines;
       needs[key.precise_leaf] = Need::kLines;
       for (const query::Column& column : plan.columns) {
-        if (!column.holds_code_address() || query::Column::describes_access(column.kind)) continue;
+        if (!column.holds_code_address() || query::Column::describes_access(column.kind) ||
+            column.kind == ColumnKind::kSymoff)
+          continue;
         Need& need = needs[key.words[column.word]];
         need = std::max(need, column.kind == ColumnKind::kDso   ? Need::kModule
                               : column.kind == ColumnKind::kSym ? Need::kFunction
@@ -81,6 +85,7 @@ class RowNamer {
         builder_(builder),
         frames_(raw, needs_of(raw, plan), sources, builder),
         accesses_(raw, plan, sources.files, builder),
+        symoffs_(name_symoffs(raw, plan, sources, builder)),
         places_(name_places(raw.places, sources)) {}
 
   // Without its values.
@@ -119,6 +124,8 @@ class RowNamer {
         return or_none(cgroup_name(raw_.cgroups.at(word), column.name));
       case ColumnKind::kSym:
         return frames_[word].function;
+      case ColumnKind::kSymoff:
+        return symoffs_[word];
       case ColumnKind::kDso:
         return frames_[word].module;
       case ColumnKind::kSrcline:
@@ -184,6 +191,7 @@ class RowNamer {
   profile::Builder& builder_;
   const FrameNames frames_;
   const AccessNames accesses_;
+  const std::vector<StringId> symoffs_;
   const std::vector<std::string> places_;
   std::vector<RawFrameId> stack_;  // Root first.
 };
@@ -254,6 +262,7 @@ profile::Profile symbolize(const profile::RawProfile& raw, const query::Plan& pl
       named.samples = event.samples(row);
       named.total = scaled(event.values[RawEvent::kWeight][row], event.accounting);
       if (plan.hist) add_hist(named, plan, key, event.hists[row]);
+      add_details(named, raw, event, row, builder);
       builder.add_row(added, std::move(named));
     }
   }

@@ -50,6 +50,8 @@ Names answer(FileNames& source, const binary::CodeFile& file, Question question,
         names.frames.push_back({intern(std::move(frame.function)), intern(std::move(frame.source)),
                                 frame.line, frame.start_line});
       }
+    } else if (question == Question::kSymoff) {
+      names.frames.push_back({intern(source.symoff(file, offset))});
     } else {
       names.frames.push_back(
           {intern(question == Question::kFunction ? source.function(file, offset)
