@@ -89,11 +89,9 @@ static __always_inline __u64 end_of_stack(const struct walk_state* walk, struct 
   return block - sp <= LARGEST_STACK ? block : 0;
 }
 
-// Appends what userspace needs to go on from scratch->walk's registers, in about `room` bytes.
-__noinline int hand_over(__u32 scratch_index, __u64 room) {
-  struct scratch* scratch = scratch_at(scratch_index);
-  if (!scratch) return 0;
-  struct task_struct* task = bpf_get_current_task_btf();
+// Appends scratch->walk's registers to the record. The stack's bytes are to follow.
+static __always_inline const struct walk_start* begin_hand_over(struct scratch* scratch,
+                                                                struct task_struct* task) {
   struct walk_state* walk = &scratch->walk;
   __u64 word = walk->next_word;
   OPAQUE(word);
@@ -114,9 +112,19 @@ __noinline int hand_over(__u32 scratch_index, __u64 room) {
                         user_registers(task));
   scratch->record.flags |= RECORD_UNFINISHED;
   scratch->record_bytes = sizeof(scratch->record) + word * 8 + sizeof(*start);
+  return start;
+}
 
+// Appends what userspace needs to go on from scratch->walk's registers, in about `room` bytes.
+__noinline int hand_over(__u32 scratch_index, __u64 room) {
+  struct scratch* scratch = scratch_at(scratch_index);
+  if (!scratch) return 0;
+  struct task_struct* task = bpf_get_current_task_btf();
+  struct walk_state* walk = &scratch->walk;
+  const __u64 first = begin_hand_over(scratch, task)->copy_address;
+  const __u64 page = walk->sp & ~(__u64)(STACK_PAGE - 1);
   const __u64 known_end = end_of_stack(walk, task, walk->sp);
-  struct copy_call call = {scratch, start->copy_address, known_end ?: page + UNBOUNDED_COPY, 0};
+  struct copy_call call = {scratch, first, known_end ?: page + UNBOUNDED_COPY, 0};
   // Most of so long a stack is usually one frame, which a walk steps over.
   const bool sends_both_ends =
       known_end && (known_end - page > MAX_STACK_COPY || known_end - page > room);
