@@ -75,7 +75,7 @@ TEST(Docs, ExamplesRunOrNameWhatThisMachineLacks) {
       folder.path(), build_path("tests/docs/docs_program"));
   const std::string binary = build_path("bpfsamp") + ' ';
   ASSERT_EQ(shell(set_up + binary +
-                  "run -e faults -o saved.json -o saved.pb.gz -o new.json -o old.json true")
+                  "run -e faults -o saved.json -o saved.pb.gz -o new.json -o old.json ./program")
                 .status,
             0);
 

@@ -166,7 +166,7 @@ TEST_F(Files, AreWrittenThoughStdoutsReaderLeaves) {
   profile_ = test::large_profile(300);
   const test::Outcome outcome =
       test::shell("{ " + report(" --format json -o " + earlier_) + "; echo $? >&2; } | head -c 1");
-  EXPECT_EQ(outcome.err, "0\n");
+  EXPECT_THAT(outcome.err, testing::MatchesRegex("bpfsamp: wrote [^\n]*\n0\n"));
   EXPECT_EQ(must(read_file(earlier_)), formats::to_json(profile_));
 }
 

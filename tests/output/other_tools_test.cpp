@@ -5,7 +5,9 @@
 #include "formats/json.h"
 #include "formats/pprof.h"
 #include "formats/saved_result.h"
+#include "formats/speedscope.h"
 #include "profile/builder.h"
+#include "profile/functions.h"
 #include "support/paths.h"
 #include "support/process.h"
 #include "support/profiles.h"
@@ -107,11 +109,56 @@ TEST(GoPprof, AcceptsEmptyAndAwkwardProfiles) {
   }
 }
 
-TEST(GoPprof, WritesFilesThatAreToldFromOurs) {
+TEST(GoPprof, MergesFilesThatStillOpen) {
   if (!test::has_program("go")) GTEST_SKIP() << "needs go";
-  const std::string rewritten =
-      read_with("go tool pprof -proto $FILE", formats::to_pprof(test::full_example()));
-  EXPECT_THAT(test::error_of(formats::parse_saved_result(rewritten)), HasSubstr("another tool"));
+  const profile::Profile merged = test::must(formats::parse_saved_result(
+      read_with("go tool pprof -proto $FILE $FILE", formats::to_pprof(test::full_example()))));
+  ASSERT_EQ(merged.events.size(), 2U);
+  EXPECT_EQ(merged.events[0].name, "cpu-clock");
+  EXPECT_EQ(merged.events[0].rows_total(), 200'000'000U);
+  EXPECT_EQ(merged.events[1].rows_total(), 1400U);
+  EXPECT_THAT(test::row_texts(merged),
+              testing::IsSupersetOf(
+                  {"app;[none];main;work;square 100", "reader;[none];main;do_read_[k] 20"}));
+}
+
+TEST(GoPprof, AgreesOnGosOwnProfiles) {
+  if (!test::has_program("go")) GTEST_SKIP() << "needs go";
+  const test::TempDir folder;
+  folder.write("main.go", R"go(package main
+import ("os"; "runtime"; "runtime/pprof"; "strings")
+var kept []string
+func main() {
+  runtime.MemProfileRate = 1
+  for i := 0; i < 1000; i++ { kept = append(kept, strings.Repeat("x", i)) }
+  runtime.GC()
+  pprof.WriteHeapProfile(os.Stdout)
+})go");
+  const std::string saved = test::shell("cd " + folder.path() + "; HOME=$PWD go run main.go").out;
+  const profile::Profile heap = test::must(formats::parse_saved_result(saved));
+  ASSERT_EQ(heap.events.size(), 2U);
+  EXPECT_EQ(heap.events[0].name + ' ' + heap.events[0].unit, "alloc_space bytes");
+  const profile::Labels labels(heap);
+  const profile::FunctionWeight top =
+      weigh_functions(heap, heap.events[0], labels, profile::Modules::kTogether).at(0);
+  EXPECT_THAT(read_with("go tool pprof -top -unit B -sample_index alloc_space $FILE | tr -s ' ' | "
+                        "sed 's/ [0-9.]*%//g'",
+                        saved),
+              testing::AllOf(HasSubstr(fmt::format(" of {}B total", heap.events[0].rows_total())),
+                             HasSubstr(fmt::format("{}B {}B {}", top.self, top.total,
+                                                   labels.texts[top.label]))));
+}
+
+TEST(Speedscope, HasTheSamplesInOrderOfTime) {
+  if (!test::has_program("jq")) GTEST_SKIP() << "needs jq";
+  const profile::Profile profile = test::known_profile(
+      {"comm", "stack"}, {{{"x"}, "main;a", 0, {}, {1, 0, 3}}, {{"x"}, "main;b", 0, {}, {0, 2}}});
+  EXPECT_EQ(
+      read_with(
+          R"jq(jq -c '.shared.frames as $f | .profiles[] | [.type, .unit, .endValue, .weights, [.samples[] | map($f[.].name) | join(";")]]' $FILE)jq",
+          formats::collect([&](formats::Sink& sink) { formats::write_speedscope(profile, sink); })),
+      R"(["sampled","none",60,[10,20,30],["x;main;a","x;main;b","x;main;a"]])"
+      "\n");
 }
 
 TEST(Protoc, DecodesPprofWithItsOwnSchema) {

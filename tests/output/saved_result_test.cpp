@@ -7,6 +7,7 @@
 
 #include "base/files.h"
 #include "examples.h"
+#include "formats/folded.h"
 #include "formats/gzip.h"
 #include "formats/json.h"
 #include "formats/pprof.h"
@@ -92,11 +93,13 @@ TEST(SavedResult, NamesWhatIsWrongWithAForeignFile) {
   bad_checksum[bad_checksum.size() - 6] ^= 1;
   const std::pair<std::string, const char*> cases[] = {
       {"", "empty"},
-      {"main;work 12\n", "neither JSON nor pprof"},
-      {gzipped("<!DOCTYPE html>"), "neither JSON nor pprof"},
+      {"main;work 12\nmain;rest\n", "line 2 does not end in a space and a whole number: main;rest"},
+      {"a;b 1 2\na;c 3 4\n", "ends in two numbers"},
+      {"a;b 1.5\n", "line 1"},
+      {gzipped("<!DOCTYPE html>"), "neither JSON"},
       {"PERFILE2", "perf report"},
       {"\xff\xfe{", "UTF-16"},
-      {"\x0a\x04\x08\x01\x10\x02", "another tool"},
+      {"\x0a\x04\x08\x01\x10\x02", "damaged"},
       {R"({"name": "left-pad", "version": "1.3.0"})", "not a result of bpfsamp"},
       {R"({"version": 2, "events": [{"rows": [{}]}]})", "format version 2"},
       {"{\n  \"version\": 1,,", "line 2, column 16"},
@@ -111,6 +114,44 @@ TEST(SavedResult, NamesWhatIsWrongWithAForeignFile) {
   for (const auto& [bytes, cause] : cases) EXPECT_THAT(refusal_of(bytes), HasSubstr(cause));
 }
 
+TEST(SavedResult, RefusesSlicesThatDoNotAddUp) {
+  const std::string json =
+      formats::to_json(test::known_profile({"stack"}, {{{}, "f", 0, {}, {0, 0, 5, 6}}}));
+  ASSERT_THAT(json, HasSubstr("\"slices\": [-2,5,6]"));
+  for (const char* slices : {"[-2,5,7]", "[-200,5,6]", "[0,11]", "[]"})
+    EXPECT_THAT(refusal_of(absl::StrReplaceAll(json, {{"[-2,5,6]", slices}})), HasSubstr("slices"))
+        << slices;
+}
+
+TEST(Folded, OpensAsPeopleSaveIt) {
+  for (const std::string& text : std::vector<std::string>{
+           "{main};do it;read_[k] 3\n{main};x 2\n{main};do it;read_[k] 4\n",
+           "\xef\xbb\xbf{main};do it;read_[k] 7\r\n\r\n{main};x 2\r\n",
+           "# made by a script\n  {main}; do it ;read_[k]\t7  \n{main};x_[j] 2.0\nidle 0",
+           gzipped("{main};do it;read_[k] 7\r{main};x_[i] 2\r")}) {
+    const profile::Profile profile = must(formats::parse_saved_result(text));
+    EXPECT_THAT(test::row_texts(profile),
+                testing::ElementsAre("{main};do it;read_[k] 7", "{main};x 2"))
+        << text;
+    EXPECT_EQ(profile.events[0].samples, (profile::Accounting{.seen = 9, .counted = 9}));
+  }
+  EXPECT_THAT(
+      render::to_table(must(formats::parse_saved_result("run (app.py:3);total (cart.py:12) 5\n"))),
+      testing::ContainsRegex("total +cart.py:12 +run"));
+}
+
+TEST(Folded, ReadsBackWhatItWrote) {
+  for (uint64_t seed = 0; seed < 100; ++seed) {
+    const std::string folded = formats::to_folded(test::random_profile(seed));
+    uint64_t samples = 0;
+    for (const std::string& line : test::lines_of(folded))
+      samples += std::stoull(line.substr(line.rfind(' ')));
+    const Result<profile::Profile> read = formats::parse_saved_result("x 1\n" + folded);
+    ASSERT_EQ(test::error_of(read), "no error") << seed;
+    EXPECT_EQ(read->events[0].rows_total(), samples + 1) << seed;
+  }
+}
+
 TEST(SavedResult, StopsUnpackingAtTheLimit) {
   EXPECT_THAT(test::error_of(formats::gunzip(gzipped(std::string(3 * kMiB, ' ')), 2 * kMiB)),
               HasSubstr("more than the limit of 2 MiB"));
@@ -121,8 +162,7 @@ TEST(SavedResult, ReadsLittleOfAFileThatItRefuses) {
   const std::string huge = directory.write("huge.json", "{");
   ASSERT_EQ(truncate(huge.c_str(), 3000 * kMiB), 0);
   EXPECT_THAT(test::error_of(formats::load_saved_result(huge)), HasSubstr("limit of 2048 MiB"));
-  EXPECT_THAT(test::error_of(formats::load_saved_result("/dev/zero")),
-              HasSubstr("neither JSON nor pprof"));
+  EXPECT_THAT(test::error_of(formats::load_saved_result("/dev/zero")), HasSubstr("neither JSON"));
 }
 
 TEST(SavedResult, ShowsOrExplainsADamagedFile) {

@@ -18,7 +18,7 @@ using testing::Not;
 
 TEST(Table, ShowsAccountingKeysAndFunctions) {
   EXPECT_THAT(render::to_table(test::full_example()),
-              testing::StartsWith(R"(app --fast · 2.50 s · 2023-11-14 22:13:20 UTC
+              testing::StartsWith(R"(app --fast · 2.50 s · from 2023-11-14 22:13:20 UTC
 
 cpu-clock at 1,000 Hz · total 100.0 ms
 110 samples seen = 7 filtered + 100 counted + 3 lost
@@ -28,17 +28,111 @@ Throttled by the kernel 2 times
 Multiplexed: it ran 50.0% of the time, and totals are scaled up
 Note: cycles cannot be sampled here
 
- Share  Samples     Time  comm
- 90.0%       90  90.0 ms  app
- 10.0%       10  10.0 ms  reader
+ Share   Self  Samples  Function          Where     Main caller
+ 50.0%  50.0%       50  square [inlined]  app.c:3   work
+ 40.0%  40.0%       40  work              app.c:22  main
+ 10.0%   0.0%       10  main              app.c:10  -
+
+ Share  Of that, in library or kernel  Module    Mainly for
+ 10.0%  do_read_[k]                    [kernel]  main
 
   Self   Total  Samples  Module    Function
  50.0%   50.0%       50  app       square [inlined]
  40.0%   90.0%       40  app       work
  10.0%   10.0%       10  [kernel]  do_read_[k]
-
   0.0%  100.0%        0  app       main
+
+ Share  Samples     Time  comm
+ 90.0%       90  90.0 ms  app
+ 10.0%       10  10.0 ms  reader
 )"));
+}
+
+TEST(Table, FitsATerminalAndLeavesOutWhatSaysNothing) {
+  profile::Profile profile = test::large_profile(3000);
+  profile.scope = std::string(5000, 'x');
+  const std::string table = render::to_table(profile, {.width = 80, .rows = 20, .height = 23});
+  EXPECT_LE(test::lines_of(table).size(), 23U) << table;
+  EXPECT_THAT(table, Not(HasSubstr("comm")));
+  EXPECT_THAT(
+      render::to_table(test::known_profile({"comm", "stack"}, {{{"a"}, "_start;main;hot", 999},
+                                                               {{"a"}, "_start;main;cold", 1}}),
+                       {.rows = 50}),
+      testing::EndsWith(
+          " hot       app    main\n… 1 more function with 0.1%; -o FILE.txt lists all\n"));
+}
+
+TEST(Table, ChargesTheStandardLibraryToItsCaller) {
+  const profile::Profile profile =
+      test::known_profile({"stack"}, {{{}, "main;a;sum;core::iter::fold;<core::ops::Add>::add", 6},
+                                      {{}, "main;b;sum;std::sort;less", 1},
+                                      {{}, "main;b;sum", 3}});
+  EXPECT_THAT(
+      render::to_table(profile, {.rows = 20}),
+      ContainsRegex(
+          "caller\n 90.0% +30.0% +9 +sum +app +a \\(67%\\)\n 10.0% +10.0% +1 +less +app +sum\n"));
+}
+
+TEST(Table, LeadsWithTheCallersOfAProbe) {
+  const profile::Profile profile =
+      test::known_profile({"stack"}, {{{}, "main;often;lookup", 9}, {{}, "main;rarely;lookup", 1}},
+                          "uprobe:./app:lookup");
+  EXPECT_THAT(
+      render::to_table(profile, {.rows = 20}),
+      ContainsRegex("Caller of lookup .*caller\n 90.0% +9 +often +app +main\n 10.0% +1 +rarely "));
+}
+
+TEST(Table, SaysWhenProcessesMostlyWaited) {
+  profile::Profile profile{
+      .duration_ns = 10'000'000'000,
+      .events = {{.name = "cpu-clock", .frequency = 1000, .samples = {.seen = 100}}}};
+  EXPECT_THAT(render::to_table(profile), Not(HasSubstr("waited")));
+  profile.is_of_processes = true;
+  EXPECT_THAT(render::to_table(profile),
+              HasSubstr("ran for 1.0% of the time. To see where: bpfsamp run -e wall"));
+  profile.events[0].samples.seen = 9000;
+  EXPECT_THAT(render::to_table(profile), Not(HasSubstr("waited")));
+}
+
+TEST(Table, ShowsTreesOfCalleesAndCallers) {
+  using Kind = render::ReportView::Kind;
+  const profile::Profile profile = test::known_profile(
+      {"stack"}, {{{}, "main;a;lock;wait", 3}, {{}, "main;b;lock;lock", 1}, {{}, "main;b", 6}});
+  const auto table = [&](const render::ReportView& view) {
+    return render::to_table(profile, {.rows = view.rows.value_or(20), .view = &view});
+  };
+  EXPECT_THAT(table({.kind = Kind::kTree, .rows = 4}), testing::EndsWith(R"(
+100.0%       -       10  main
+ 70.0%   60.0%        7    b
+ 30.0%       -        3    a
+ 30.0%       -        3      lock
+… 2 more calls; -o FILE.txt lists all
+)"));
+  EXPECT_THAT(table({Kind::kCallers, "lo?k"}), testing::EndsWith(R"(
+ 40.0%   10.0%        4  lock
+ 30.0%       -        3    a
+ 30.0%       -        3      main
+ 10.0%   10.0%        1    b
+ 10.0%   10.0%        1      main
+)"));
+}
+
+TEST(Table, FoldsTemplateArgumentsBeforeItCutsAName) {
+  const std::string name = "ns::Map<std::pair<int, long>, Less<void (*)(a->b)>>::operator<< <char>";
+  EXPECT_EQ(render::shorten(name, 55), "ns::Map<std::pair<…>, Less<…>>::operator<< <char>");
+  EXPECT_EQ(render::shorten(name, 30), "ns::Map<…>::operator<< <…>");
+  EXPECT_EQ(render::shorten("<a::Tea<u32, u64> as a::Brew>::run", 30),
+            "<a::Tea<…> as a::Brew>::run");
+}
+
+TEST(Table, GivesDurationsAndSizesTheirUnits) {
+  profile::Profile profile =
+      test::known_profile({"sym"}, {{{"read"}, "", 200'000, {900, 2'500'000}}});
+  profile.events[0].hist_unit = "nanoseconds";
+  profile.events[0].unit = "bytes";
+  profile.events[0].weight = "arg2";
+  EXPECT_THAT(render::to_table(profile), ContainsRegex("1.9 MiB +900 ns .* 2.5 ms +read"));
+  EXPECT_EQ(formats::to_folded(profile), "read 2000000\n");
 }
 
 TEST(Table, ShowsAHistogramWithBars) {
@@ -55,7 +149,7 @@ TEST(Table, SaysWhatIsLeftOut) {
   const profile::Profile profile = test::known_profile({"cpu", "stack"}, rows);
   const std::string table = render::to_table(profile, {.rows = 20});
   EXPECT_THAT(table, HasSubstr("… 40 more rows with 80.0%"));
-  EXPECT_THAT(table, HasSubstr("… 20 more functions with 40.0% self"));
+  EXPECT_THAT(table, HasSubstr("… 30 more functions with 60.0%"));
   EXPECT_THAT(render::to_table(profile), Not(HasSubstr("more")));
 }
 
@@ -90,27 +184,34 @@ TEST(Table, WritesNumbersForPeople) {
   EXPECT_EQ(formats::percent(99999, 100000), ">99.9%");
 }
 
-TEST(Table, ComparesSharesAndNotCounts) {
-  const auto comparison = test::must(profile::compare(
-      test::known_profile({"stack"},
-                          {{{}, "main;same", 2}, {{}, "main;gone", 3}, {{}, "main;grew", 5}}),
-      test::known_profile(
-          {"stack"}, {{{}, "main;same", 200}, {{}, "main;grew", 700}, {{}, "main;new", 100}})));
-  const std::string table = formats::collect(
-      [&](formats::Sink& sink) { render::write_comparison_table(comparison, {}, sink); });
+std::string compared(const std::vector<test::KnownRow>& base,
+                     const std::vector<test::KnownRow>& newer, bool in_shares) {
+  const auto comparison = test::must(profile::compare({test::known_profile({"stack"}, base)},
+                                                      {test::known_profile({"stack"}, newer)}));
+  const render::ReportView view{.in_shares = in_shares};
+  return formats::collect([&](formats::Sink& sink) {
+    render::write_comparison_table(comparison, {.rows = 20, .view = &view}, sink);
+  });
+}
+
+TEST(Table, ComparesAbsoluteFiguresAndMarksNoise) {
+  const std::string table = compared({{{}, "main;old;hot", 9000}, {{}, "main;same", 1000}},
+                                     {{{}, "main;old;hot", 18000}, {{}, "main;same", 980}}, false);
+  EXPECT_THAT(table, HasSubstr("cycles · total +89.8% · 100,000 to 189,800"));
+  EXPECT_THAT(
+      table,
+      ContainsRegex(
+          "\\+90,000 +\\+100.0% +90,000 +180,000 +grew +hot\n +-200 +-2.0% .* noise +same\n"));
+  EXPECT_THAT(table, ContainsRegex("Caller, with[^\n]*\n\\+90,000[^\n]* old\n$"));
+}
+
+TEST(Table, ComparesSharesOnRequest) {
+  const std::string table =
+      compared({{{}, "main;same", 2}, {{}, "main;gone", 3}, {{}, "main;grew", 5}},
+               {{{}, "main;same", 200}, {{}, "main;grew", 700}, {{}, "main;new", 100}}, true);
   EXPECT_THAT(table, ContainsRegex("-30.0 +30.0% +- .* gone\n +\\+20.0 +50.0% +70.0% .* grew\n"
                                    " +\\+10.0 +- +10.0% .* new\n"));
   EXPECT_THAT(table, ContainsRegex(" 0.0 +20.0% +20.0% .* same\n"));
-}
-
-TEST(Table, ComparesCallersToo) {
-  const auto comparison = test::must(profile::compare(
-      test::known_profile({"stack"}, {{{}, "old;a", 1}, {{}, "old;b", 2}, {{}, "old;c", 3}}),
-      test::known_profile({"stack"}, {{{}, "old;a", 3}, {{}, "new;b", 1}, {{}, "new;c", 2}})));
-  EXPECT_THAT(formats::collect([&](formats::Sink& sink) {
-                render::write_comparison_table(comparison, {.rows = 2}, sink);
-              }),
-              ContainsRegex("\n\n +0.0 +- +- +\\+50.0 +- +50.0% +new\n… 2 more functions"));
 }
 
 TEST(Folded, PutsEventAndKeysFirstAndJoinsSourceLines) {

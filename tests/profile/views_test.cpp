@@ -78,7 +78,7 @@ TEST(Functions, FindTheCallersOfAChain) {
 TEST(Comparison, UsesWhatBothSidesHaveAndNamesTheRest) {
   const Profile base = test::merged({known_profile({"comm"}, {{{"sh"}}}, "page-faults"),
                                      known_profile({"comm"}, {{{"sh"}, "", 7}})});
-  const Comparison comparison = test::must(compare(base, two_containers()));
+  const Comparison comparison = test::must(compare({base}, {two_containers()}));
   ASSERT_EQ(comparison.pairs(), 1U);
   EXPECT_EQ(comparison.before(0).rows_total(), 70U);
   EXPECT_EQ(comparison.after(0).name, "cycles");
@@ -89,9 +89,10 @@ TEST(Comparison, UsesWhatBothSidesHaveAndNamesTheRest) {
 }
 
 TEST(Comparison, RefusesResultsWithNothingInCommon) {
-  EXPECT_THAT(test::error_of(compare(known_profile({"comm"}, {}, "cpu-clock"), two_containers())),
-              HasSubstr("no event in common: the base has 'cpu-clock' and the other has 'cycles'"));
-  EXPECT_THAT(test::error_of(compare(known_profile({"addr"}, {}), two_containers())),
+  EXPECT_THAT(
+      test::error_of(compare({known_profile({"comm"}, {}, "cpu-clock")}, {two_containers()})),
+      HasSubstr("no event in common: the base has 'cpu-clock' and the other has 'cycles'"));
+  EXPECT_THAT(test::error_of(compare({known_profile({"addr"}, {})}, {two_containers()})),
               HasSubstr("no key in common"));
 }
 

@@ -24,7 +24,12 @@ struct KnownRow {
   std::string stack;              // "main;work;read_[k]"
   uint64_t samples = 1;
   std::vector<uint64_t> values;
+  std::vector<uint64_t> slices;  // Its samples in each 100 ms. They replace `samples`.
+  uint32_t tid = 0;
 };
+
+inline constexpr uint64_t kKnownStartNs = 1'700'000'000'000'000'000;  // 2023-11-14 22:13:20 UTC
+inline constexpr uint64_t kKnownSliceNs = 100'000'000;
 
 // Each sample stands for ten events.
 inline profile::Profile known_profile(const std::vector<std::string>& keys,
@@ -32,8 +37,17 @@ inline profile::Profile known_profile(const std::vector<std::string>& keys,
                                       const std::string& event_name = "cycles") {
   profile::Builder builder;
   profile::EventProfile event{.name = event_name, .period = 10, .keys = keys};
+  size_t slices = 0;
   for (const KnownRow& known : rows) {
-    profile::Row row{.samples = known.samples, .total = 10 * known.samples};
+    profile::Row row{.samples = known.slices.empty() ? known.samples : 0, .tid = known.tid};
+    for (size_t i = 0; i < known.slices.size(); ++i) {
+      const uint64_t samples = known.slices[i];
+      if (samples > 0)
+        row.slices.push_back({kKnownStartNs + (i * kKnownSliceNs), samples, 10 * samples});
+      row.samples += samples;
+    }
+    row.total = 10 * row.samples;
+    slices = std::max(slices, known.slices.size());
     for (const std::string& key : known.keys) row.key.push_back(builder.intern(key));
     for (std::string_view name : split(known.stack, ';')) {
       const bool kernel = name.ends_with(profile::kKernelSuffix);
@@ -45,11 +59,17 @@ inline profile::Profile known_profile(const std::vector<std::string>& keys,
     }
     for (const uint64_t value : known.values) add_value(row.hist, value);
     if (!known.values.empty()) event.hist = "latency";
-    event.samples.counted = event.samples.seen += known.samples;
+    event.samples.counted = event.samples.seen += row.samples;
     event.rows.push_back(std::move(row));
   }
   builder.add_event(std::move(event));
-  return std::move(builder).finish();
+  profile::Profile profile = std::move(builder).finish();
+  if (slices > 0) {
+    profile.start_unix_ns = kKnownStartNs;
+    profile.duration_ns = slices * kKnownSliceNs;
+    profile.slice_ns = kKnownSliceNs;
+  }
+  return profile;
 }
 
 inline profile::Profile merged(const std::vector<profile::Profile>& profiles,

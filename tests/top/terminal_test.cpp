@@ -31,12 +31,12 @@ class UnderTmux : public testing::Test {
     return test::run(arguments).out;
   }
 
-  void start(const std::string& arguments) {
+  void start(const std::string& arguments, const std::string& verb = " top -e cpu-clock ") {
     const std::string script = directory_.write(
         "script",
         "cd " + directory_.path() + "; ulimit -c 0; trap : INT; before=$(stty -g)\n" +
-            "sh -c 'echo $$ > pid; exec \"$@\"' - " + test::build_path("bpfsamp") +
-            " top -e cpu-clock " + arguments +
+            "sh -c 'echo $$ > pid; exec \"$@\"' - " + test::build_path("bpfsamp") + verb +
+            arguments +
             "\nstatus=$?; [ \"$before\" = \"$(stty -g)\" ] && echo \"status $status, restored\"\n" +
             "read -r line\n");
     tmux({"new-session", "-d", "-x", "100", "-y", "50", "sh", script});
@@ -79,6 +79,17 @@ TEST_F(UnderTmux, ShowsRowsCallersAndNamesAndFollowsAResize) {
   EXPECT_THAT(screen_, HasSubstr("printed by the command"));
   EXPECT_THAT(test::must(formats::load_saved_result(directory_ / "all.json")).strings,
               testing::Contains("spin"));
+}
+
+TEST_F(UnderTmux, BrowsesASavedResult) {
+  start(test::source_path("tests/output/data/version1.json"), " report --browse --focus work ");
+  ASSERT_TRUE(shows("app --fast.*Function\n[^\n]*square"));
+  tmux({"send-keys", "Enter"});
+  EXPECT_TRUE(shows("Callers of square.* work\n"));
+  tmux({"resize-window", "-x", "70", "-y", "20"});
+  EXPECT_TRUE(shows("^([^\n]*\n){19}q quit[^\n]*e event\n$"));
+  tmux({"send-keys", "q"});
+  expect_restored(0);
 }
 
 TEST_F(UnderTmux, EndsWithTheCommandAndGivesItsStatus) {

@@ -13,6 +13,7 @@ target_link_libraries(bpfsamp PRIVATE
   bpfsamp_doctor
   bpfsamp_events
   bpfsamp_output
+  bpfsamp_report
   bpfsamp_sampler
   bpfsamp_top
   bpfsamp_serve

@@ -6,6 +6,7 @@
 #include <CLI/CLI.hpp>
 
 #include "base/text.h"
+#include "cli/habits.h"
 
 namespace bpfsamp::cli {
 namespace {
@@ -54,9 +55,12 @@ Unexpected unexpected_argument(const Command& command, const std::string& argume
       if (name.starts_with("--")) known.emplace_back(name);
     }
   }
+  const std::string counterpart = counterpart_of(command.name, argument);
   return mistake(fmt::format("'{}' does not take '{}'", command.name, argument),
-                 suggestion(argument.substr(0, argument.find('=')), known,
-                            fmt::format("see bpfsamp {} --help", command.name)));
+                 !counterpart.empty()
+                     ? counterpart
+                     : suggestion(argument.substr(0, argument.find('=')), known,
+                                  fmt::format("see bpfsamp {} --help", command.name)));
 }
 
 bool takes_next_argument(const Command& command, const std::string& argument) {
@@ -159,8 +163,10 @@ Result<const Command*> parse_command_line(const std::vector<Command>& commands,
     if (command.name == verb) return parse_options(command, std::move(arguments));
     verbs.push_back(command.name);
   }
-  return mistake(fmt::format("there is no command '{}'", verb),
-                 suggestion(verb, verbs, "see bpfsamp --help"));
+  const std::string counterpart = counterpart_of(verb);
+  return mistake(
+      fmt::format("there is no command '{}'", verb),
+      !counterpart.empty() ? counterpart : suggestion(verb, verbs, "see bpfsamp --help"));
 }
 
 }  // namespace bpfsamp::cli

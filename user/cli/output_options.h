@@ -14,10 +14,12 @@ struct OutputOptions {
   std::string format;
 
   [[nodiscard]] std::vector<Option> describe() {
-    return {{"-o,--output", "FILE",
-             "Write .json, .folded, .pb.gz, .html, .prom or .txt; repeatable", "Output", &files},
-            {"--format", "FORMAT", "For stdout: table, json, folded, pprof, html or prom", "Output",
-             &format}};
+    return {
+        {"-o,--output", "FILE",
+         "Write .json, .pb.gz, .html, .folded, .speedscope.json, .prom or .txt; repeatable",
+         "Output", &files},
+        {"--format", "FORMAT", "For stdout: table, json, pprof, html, folded, speedscope or prom",
+         "Output", &format}};
   }
   [[nodiscard]] Result<output::Destinations> open() const {
     return output::Destinations::open(files, format);

@@ -6,6 +6,7 @@
 
 #include "base/text.h"
 #include "base/time.h"
+#include "cli/detail_options.h"
 #include "cli/output_options.h"
 #include "cli/target.h"
 #include "metrics/evaluate.h"
@@ -22,6 +23,7 @@ struct RunOptions {
   SamplingOptions sampling;
   TargetOptions target;
   OutputOptions output;
+  DetailOptions details;
 };
 
 // One line on a terminal, redrawn in place. The cursor stays at its start, so that whatever the
@@ -34,6 +36,8 @@ class ProgressLine {
   ~ProgressLine() {
     if (drawn_) std::fputs("\r\x1b[K", stderr);
   }
+
+  [[nodiscard]] std::chrono::milliseconds interval() const { return on_terminal_ ? 250ms : 1min; }
 
   void draw(const sampler::Sampler& sampler) {
     if (!on_terminal_ || tcgetpgrp(STDERR_FILENO) != getpgrp()) return;
@@ -57,7 +61,7 @@ profile::Profile sample_until_end(sampler::Sampler& sampler, Target& target, siz
   sampler::Windows windows(sampler, 30s, [&sum](sampler::Windows::Window window) {
     sum.add(std::move(window.profile));
   });
-  for (ProgressLine line; !target.wait(250ms, {windows.poll_fd()}); windows.deliver())
+  for (ProgressLine line; !target.wait(line.interval(), {windows.poll_fd()}); windows.deliver())
     line.draw(sampler);
   windows.finish();
   return std::move(sum).finish();
@@ -67,10 +71,11 @@ Result<int> sample_and_report(const RunOptions& typed) {
   plan::Options options = TRY(typed.sampling.parse_for_profile());
   output::Destinations destinations = TRY(typed.output.open());
   options.names_may_wait = true;
+  const sampler::Sampler::Details details = TRY(typed.details.parse(typed.sampling, destinations));
   options.all_source_lines |= destinations.wants_source_lines();
   Target target = TRY(
       Target::prepare(typed.target, typed.sampling, options, destinations.needs_clean_stdout()));
-  std::unique_ptr<sampler::Sampler> sampler = TRY(sampler::Sampler::start(options));
+  std::unique_ptr<sampler::Sampler> sampler = TRY(sampler::Sampler::start(options, details));
   TRY(target.start());
 
   profile::Profile profile = sample_until_end(*sampler, target, options.max_keys);
@@ -84,6 +89,7 @@ Result<int> sample_and_report(const RunOptions& typed) {
             "if the work is done by processes that these had started before, add --children");
     }
   }
+  profile.runs = target.whole_runs();
   const int status = target.finish();
   TRY(destinations.write(profile));
   return status;
@@ -103,6 +109,7 @@ Command run_command() {
       .options_end_at_positional = true};
   for (Option& option : typed->target.describe()) command.options.push_back(std::move(option));
   for (Option& option : typed->output.describe()) command.options.push_back(std::move(option));
+  command.options.push_back(typed->details.describe());
   return command;
 }
 

@@ -61,10 +61,10 @@ class CountReport {
   }
 
   Status write_interval(const metrics::Selection& metrics) {
-    return write(at_intervals_, std::exchange(recent_, profile::Sum(max_keys_)), metrics);
+    return write(at_intervals_, std::exchange(recent_, profile::Sum(max_keys_)), metrics, 0);
   }
-  Status write_all(const metrics::Selection& metrics) {
-    return write(at_end_, std::move(all_), metrics);
+  Status write_all(const metrics::Selection& metrics, uint64_t runs) {
+    return write(at_end_, std::move(all_), metrics, runs);
   }
 
   std::optional<std::chrono::nanoseconds> interval;
@@ -73,8 +73,9 @@ class CountReport {
   explicit CountReport(size_t max_keys) : max_keys_(max_keys) {}
 
   static Status write(std::optional<output::Destinations>& to, profile::Sum sum,
-                      const metrics::Selection& metrics) {
+                      const metrics::Selection& metrics, uint64_t runs) {
     profile::Profile profile = std::move(sum).finish();
+    profile.runs = runs;
     if (!to || profile.events.empty()) return {};
     metrics::evaluate(metrics, profile);
     return to->write(profile);
@@ -124,8 +125,9 @@ Result<int> count_and_report(const StatOptions& typed) {
   counter->begin(nullptr);
   TRY(target.start());
   const Status counted = count_until_end(*counter, target, report);
+  const uint64_t runs = target.whole_runs();
   const int status = target.finish();
-  TRY(report.write_all(counter->metrics()));
+  TRY(report.write_all(counter->metrics(), runs));
   TRY(counted);
   return status;
 }

@@ -36,6 +36,10 @@ class Target {
   // Ends a command that still runs, and gives the status to exit with.
   [[nodiscard]] int finish();
 
+  // As Profile::runs, once it is time to end.
+  [[nodiscard]] uint64_t whole_runs() const {
+    return !command_line_.empty() && processes_.empty() && !signalled_ ? 1 : 0;
+  }
   // The command line if the command is the scope, else `otherwise`.
   [[nodiscard]] std::string describe(const std::string& otherwise) const;
 

@@ -2,6 +2,7 @@
 
 #include "base/text.h"
 #include "base/time.h"
+#include "cli/detail_options.h"
 #include "cli/output_options.h"
 #include "cli/target.h"
 #include "sampler/sampler.h"
@@ -17,6 +18,7 @@ struct TopOptions {
   SamplingOptions sampling;
   TargetOptions target;
   OutputOptions output;
+  DetailOptions details;
 };
 
 class LiveSession {
@@ -69,6 +71,7 @@ Result<int> sample_live(const TopOptions& typed) {
   plan::Options options = TRY(typed.sampling.parse_for_profile());
   TRY(sampler::Sampler::check(options));
   output::Destinations destinations = TRY(typed.output.open());
+  const sampler::Sampler::Details details = TRY(typed.details.parse(typed.sampling, destinations));
   options.all_source_lines |= destinations.wants_source_lines();
   std::unique_ptr<top::Terminal> terminal = TRY(top::Terminal::open());
 
@@ -77,7 +80,7 @@ Result<int> sample_live(const TopOptions& typed) {
       Target::prepare(typed.target, typed.sampling, options, destinations.needs_clean_stdout());
   command_output.end_redirection();
   Target target = TRY(std::move(prepared));
-  std::unique_ptr<sampler::Sampler> sampler = TRY(sampler::Sampler::start(options));
+  std::unique_ptr<sampler::Sampler> sampler = TRY(sampler::Sampler::start(options, details));
   TRY(target.start());
 
   top::WindowSums sums(options.max_keys, sampler->metrics());
@@ -88,9 +91,11 @@ Result<int> sample_live(const TopOptions& typed) {
     session.finish();
   }
   sampler.reset();
+  profile::Profile profile = sums.since_start();
+  profile.runs = target.whole_runs();
   const int status = target.finish();
   command_output.replay();
-  TRY(destinations.write(sums.since_start()));
+  TRY(destinations.write(profile));
   return status;
 }
 
@@ -107,6 +112,7 @@ Command top_command() {
       .options_end_at_positional = true};
   for (Option& option : typed->target.describe()) command.options.push_back(std::move(option));
   for (Option& option : typed->output.describe()) command.options.push_back(std::move(option));
+  command.options.push_back(typed->details.describe());
   return command;
 }
 

@@ -1,6 +1,8 @@
 #include "collect/slice_clock.h"
 
 #include <algorithm>
+#include <numeric>
+#include <utility>
 
 #include "base/time.h"
 #include "profile/time_axis.h"
@@ -19,27 +21,29 @@ void SliceClock::begin(uint64_t now_ns) {
   due_ns_ = now_ns + slice_ns_ - ((unix_ns() - (monotonic_ns() - now_ns)) % slice_ns_);
 }
 
-// After a stop or a long delay nothing tells when the samples came, so they are spread evenly.
+// After a delay or a stop nothing tells when the samples came, so they are spread evenly.
 void SliceClock::date(uint64_t samples, uint64_t weight, std::vector<profile::Slice>& slices) {
+  using Wide = unsigned __int128;
   constexpr uint32_t kGoldenStep = 0x9e3779b9;  // Single samples must not all land in one place.
   if (slice_ns_ == 0 || samples == 0) return;
+  const auto add = [&slices](uint64_t from_ns, uint64_t to_ns, uint64_t count, uint64_t total) {
+    if (slices.empty() || slices.back().start_ns < from_ns || slices.back().start_ns > to_ns)
+      slices.push_back({std::midpoint(from_ns, to_ns)});
+    slices.back().samples += count;
+    slices.back().total += total;
+  };
+  if (observed_ns_ < due_ns_ + (slice_ns_ / 10)) return add(begun_ns_, due_ns_, samples, weight);
+
   const uint64_t span_ns = observed_ns_ - begun_ns_;
-  const uint64_t covered = (span_ns + (slice_ns_ / 2)) / slice_ns_;
-  if (covered <= 1) {
-    const uint64_t time_ns = std::min(begun_ns_ + (span_ns / 2), (begun_ns_ / 2) + (due_ns_ / 2));
-    if (slices.empty() || slices.back().start_ns < begun_ns_) slices.push_back({time_ns});
-    slices.back().samples += samples;
-    slices.back().total += weight;
-    return;
-  }
-  const double phase = (phase_ += kGoldenStep) / 0x1p32;
-  const uint64_t parts = std::min({covered, samples, profile::kMostSlices});
-  for (uint64_t left = parts; left > 0; --left) {
-    const double place = (static_cast<double>(parts - left) + phase) / static_cast<double>(parts);
-    slices.push_back({begun_ns_ + static_cast<uint64_t>(place * static_cast<double>(span_ns)),
-                      samples / left, weight / left});
-    samples -= samples / left;
-    weight -= weight / left;
+  const Wide rounding = Wide{phase_ += kGoldenStep} * span_ns >> 32;
+  const uint64_t step_ns = profile::slice_length_for(span_ns, slice_ns_);
+  uint64_t placed = 0;
+  for (uint64_t from_ns = begun_ns_, to_ns = due_ns_; placed < samples;
+       from_ns = std::exchange(to_ns, std::min(to_ns + step_ns, observed_ns_))) {
+    const uint64_t due = ((Wide{samples} * (to_ns - begun_ns_)) + rounding) / span_ns;
+    const uint64_t total = (Wide{weight} * due / samples) - (Wide{weight} * placed / samples);
+    if (due > placed) add(from_ns, to_ns, due - placed, total);
+    placed = due;
   }
 }
 

@@ -21,7 +21,8 @@ std::string utc_time(uint64_t unix_ns) {
 std::string rate_of(const profile::EventProfile& event) {
   if (event.frequency != 0) return fmt::format(" at {} Hz", grouped(event.frequency));
   if (event.period == 0) return "";
-  if (event.unit != "count") return ", every " + amount(event.period, event.unit);
+  if (event.unit != "count" && event.weight.empty())
+    return ", every " + amount(event.period, event.unit);
   return event.period == 1 ? ", every event" : ", one in " + grouped(event.period);
 }
 
@@ -62,14 +63,16 @@ void add_gap_line(std::vector<HeadingLine>& lines, const profile::EventProfile& 
 std::string title(const profile::Profile& profile) {
   std::string text = profile.scope.empty() ? "Scope not recorded" : printable(profile.scope);
   if (profile.duration_ns != 0) text += " · " + amount(profile.duration_ns, "nanoseconds");
-  if (profile.start_unix_ns != 0) text += " · " + utc_time(profile.start_unix_ns);
+  if (profile.runs > 1U) text += " · " + counted(*profile.runs, "run");
+  if (profile.start_unix_ns != 0) text += " · from " + utc_time(profile.start_unix_ns);
   return text;
 }
 
 std::vector<HeadingLine> heading(const profile::EventProfile& event) {
   const profile::Accounting& samples = event.samples;
   std::vector<HeadingLine> lines;
-  lines.push_back({fmt::format("{}{} · total {}", event.name, rate_of(event),
+  lines.push_back({fmt::format("{}{} · total {}{}", event.name, rate_of(event),
+                               event.weight.empty() ? "" : event.weight + ' ',
                                amount(event.rows_total(), event.unit))});
   if (!event.is_count)
     lines.push_back({fmt::format("{} seen = {} filtered + {} counted + {} lost",
@@ -101,20 +104,52 @@ std::vector<HeadingLine> heading(const profile::EventProfile& event) {
   return lines;
 }
 
-std::vector<std::string> title(const profile::Comparison& comparison) {
-  std::vector<std::string> lines{
-      "Base: " + title(comparison.base_description), "New:  " + title(comparison.both),
-      "Shares are of each result's own total, and changes are in percentage points."};
+std::optional<HeadingLine> waiting_hint(const profile::Profile& profile,
+                                        const profile::EventProfile& event) {
+  constexpr uint64_t kShortestNs = 200'000'000;
+  const bool is_clock = event.name == "cpu-clock" || event.name == "task-clock";
+  const uint64_t lived_ns = profile.duration_ns - std::min(profile.gaps_ns, profile.duration_ns);
+  if (!profile.is_of_processes || lived_ns < kShortestNs || event.is_count) return std::nullopt;
+  if (!is_clock && (event.name != "cycles" || event.samples.running_ns < event.samples.enabled_ns))
+    return std::nullopt;
+  const uint64_t period_ns = event.frequency != 0 ? 1'000'000'000 / event.frequency
+                             : is_clock           ? event.period
+                                                  : 0;
+  const uint64_t busy_ns = event.samples.seen * period_ns;
+  if (period_ns == 0 || period_ns > lived_ns / 10 || busy_ns >= lived_ns / 2) return std::nullopt;
+  return HeadingLine{
+      fmt::format("It mostly waited, and ran for {} of the time. To see where: bpfsamp run -e wall",
+                  percent(busy_ns, lived_ns)),
+      true};
+}
+
+std::vector<std::string> title(const profile::Comparison& comparison, bool in_shares) {
+  std::vector<std::string> lines;
+  for (const profile::Comparison::Side& side : comparison.sides) {
+    lines.push_back((lines.empty() ? "Base: " : "New:  ") + title(side.description));
+    if (side.results > 1) lines.back() += fmt::format(", and {} more", side.results - 1);
+  }
+  if (in_shares) {
+    lines.emplace_back(
+        "Shares are of each side's own total, and changes are in percentage points.");
+  } else {
+    lines.push_back(fmt::format("Figures are for each {}.",
+                                comparison.per == profile::Per::kRun ? "run" : "second"));
+    if (comparison.sides[0].results + comparison.sides[1].results == 2)
+      lines.back() += " Repeated runs on either side tell noise better.";
+  }
   for (const std::string& note : comparison.notes) lines.push_back(printable(note));
   return lines;
 }
 
-std::vector<HeadingLine> heading(const profile::EventProfile& before,
-                                 const profile::EventProfile& after) {
-  std::vector<HeadingLine> lines{{printable(after.name)}};
-  if (const uint64_t base = before.rows_total(); base != 0) {
-    lines[0].text += fmt::format(" · total {:+.1f}%", 100.0L * after.rows_total() / base - 100);
-  }
+std::vector<HeadingLine> heading(const profile::Comparison& comparison, size_t pair) {
+  const profile::EventProfile& before = comparison.before(pair);
+  const profile::EventProfile& after = comparison.after(pair);
+  const profile::Change& total = comparison.changes[pair].total;
+  std::vector<HeadingLine> lines{
+      {fmt::format("{} · total {}{} · {} to {}", printable(after.name), relative_change(total),
+                   total.is_significant() ? "" : ", within noise",
+                   mean_amount(total.before, after.unit), mean_amount(total.after, after.unit))}};
   for (const profile::EventProfile* side : {&before, &after}) {
     std::string_view prefix = side == &before ? "Base: " : "New:  ";
     for (HeadingLine& line : heading(*side)) {

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <optional>
 #include <string>
 #include <vector>
 
@@ -18,10 +19,12 @@ struct HeadingLine {
 [[nodiscard]] std::string title(const profile::Profile& profile);
 // The event and its rate, then the accounting, then whatever limits the trust in the figures.
 [[nodiscard]] std::vector<HeadingLine> heading(const profile::EventProfile& event);
+// If the event measures CPU time, and the processes used little.
+[[nodiscard]] std::optional<HeadingLine> waiting_hint(const profile::Profile& profile,
+                                                      const profile::EventProfile& event);
 
 // The same for a comparison.
-[[nodiscard]] std::vector<std::string> title(const profile::Comparison& comparison);
-[[nodiscard]] std::vector<HeadingLine> heading(const profile::EventProfile& before,
-                                               const profile::EventProfile& after);
+[[nodiscard]] std::vector<std::string> title(const profile::Comparison& comparison, bool in_shares);
+[[nodiscard]] std::vector<HeadingLine> heading(const profile::Comparison& comparison, size_t pair);
 
 }  // namespace bpfsamp::formats

@@ -1,5 +1,7 @@
 #include "formats/numbers.h"
 
+#include <algorithm>
+#include <bit>
 #include <cmath>
 
 #include <fmt/core.h>
@@ -30,11 +32,31 @@ std::string percent(uint64_t part, uint64_t whole) {
 }
 
 std::string amount(uint64_t total, std::string_view unit) {
-  if (unit != "nanoseconds") return grouped(total);
-  const auto ns = static_cast<double>(total);
-  if (ns >= 1e9) return fmt::format("{:.2f} s", ns / 1e9);
-  if (ns >= 1e6) return fmt::format("{:.1f} ms", ns / 1e6);
-  return fmt::format("{:.0f} us", ns / 1e3);
+  const auto size = static_cast<double>(total);
+  if (unit == "bytes") {
+    constexpr std::string_view kUnits[] = {"KiB", "MiB", "GiB", "TiB", "PiB", "EiB"};
+    if (total < 10'000) return grouped(total) + " B";
+    const int step = (static_cast<int>(std::bit_width(total)) - 1) / 10;
+    return fmt::format("{:.1f} {}", std::ldexp(size, -10 * step), kUnits[step - 1]);
+  }
+  if (unit != profile::kNanoseconds) return grouped(total);
+  if (size >= 1e9) return fmt::format("{:.2f} s", size / 1e9);
+  if (size >= 1e6) return fmt::format("{:.1f} ms", size / 1e6);
+  if (size >= 1e3) return fmt::format("{:.{}f} us", size / 1e3, size >= 1e5 ? 0 : 1);
+  return fmt::format("{} ns", total);
+}
+
+std::string mean_amount(double value, std::string_view unit) {
+  const double size = std::min(std::abs(value), 0x1p63);
+  const bool is_fraction = unit == "count" && size < 100 && size != std::trunc(size);
+  return (value < 0 ? "-" : "") + (is_fraction
+                                       ? fmt::format("{:.2f}", size)
+                                       : amount(static_cast<uint64_t>(std::round(size)), unit));
+}
+
+std::string relative_change(const profile::Change& change) {
+  if (change.before == 0) return change.after == 0 ? "+0.0%" : "new";
+  return fmt::format("{:+.1f}%", 100 * change.difference() / change.before);
 }
 
 std::string metric_value(const profile::Metric& metric, const profile::Metric::Value& value) {
@@ -58,6 +80,12 @@ std::string whole_number(long double value) {
 std::string hist_value(long double value, bool is_float) {
   if (!is_float && is_whole(value)) return group_digits(whole_number(value));
   return fmt::format("{:.5g}", value);
+}
+
+std::string hist_value(long double value, const profile::EventProfile& event) {
+  if (event.hist_unit == profile::kNanoseconds && std::isfinite(value))
+    return mean_amount(static_cast<double>(value), event.hist_unit);
+  return hist_value(value, event.hist_is_float);
 }
 
 std::array<Statistic, 5> statistics(const profile::Histogram& hist, bool is_float) {

@@ -5,6 +5,7 @@
 #include <string>
 #include <string_view>
 
+#include "profile/noise.h"
 #include "profile/profile.h"
 
 namespace bpfsamp::formats {
@@ -15,8 +16,12 @@ namespace bpfsamp::formats {
 [[nodiscard]] std::string counted(uint64_t number, std::string_view noun);
 // "12.5%". A part above nothing and below the whole is never shown as either.
 [[nodiscard]] std::string percent(uint64_t part, uint64_t whole);
-// A sum of periods: "3.20 s" for nanoseconds, else the number.
+// A sum of periods: "3.20 s" for nanoseconds, "1.5 MiB" for bytes, else the number.
 [[nodiscard]] std::string amount(uint64_t total, std::string_view unit);
+// The same of a mean, which may be negative or a fraction.
+[[nodiscard]] std::string mean_amount(double value, std::string_view unit);
+// "+12.5%"
+[[nodiscard]] std::string relative_change(const profile::Change& change);
 
 // A metric's value, to three digits or to its units, without its unit unless that is "%".
 [[nodiscard]] std::string metric_value(const profile::Metric& metric,
@@ -28,6 +33,8 @@ namespace bpfsamp::formats {
 [[nodiscard]] std::string whole_number(long double value);
 // A value of a histogram, for people.
 [[nodiscard]] std::string hist_value(long double value, bool is_float);
+// A duration has its unit.
+[[nodiscard]] std::string hist_value(long double value, const profile::EventProfile& event);
 
 struct Statistic {
   std::string_view name;

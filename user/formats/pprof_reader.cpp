@@ -2,63 +2,23 @@
 #include <optional>
 
 #include <absl/container/flat_hash_map.h>
-#include <protozero/pbf_reader.hpp>
 
 #include "formats/pprof_fields.h"
-#include "formats/readers.h"
+#include "formats/protobuf.h"
 #include "formats/slices.h"
 #include "profile/builder.h"
 
 namespace bpfsamp::formats {
 namespace {
 
-[[noreturn]] void damaged_pprof() { throw Unreadable("its pprof data is damaged", kCopyAgain); }
-
-// Calls `visit(field, number, bytes)` for each field, with a varint's value or a string's content.
-template <typename Field, typename Visit>
-void for_each_field(std::string_view message, const Visit& visit) {
-  using protozero::pbf_wire_type;
-  for (protozero::pbf_reader reader(message.data(), message.size()); reader.next();) {
-    const auto field = static_cast<Field>(reader.tag());
-    if (reader.wire_type() == pbf_wire_type::varint) {
-      visit(field, reader.get_uint64(), std::string_view());
-    } else if (reader.wire_type() == pbf_wire_type::length_delimited) {
-      const protozero::data_view bytes = reader.get_view();
-      visit(field, uint64_t{0}, std::string_view(bytes.data(), bytes.size()));
-    } else {
-      reader.skip();
-    }
-  }
-}
-
-template <typename Field>
-std::optional<uint64_t> find_number(std::string_view message, Field wanted) {
-  std::optional<uint64_t> found;
-  for_each_field<Field>(message, [&](Field field, uint64_t number, std::string_view /*bytes*/) {
-    if (field == wanted) found = number;
-  });
-  return found;
-}
-
-template <typename Field>
-uint64_t number_in(std::string_view message, Field wanted) {
-  return find_number(message, wanted).value_or(0);
-}
-
-template <typename Visit>
-void for_each_packed(std::string_view bytes, const Visit& visit) {
-  for (const char* next = bytes.begin(); next != bytes.end();) {
-    visit(protozero::decode_varint(&next, bytes.end()));
-  }
-}
-
 // Each pass over the file reads one kind of message, after the kinds that it refers to.
 class PprofReader {
  public:
-  explicit PprofReader(std::string_view bytes) : bytes_(bytes) {}
+  PprofReader(std::string_view bytes, std::string_view description)
+      : bytes_(bytes), description_(read_json(description)) {}
 
   profile::Profile read() && {
-    const profile::Profile& description = description_ = read_description();
+    const profile::Profile& description = description_;
     builder_.merge(description);
     read_all(pprof::Profile::kString, &PprofReader::read_string);
     read_all(pprof::Profile::kMapping, &PprofReader::read_mapping);
@@ -80,30 +40,8 @@ class PprofReader {
     std::vector<profile::StringId> keys;
   };
 
-  profile::Profile read_description() const {
-    std::string_view description;
-    bool has_types = false;
-    try {
-      for_each_field<pprof::Profile>(bytes_, [&](auto field, uint64_t, std::string_view bytes) {
-        if (field == pprof::Profile::kDescription) description = bytes;
-        has_types = has_types || field == pprof::Profile::kSampleType;
-      });
-    } catch (const protozero::exception&) {
-      has_types = false;
-    }
-    if (!description.empty()) return read_json(description);
-    if (bytes_.starts_with(kStartOfOurPprof)) {
-      throw Unreadable("it is cut short: the pprof data ends early", kCopyAgain);
-    }
-    if (!has_types) throw Unreadable("it is neither JSON nor pprof", kNotOurs);
-    throw Unreadable("it is a pprof profile that another tool wrote or changed",
-                     "open it with go tool pprof");
-  }
-
   void read_all(pprof::Profile wanted, void (PprofReader::*read_one)(std::string_view)) {
-    for_each_field<pprof::Profile>(bytes_, [&](auto field, uint64_t, std::string_view bytes) {
-      if (field == wanted) (this->*read_one)(bytes);
-    });
+    for_each_in(bytes_, wanted, [&](std::string_view bytes) { (this->*read_one)(bytes); });
   }
 
   template <typename Field>
@@ -111,13 +49,6 @@ class PprofReader {
     const uint64_t index = number_in(message, field);
     if (index >= strings_.size()) damaged_pprof();
     return strings_[index];
-  }
-
-  template <typename T>
-  static const T& with_id(const absl::flat_hash_map<uint64_t, T>& items, uint64_t id) {
-    const auto item = items.find(id);
-    if (item == items.end()) damaged_pprof();
-    return item->second;
   }
 
   void read_string(std::string_view text) { strings_.push_back(builder_.intern(text)); }
@@ -211,7 +142,7 @@ class PprofReader {
   }
 
   std::string_view bytes_;
-  profile::Profile description_;
+  const profile::Profile description_;
   profile::Builder builder_;
   std::vector<Event> events_;
   std::vector<profile::StringId> strings_;
@@ -226,8 +157,22 @@ class PprofReader {
 }  // namespace
 
 profile::Profile read_pprof(std::string_view bytes) {
+  std::string_view description;
+  bool has_types = false;
   try {
-    return PprofReader(bytes).read();
+    for_each_field<pprof::Profile>(bytes, [&](auto field, uint64_t, std::string_view content) {
+      if (field == pprof::Profile::kDescription) description = content;
+      has_types = has_types || field == pprof::Profile::kSampleType;
+    });
+  } catch (const protozero::exception&) {
+    has_types = false;
+  }
+  if (description.empty() && bytes.starts_with(kStartOfOurPprof))
+    throw Unreadable("it is cut short: the pprof data ends early", kCopyAgain);
+  if (description.empty() && !has_types)
+    throw Unreadable("it is neither JSON, nor whole pprof, nor folded stacks", kNotOurs);
+  try {
+    return description.empty() ? read_foreign_pprof(bytes) : PprofReader(bytes, description).read();
   } catch (const protozero::exception&) {
     damaged_pprof();
   }

@@ -30,7 +30,8 @@ struct Unreadable : std::runtime_error {
 // The empty string, as the first of its table.
 inline constexpr std::string_view kStartOfOurPprof{"\x32\0", 2};
 
-inline constexpr char kNotOurs[] = "give a .json or .pb.gz file that bpfsamp wrote with -o";
+inline constexpr char kNotOurs[] =
+    "give a result that bpfsamp saved, a pprof profile or folded stacks";
 inline constexpr char kCopyAgain[] = "copy or record it again";
 
 inline void check_limit(size_t count, size_t limit, const char* what) {
@@ -41,5 +42,8 @@ inline void check_limit(size_t count, size_t limit, const char* what) {
 [[nodiscard]] profile::Profile read_json(std::string_view text);
 [[nodiscard]] profile::Histogram read_json_histogram(std::string_view text);
 [[nodiscard]] profile::Profile read_pprof(std::string_view bytes);
+// One without the fields that bpfsamp adds.
+[[nodiscard]] profile::Profile read_foreign_pprof(std::string_view bytes);
+[[nodiscard]] profile::Profile read_folded(std::string_view text);
 
 }  // namespace bpfsamp::formats

@@ -3,6 +3,7 @@
 #include <fcntl.h>
 #include <sys/stat.h>
 
+#include <algorithm>
 #include <array>
 #include <cstring>
 
@@ -16,24 +17,44 @@
 namespace bpfsamp::formats {
 namespace {
 
-std::string_view as_text(std::string_view bytes) {
+std::string_view without_mark(std::string_view bytes) {
   constexpr std::string_view kByteOrderMark = "\xef\xbb\xbf";
-  return trim(bytes.substr(bytes.starts_with(kByteOrderMark) ? kByteOrderMark.size() : 0));
+  return bytes.substr(bytes.starts_with(kByteOrderMark) ? kByteOrderMark.size() : 0);
 }
 
-bool could_be_ours(std::string_view start) {
-  return is_gzip(start) || start.starts_with(kStartOfOurPprof) || as_text(start).starts_with('{');
+// Every pprof profile has small field numbers and lengths near its start.
+bool is_text(std::string_view bytes) {
+  constexpr size_t kLookedAt = 256;
+  return std::ranges::none_of(bytes.substr(0, kLookedAt), [](unsigned char byte) {
+    return byte < '\t' || byte == 0x10 || byte == 0x12;
+  });
+}
+
+// A frame's name may begin with a brace too, as PHP's "{main}" does.
+bool is_json(std::string_view text) {
+  if (!text.starts_with('{')) return false;
+  const std::string_view rest = trim(text.substr(1));
+  return rest.empty() || rest.starts_with('"') || rest.starts_with('}');
+}
+
+bool could_be_a_profile(std::string_view start) {
+  constexpr unsigned kLastPprofField = 15;
+  const unsigned first_field = static_cast<unsigned char>(start.front()) >> 3;
+  return is_gzip(start) || is_text(start) || trim(without_mark(start)).starts_with('{') ||
+         (first_field >= 1 && first_field <= kLastPprofField && !start.starts_with("PERFILE"));
 }
 
 profile::Profile read_by_content(std::string_view bytes) {
-  const std::string_view text = as_text(bytes);
+  const std::string_view text = trim(without_mark(bytes));
   if (text.empty()) throw Unreadable("it is empty", kCopyAgain);
-  if (text.starts_with('{')) return read_json(bytes);
+  if (is_json(text)) return read_json(bytes);
   if (text.starts_with("\xff\xfe") || text.starts_with("\xfe\xff")) {
     throw Unreadable("it is UTF-16 text", "convert it with iconv -f UTF-16 -t UTF-8");
   }
-  if (text.starts_with("PERFILE")) throw Unreadable("it is a recording of perf", "use perf report");
-  return read_pprof(bytes);
+  if (text.starts_with("PERFILE"))
+    throw Unreadable("it is a recording of perf",
+                     "use perf report, or fold its stacks: perf script report stackcollapse");
+  return is_text(bytes) ? read_folded(without_mark(bytes)) : read_pprof(bytes);
 }
 
 // Of a foreign file it reads only enough to say what it is.
@@ -45,7 +66,7 @@ Result<std::string> read_input(const std::string& path) {
   }
   std::string bytes;
   std::array<char, 65536> piece;
-  while (bytes.size() < kMiB || could_be_ours(bytes)) {
+  while (bytes.size() < kMiB || could_be_a_profile(bytes)) {
     if (std::max<size_t>(bytes.size(), file.st_size) > kLargestFile) {
       return failure(
           fmt::format("{} is larger than the limit of {} MiB", path, kLargestFile / kMiB));

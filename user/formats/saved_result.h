@@ -8,7 +8,8 @@
 
 namespace bpfsamp::formats {
 
-// Reads what write_json or write_pprof wrote, compressed or not. The content tells which.
+// Reads what write_json wrote, or any tool's pprof or folded stacks, compressed or not. The content
+// tells which.
 [[nodiscard]] Result<profile::Profile> parse_saved_result(std::string_view bytes);
 // "-" is stdin.
 [[nodiscard]] Result<profile::Profile> load_saved_result(const std::string& path);

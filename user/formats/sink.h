@@ -33,6 +33,8 @@ class Sink {
     *this << fmt::format(format, std::forward<Arguments>(arguments)...);
   }
 
+  [[nodiscard]] uint64_t size() const { return drained_ + buffer_.size(); }
+
   // Gives the first error. Nothing is written after one.
   [[nodiscard]] Status flush() {
     drain();
@@ -44,11 +46,13 @@ class Sink {
 
   void drain() {
     if (status_ && !buffer_.empty()) status_ = drain_(buffer_);
+    drained_ += buffer_.size();
     buffer_.clear();
   }
 
   Drain drain_;
   std::string buffer_;
+  uint64_t drained_ = 0;
   Status status_;
 };
 

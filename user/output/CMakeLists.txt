@@ -1,1 +1,1 @@
-bpfsamp_stage(output bpfsamp_export bpfsamp_formats bpfsamp_render)
+bpfsamp_stage(output bpfsamp_annotate bpfsamp_export bpfsamp_formats bpfsamp_render)

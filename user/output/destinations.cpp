@@ -3,16 +3,20 @@
 #include <algorithm>
 #include <optional>
 
+#include "annotate/annotate.h"
 #include "base/log.h"
 #include "formats/heading.h"
+#include "formats/numbers.h"
 #include "output/format_list.h"
 #include "output/output_file.h"
+#include "profile/reshape.h"
 
 namespace bpfsamp::output {
 namespace {
 
 // For a user who does not see the table, which would say it.
-void warn_about(const profile::EventProfile& event) {
+void warn_about(const profile::Profile& profile, const profile::EventProfile& event) {
+  if (const auto hint = formats::waiting_hint(profile, event)) log::note(hint->text);
   for (const formats::HeadingLine& line : formats::heading(event)) {
     if (line.is_warning) log::warning(event.name + ": " + line.text);
   }
@@ -29,14 +33,29 @@ struct Destinations::State {
   // Stdout is last, since its reader may be slow.
   std::vector<Destination> all;
 
+  [[nodiscard]] bool any_has(Format::Trait trait) const {
+    return std::ranges::any_of(all,
+                               [trait](const Destination& to) { return to.format->has(trait); });
+  }
+
   Status write(
+      const render::ReportView& view,
       const std::function<void(const Format&, const render::Layout&, formats::Sink&)>& render) {
     Status result;
     for (Destination& to : all) {
-      const render::Layout layout = to.file ? render::Layout() : render::Layout::of_stdout();
-      const auto content = [&](formats::Sink& sink) { render(*to.format, layout, sink); };
+      render::Layout layout = to.file ? render::Layout() : render::Layout::of_stdout();
+      layout.view = &view;
+      layout.rows = view.rows.value_or(layout.rows);
+      uint64_t bytes = 0;
+      const auto content = [&](formats::Sink& sink) {
+        render(*to.format, layout, sink);
+        bytes = sink.size();
+      };
       Status status =
           to.file ? to.file->write(content) : write_to(STDOUT_FILENO, "stdout", content);
+      if (status && to.file)
+        log::note(fmt::format("wrote {}: {}, {}", to.file->path(), to.format->name,
+                              formats::amount(bytes, "bytes")));
       if (status) continue;
       if (!result) log::error(result.error());
       result = std::move(status);
@@ -59,7 +78,7 @@ Result<Destinations> Destinations::open(const std::vector<std::string>& paths,
   }
   if (paths.empty() || !stdout_format.empty()) {
     const Format* format = TRY(format_named(stdout_format.empty() ? "table" : stdout_format));
-    if (format->is_binary && isatty(STDOUT_FILENO) != 0) {
+    if (format->has(Format::kBinary) && isatty(STDOUT_FILENO) != 0) {
       return mistake(fmt::format("{} is binary, and stdout is a terminal", format->name),
                      fmt::format("use -o FILE{}", format->extension));
     }
@@ -68,35 +87,46 @@ Result<Destinations> Destinations::open(const std::vector<std::string>& paths,
   return Destinations(std::move(state));
 }
 
-bool Destinations::wants_source_lines() const {
-  return std::ranges::any_of(state_->all, [](const auto& to) { return to.format->shows_lines; });
-}
+bool Destinations::wants_source_lines() const { return state_->any_has(Format::kShowsLines); }
+
+bool Destinations::keeps_details() const { return state_->any_has(Format::kKeepsDetails); }
 
 bool Destinations::needs_clean_stdout() const {
   return !state_->all.back().file && state_->all.back().format->name != "table";
 }
 
-Status Destinations::write(const profile::Profile& profile) {
+Status Destinations::write(const profile::Profile& profile, render::ReportView view) {
   if (const auto& last = state_->all.back(); last.file || last.format->name != "table") {
-    std::ranges::for_each(profile.events, warn_about);
+    for (const profile::EventProfile& event : profile.events) warn_about(profile, event);
   }
-  return state_->write([&](const Format& format, const render::Layout& layout,
-                           formats::Sink& sink) { format.write(profile, layout, sink); });
+  if (view.kind != render::ReportView::Kind::kAnnotation && state_->any_has(Format::kShowsCode))
+    view.listings = annotate::list_hottest(profile);
+  return state_->write(
+      view, [&](const Format& format, const render::Layout& layout, formats::Sink& sink) {
+        // Listings refer to the names of the whole profile.
+        if (!view.rows || format.has(Format::kForPeople) ||
+            view.kind == render::ReportView::Kind::kAnnotation)
+          return format.write(profile, layout, sink);
+        format.write(keep_heaviest(profile, *view.rows), layout, sink);
+      });
 }
 
 Status Destinations::check_comparable() const {
   for (const State::Destination& to : state_->all) {
     if (to.format->compare != nullptr) continue;
     return mistake(fmt::format("the format {} cannot show a comparison", to.format->name),
-                   "use table or html with --base");
+                   "use table, html, json or folded with --base");
   }
   return {};
 }
 
-Status Destinations::write_comparison(const profile::Comparison& comparison) {
+Status Destinations::write_comparison(const profile::Comparison& comparison,
+                                      const render::ReportView& view) {
   TRY(check_comparable());
-  return state_->write([&](const Format& format, const render::Layout& layout,
-                           formats::Sink& sink) { format.compare(comparison, layout, sink); });
+  return state_->write(
+      view, [&](const Format& format, const render::Layout& layout, formats::Sink& sink) {
+        format.compare(comparison, layout, sink);
+      });
 }
 
 }  // namespace bpfsamp::output

@@ -7,6 +7,7 @@
 #include "base/result.h"
 #include "profile/comparison.h"
 #include "profile/profile.h"
+#include "render/table_printer.h"
 
 namespace bpfsamp::output {
 
@@ -21,13 +22,16 @@ class Destinations {
 
   // Whether one of the formats shows source lines.
   [[nodiscard]] bool wants_source_lines() const;
+  // Whether one of them keeps threads and instructions for later questions.
+  [[nodiscard]] bool keeps_details() const;
   // Whether stdout is for a program to read, so that nothing else may go there.
   [[nodiscard]] bool needs_clean_stdout() const;
   // Tries every destination, even after one has failed.
-  [[nodiscard]] Status write(const profile::Profile& profile);
+  [[nodiscard]] Status write(const profile::Profile& profile, render::ReportView view = {});
   // Refuses the formats that cannot show a comparison.
   [[nodiscard]] Status check_comparable() const;
-  [[nodiscard]] Status write_comparison(const profile::Comparison& comparison);
+  [[nodiscard]] Status write_comparison(const profile::Comparison& comparison,
+                                        const render::ReportView& view = {});
 
  private:
   struct State;

@@ -2,9 +2,12 @@
 
 #include "base/text.h"
 #include "export/prometheus.h"
+#include "formats/comparison_json.h"
 #include "formats/folded.h"
 #include "formats/json.h"
 #include "formats/pprof.h"
+#include "formats/speedscope.h"
+#include "render/annotation.h"
 #include "render/comparison_table.h"
 #include "render/html.h"
 #include "render/table.h"
@@ -17,13 +20,22 @@ void in_any_layout(const Content& content, const render::Layout& /*layout*/, for
   kWrite(content, sink);
 }
 
+void write_json(const profile::Profile& profile, const render::Layout& layout,
+                formats::Sink& sink) {
+  formats::write_json_with(profile, render::annotations_json(profile, *layout.view), sink);
+}
+
 constexpr Format kFormats[] = {
-    {"table", ".txt", render::write_table, render::write_comparison_table},
-    {"json", ".json", in_any_layout<formats::write_json>},
-    {"folded", ".folded", in_any_layout<formats::write_folded>},
-    {"pprof", ".pb.gz", in_any_layout<formats::write_pprof>, nullptr, true, true},
-    {"html", ".html", in_any_layout<render::write_html>,
-     in_any_layout<render::write_comparison_html>},
+    {"table", ".txt", render::write_table, render::write_comparison_table, Format::kForPeople},
+    {"json", ".json", write_json, in_any_layout<formats::write_comparison_json>,
+     Format::kKeepsDetails},
+    {"folded", ".folded", in_any_layout<formats::write_folded>,
+     in_any_layout<formats::write_comparison_folded>},
+    {"pprof", ".pb.gz", in_any_layout<formats::write_pprof>, nullptr,
+     Format::kKeepsDetails | Format::kShowsLines | Format::kBinary},
+    {"html", ".html", render::write_html, render::write_comparison_html,
+     Format::kForPeople | Format::kKeepsDetails | Format::kShowsCode},
+    {"speedscope", ".speedscope.json", in_any_layout<formats::write_speedscope>},
     {"prometheus", ".prom", in_any_layout<exporting::write_prometheus>},
 };
 
@@ -47,9 +59,13 @@ Result<const Format*> format_named(std::string_view name) {
 
 Result<const Format*> format_of_file(const std::string& path) {
   const std::string lower = lower_case(path);
+  const Format* longest = nullptr;
   for (const Format& format : kFormats) {
-    if (lower.ends_with(format.extension)) return &format;
+    if (lower.ends_with(format.extension) &&
+        (longest == nullptr || format.extension.size() > longest->extension.size()))
+      longest = &format;
   }
+  if (longest != nullptr) return longest;
   return mistake(fmt::format("the extension of '{}' names no format", path),
                  fmt::format("end the name in one of {}, or write to stdout with --format",
                              list_formats(&Format::extension)));

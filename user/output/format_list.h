@@ -12,14 +12,23 @@
 namespace bpfsamp::output {
 
 struct Format {
+  enum Trait : unsigned {
+    kForPeople = 1,     // Its lists can be shortened without dropping a row of the result.
+    kKeepsDetails = 2,  // Threads and instructions.
+    kShowsLines = 4,    // Also those that are costly to read.
+    kShowsCode = 8,     // Listings of the hottest functions.
+    kBinary = 16,
+  };
+
   std::string_view name;
   std::string_view extension;
   void (*write)(const profile::Profile& profile, const render::Layout& layout, formats::Sink& sink);
   // Null if it cannot show a comparison.
   void (*compare)(const profile::Comparison& comparison, const render::Layout& layout,
                   formats::Sink& sink) = nullptr;
-  bool shows_lines = false;
-  bool is_binary = false;
+  unsigned traits = 0;
+
+  [[nodiscard]] bool has(Trait trait) const { return (traits & trait) != 0; }
 };
 
 // Both ignore letter case. A format also goes by its extension.

@@ -16,6 +16,7 @@ class OutputFile {
  public:
   [[nodiscard]] static Result<OutputFile> open(const std::string& path);
   [[nodiscard]] Status write(const std::function<void(formats::Sink&)>& content);
+  [[nodiscard]] const std::string& path() const { return path_; }
 
  private:
   OutputFile() = default;

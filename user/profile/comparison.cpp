@@ -1,11 +1,15 @@
 #include "profile/comparison.h"
 
 #include <algorithm>
+#include <cmath>
+#include <map>
+#include <span>
 #include <utility>
 
 #include <fmt/format.h>
 
 #include "profile/builder.h"
+#include "profile/labels.h"
 #include "profile/reshape.h"
 
 namespace bpfsamp::profile {
@@ -23,66 +27,211 @@ Names key_names(const Profile& profile) {
   return profile.events.empty() ? Names() : profile.events.front().keys;
 }
 
-// The names in both lists. The others are noted.
-Result<Names> common_names(std::string_view kind, Names base, const Names& newer, Names& notes) {
-  const std::string both = fmt::format("the base has '{}' and the other has '{}'",
-                                       fmt::join(base, ","), fmt::join(newer, ","));
-  Names common;
-  for (const std::string& name : newer) {
-    if (const auto match = std::ranges::find(base, name); match != base.end()) {
-      common.push_back(name);
-      base.erase(match);
-    } else {
-      notes.push_back(fmt::format("The {} {} is not in the base and is left out", kind, name));
+// The names that all results have, in the order of the last. The others are noted.
+Result<Names> common_names(std::string_view kind, const std::vector<Profile>& results,
+                           Names (*names_of)(const Profile&), Names& notes) {
+  Names common = names_of(results.back());
+  for (const Profile& result : results) {
+    Names own = names_of(result);
+    const std::string both = fmt::format("the base has '{}' and the other has '{}'",
+                                         fmt::join(own, ","), fmt::join(common, ","));
+    Names left_out;
+    for (const std::string& name : std::exchange(common, {})) {
+      const auto match = std::ranges::find(own, name);
+      (match != own.end() ? common : left_out).push_back(name);
+      if (match != own.end()) own.erase(match);
+    }
+    if (common.empty()) {
+      return mistake(fmt::format("the results have no {} in common: {}", kind, both),
+                     "record all with the same -e and --by");
+    }
+    left_out.insert(left_out.end(), own.begin(), own.end());
+    for (const std::string& name : left_out) {
+      std::string note = fmt::format("The {} {} is not in all results and is left out", kind, name);
+      if (std::ranges::count(notes, note) == 0) notes.push_back(std::move(note));
     }
   }
-  for (const std::string& name : base) {
-    notes.push_back(fmt::format("The {} {} is only in the base and is left out", kind, name));
-  }
-  if (!common.empty()) return common;
-  return mistake(fmt::format("the two results have no {} in common: {}", kind, both),
-                 "record both with the same -e and --by");
+  return common;
 }
 
 // Leaves the events of those names, in that order, under names that Builder will not join.
-void select_events(Profile& profile, const Names& names, std::string_view side) {
+void select_events(Profile& profile, const Names& names, size_t result) {
   std::vector<EventProfile> all = std::exchange(profile.events, {});
   for (const std::string& name : names) {
     const auto event = std::ranges::find(all, name, &EventProfile::name);
     profile.events.push_back(std::move(*event));
-    profile.events.back().name = fmt::format("{} {}", side, profile.events.size());
+    profile.events.back().name = fmt::format("{} {}", result, profile.events.size());
     all.erase(event);
   }
+  profile.slice_ns = 0;
+}
+
+// Files from before `runs` was saved tell it by their scope. Other tools' files count as runs.
+uint64_t runs_of(const Profile& profile) {
+  const bool names_a_scope = std::ranges::any_of(
+      std::array{"pid ", "cgroup ", "container ", "pod ", "unit ", "CPU ", "the whole machine"},
+      [&profile](const char* start) { return profile.scope.starts_with(start); });
+  return profile.runs.value_or(names_a_scope ? 0 : 1);
+}
+
+// One event in all results, the base's first.
+class Judge {
+ public:
+  Judge(std::vector<const EventProfile*> events, const std::vector<double>& units, size_t bases)
+      : events_(std::move(events)), units_(units), bases_(bases), whole_(events_.size()) {
+    for_each_row(
+        [this](size_t result, const Row&, Observation weight) { add(whole_[result], weight); });
+  }
+
+  [[nodiscard]] Change total() const { return judge_whole(by_side(whole_)); }
+
+  [[nodiscard]] std::vector<FunctionChange> functions(const Labels& labels) const {
+    const size_t results = events_.size();
+    std::vector<Observation> self(labels.texts.size() * results);
+    std::vector<Observation> total(self.size());
+    std::vector<const Row*> last_row(labels.texts.size());
+    for_each_row([&](size_t result, const Row& row, Observation weight) {
+      if (row.stack.empty()) return;
+      add(self[(labels.of_frame[row.stack.back()] * results) + result], weight);
+      for (const FrameId frame : row.stack) {
+        const uint32_t label = labels.of_frame[frame];
+        if (std::exchange(last_row[label], &row) != &row)
+          add(total[(label * results) + result], weight);
+      }
+    });
+    std::vector<FunctionChange> changes;
+    for (uint32_t label = 0; label < last_row.size(); ++label) {
+      if (last_row[label] == nullptr) continue;
+      changes.push_back({label, part(std::span(self).subspan(label * results, results)),
+                         part(std::span(total).subspan(label * results, results))});
+    }
+    sort_by(changes, &FunctionChange::self);
+    return changes;
+  }
+
+  [[nodiscard]] std::vector<KeyChange> keys() const {
+    std::map<std::vector<StringId>, std::vector<Observation>> by_key;
+    for_each_row([&](size_t result, const Row& row, Observation weight) {
+      add(by_key.try_emplace(row.key, events_.size()).first->second[result], weight);
+    });
+    std::vector<KeyChange> changes;
+    for (const auto& [key, observations] : by_key) changes.push_back({key, part(observations)});
+    sort_by(changes, &KeyChange::total);
+    return changes;
+  }
+
+ private:
+  static void add(Observation& sum, Observation more) {
+    sum = {sum.value + more.value, sum.variance + more.variance};
+  }
+
+  template <typename Item>
+  static void sort_by(std::vector<Item>& items, Change Item::* field) {
+    std::ranges::stable_sort(items, std::greater(), [field](const Item& item) {
+      return std::pair((item.*field).is_significant(), std::abs((item.*field).difference()));
+    });
+  }
+
+  // Samples come as a Poisson process would bring them. Counts have no samples, and no such noise.
+  void for_each_row(const auto& visit) const {
+    for (size_t result = 0; result < events_.size(); ++result) {
+      for (const Row& row : events_[result]->rows) {
+        const double value = static_cast<double>(row.total) / units_[result];
+        visit(result, row,
+              Observation{value,
+                          row.samples == 0 ? 0 : value * value / static_cast<double>(row.samples)});
+      }
+    }
+  }
+
+  [[nodiscard]] Observations by_side(std::span<const Observation> all) const {
+    const auto middle = all.begin() + static_cast<ptrdiff_t>(bases_);
+    return {{{all.begin(), middle}, {middle, all.end()}}};
+  }
+
+  [[nodiscard]] Change part(std::span<const Observation> all) const {
+    return judge_part(by_side(all), by_side(whole_));
+  }
+
+  const std::vector<const EventProfile*> events_;
+  const std::vector<double>& units_;
+  const size_t bases_;
+  std::vector<Observation> whole_;
+};
+
+Status check_units(const std::vector<const EventProfile*>& events, const std::string& name) {
+  for (const EventProfile* event : events) {
+    if (event->unit == events[0]->unit && event->weight == events[0]->weight) continue;
+    return mistake(fmt::format("the results add up different values of {}", name),
+                   "record all with the same --weight");
+  }
+  return {};
 }
 
 }  // namespace
 
-Result<Comparison> compare(Profile base, Profile newer) {
-  Comparison result{.base_description = {base.start_unix_ns, base.duration_ns, base.scope}};
-  const Names events =
-      TRY(common_names("event", event_names(base), event_names(newer), result.notes));
-  select_events(base, events, "base");
-  select_events(newer, events, "newer");
-  const Names keys = TRY(common_names("key", key_names(base), key_names(newer), result.notes));
+bool EventChanges::grew_above(double percent) const {
+  const double allowed = total.before * percent / 100;
+  double certain = 0;
+  const auto add = [&certain](const Change& part) {
+    if (part.is_significant()) certain += part.difference();
+  };
+  for (const FunctionChange& function : functions) add(function.self);
+  if (functions.empty()) {
+    for (const KeyChange& key : keys) add(key.total);
+  }
+  return total.difference() > allowed && (total.is_significant() || certain > allowed);
+}
+
+Result<Comparison> compare(std::vector<Profile> base, std::vector<Profile> newer,
+                           std::optional<Per> per) {
+  const size_t bases = base.size();
+  std::vector<Profile> all = std::move(base);
+  std::ranges::move(newer, std::back_inserter(all));
+  Comparison comparison{
+      .per = per.value_or(std::ranges::all_of(all, runs_of) ? Per::kRun : Per::kSecond)};
+  const Names events = TRY(common_names("event", all, event_names, comparison.notes));
+  for (size_t result = 0; result < all.size(); ++result) select_events(all[result], events, result);
+  const Names keys = TRY(common_names("key", all, key_names, comparison.notes));
 
   Builder builder;
-  for (Profile* side : {&base, &newer}) {
+  std::vector<double> units;
+  for (size_t result = 0; Profile & each : all) {
+    if (comparison.per == Per::kSecond && each.duration_ns <= each.gaps_ns)
+      return mistake("a result has no duration, so it has no figures per second", "add --per run");
+    units.push_back(comparison.per == Per::kRun
+                        ? static_cast<double>(std::max<uint64_t>(runs_of(each), 1))
+                        : static_cast<double>(each.duration_ns - each.gaps_ns) / 1e9);
+    const bool is_first = result == 0 || result == bases;
+    Comparison::Side& side = comparison.sides[result++ < bases ? 0 : 1];
+    side = is_first
+               ? Comparison::Side{each.description(), 1, units.back()}
+               : Comparison::Side{side.description, side.results + 1, side.units + units.back()};
     const auto has_keys = [&](const EventProfile& event) { return event.keys == keys; };
-    if (!std::ranges::all_of(side->events, has_keys)) *side = keep_keys(std::move(*side), keys);
-    builder.merge(*side);
-    side->events.clear();
+    if (!std::ranges::all_of(each.events, has_keys)) each = keep_keys(std::move(each), keys);
+    builder.merge(std::exchange(each, {}));
   }
-  result.both = std::move(builder).finish();
-  result.both.start_unix_ns = newer.start_unix_ns;
-  result.both.duration_ns = newer.duration_ns;
-  result.both.scope = newer.scope;
-  std::vector<EventProfile> sides = std::exchange(result.both.events, {});
+  comparison.both = std::move(builder).finish();
+  std::vector<EventProfile> separate = std::exchange(comparison.both.events, {});
+  const Labels labels(comparison.both);
   for (size_t pair = 0; pair < events.size(); ++pair) {
-    for (const size_t index : {pair, events.size() + pair}) {
-      result.both.events.emplace_back(std::move(sides[index])).name = events[pair];
+    std::vector<const EventProfile*> results;
+    for (size_t i = pair; i < separate.size(); i += events.size()) results.push_back(&separate[i]);
+    TRY(check_units(results, events[pair]));
+    const Judge judge(results, units, bases);
+    comparison.changes.push_back({judge.total(), judge.functions(labels)});
+    if (!results[0]->plain_keys().empty()) comparison.changes.back().keys = judge.keys();
+    for (size_t result = 0; result < all.size(); ++result) {
+      EventProfile& event = separate[(result * events.size()) + pair];
+      if (result == 0 || result == bases) {
+        comparison.both.events.emplace_back(std::move(event)).name = events[pair];
+        continue;
+      }
+      comparison.both.events.back().samples.add(event.samples);
+      std::ranges::move(event.rows, std::back_inserter(comparison.both.events.back().rows));
     }
   }
-  return result;
+  return comparison;
 }
 
 }  // namespace bpfsamp::profile

@@ -1,25 +1,63 @@
 #pragma once
 
+#include <array>
 #include <string>
 #include <vector>
 
 #include "base/result.h"
+#include "profile/noise.h"
 #include "profile/profile.h"
 
 namespace bpfsamp::profile {
 
-// Two profiles with one set of strings and frames, grouped by the keys that they have in common.
+// What the figures of a comparison are for each of.
+enum class Per { kRun, kSecond };
+
+struct FunctionChange {
+  uint32_t label =
+      0;  // Of Comparison::both. Two builds rarely have one path, so modules do not count.
+  Change self;
+  Change total;
+};
+
+struct KeyChange {
+  std::vector<StringId> key;  // As Row::key.
+  Change total;
+};
+
+// The lists have the significant changes first, and among those and the others the largest.
+struct EventChanges {
+  Change total;
+  std::vector<FunctionChange> functions;  // By their self weight.
+  std::vector<KeyChange> keys;            // Empty if the stack is the only key.
+
+  // Whether the total grew by more than that, and it or the parts that grew are beyond noise.
+  [[nodiscard]] bool grew_above(double percent) const;
+};
+
+// Two sets of results with one set of strings and frames, grouped by their common keys.
 struct Comparison {
-  Profile both;  // With the newer one's scope and time. Each base event precedes its counterpart.
-  Profile base_description;        // Only the base's scope and time.
-  std::vector<std::string> notes;  // What was left out.
+  struct Side {
+    Profile description;  // Without events.
+    size_t results = 1;
+    double units = 1;  // Its runs or its seconds.
+  };
+
+  Profile both;               // The sums of each side. Each base event precedes its counterpart.
+  std::array<Side, 2> sides;  // The base, then the new.
+  Per per = Per::kRun;
+  std::vector<EventChanges> changes;  // By pair.
+  std::vector<std::string> notes;     // What was left out.
 
   [[nodiscard]] size_t pairs() const { return both.events.size() / 2; }
   [[nodiscard]] const EventProfile& before(size_t pair) const { return both.events[2 * pair]; }
   [[nodiscard]] const EventProfile& after(size_t pair) const { return both.events[2 * pair + 1]; }
 };
 
-// Pairs the events by name. Having no event or no key in common is a mistake.
-[[nodiscard]] Result<Comparison> compare(Profile base, Profile newer);
+// Each result is a repetition, and neither side is empty. Pairs the events by name. Having no event
+// or no key in common is a mistake. Without `per`, it is the run if all are whole runs of a
+// command.
+[[nodiscard]] Result<Comparison> compare(std::vector<Profile> base, std::vector<Profile> newer,
+                                         std::optional<Per> per = std::nullopt);
 
 }  // namespace bpfsamp::profile

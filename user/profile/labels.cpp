@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <tuple>
 
+#include "base/text.h"
 #include "profile/hash_index.h"
 
 namespace bpfsamp::profile {
@@ -39,6 +40,32 @@ std::string frame_label(const Profile& profile, const Frame& frame) {
   std::string label = profile.strings[frame.function];
   if (frame.kernel) label += kKernelSuffix;
   return label;
+}
+
+std::vector<bool> frames_matching(const Profile& profile, const std::vector<std::string>& globs) {
+  const auto is_listed = [&globs](const std::string& name) {
+    return std::ranges::any_of(globs, [&name](const std::string& typed) {
+      std::string_view glob = trim(typed);
+      if (glob.ends_with(kInlinedSuffix)) glob.remove_suffix(kInlinedSuffix.size());
+      return glob == name || glob_matches(glob, name);
+    });
+  };
+  std::vector<bool> matches;
+  for (const Frame* last = nullptr; const Frame& frame : profile.frames) {
+    const bool repeats =
+        last != nullptr && last->function == frame.function && last->kernel == frame.kernel;
+    matches.push_back(repeats ? bool(matches.back())
+                              : is_listed(profile.strings[frame.function]) ||
+                                    (frame.kernel && is_listed(frame_label(profile, frame))));
+    last = &frame;
+  }
+  return matches;
+}
+
+size_t sampled_function(const Profile& profile, const Row& row) {
+  size_t index = std::max<size_t>(row.stack.size(), 1) - 1;
+  while (index > 0 && profile.frames[row.stack[index]].inlined) --index;
+  return index;
 }
 
 std::string_view module_name(const Profile& profile, StringId module) {

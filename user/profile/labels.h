@@ -11,6 +11,13 @@ namespace bpfsamp::profile {
 // The function's name, with "_[k]" after it in the kernel.
 [[nodiscard]] std::string frame_label(const Profile& profile, const Frame& frame);
 
+// By FrameId, whether a pattern or a name that was pasted from a report matches.
+[[nodiscard]] std::vector<bool> frames_matching(const Profile& profile,
+                                                const std::vector<std::string>& globs);
+
+// Where the sampled function is in a stack. The frames after it are inlined into it.
+[[nodiscard]] size_t sampled_function(const Profile& profile, const Row& row);
+
 // Its path without the directories.
 [[nodiscard]] std::string_view module_name(const Profile& profile, StringId module);
 

@@ -3,7 +3,7 @@
 #include <algorithm>
 #include <array>
 #include <cmath>
-#include <map>
+#include <span>
 
 #include "base/text.h"
 #include "formats/numbers.h"
@@ -13,106 +13,140 @@
 namespace bpfsamp::render {
 namespace {
 
-using BeforeAndAfter = std::array<uint64_t, 2>;
+// A row of a list of changes.
+struct Changed {
+  std::vector<std::string_view> names;
+  profile::Change self;
+  profile::Change total;  // Of a function.
+};
 
 class PairTable {
  public:
   PairTable(const profile::Comparison& comparison, size_t pair, const Layout& layout,
             formats::Sink& sink)
-      : profile_(comparison.both),
+      : comparison_(comparison),
+        pair_(pair),
         sides_{&comparison.before(pair), &comparison.after(pair)},
-        wholes_{sides_[0]->rows_total(), sides_[1]->rows_total()},
+        changes_(comparison.changes[pair]),
         layout_(layout),
         printer_(layout, sink) {}
 
   void print(const profile::Labels& labels) {
     printer_.blank_line();
-    printer_.heading(formats::heading(*sides_[0], *sides_[1]));
-    if (!sides_[1]->plain_keys().empty()) print_keys();
+    printer_.heading(formats::heading(comparison_, pair_));
     if (sides_[1]->has_stack()) print_functions(labels);
+    if (changes_.keys.size() > 1 || !sides_[1]->has_stack()) print_keys();
     if (!sides_[1]->hist.empty() && sides_[0]->hist == sides_[1]->hist) print_histograms();
   }
 
  private:
-  struct Change {
-    std::vector<std::string_view> names;
-    BeforeAndAfter self{};
-    BeforeAndAfter total{};
-  };
-
-  // In percentage points.
-  [[nodiscard]] double change_of(const BeforeAndAfter& weights) const {
-    const auto share = [&](size_t side) {
-      return wholes_[side] == 0 ? 0 : 100.0L * weights[side] / wholes_[side];
-    };
-    return static_cast<double>(share(1) - share(0));
+  void print_functions(const profile::Labels& labels) {
+    std::vector<Changed> all;
+    for (const profile::FunctionChange& function : changes_.functions)
+      all.push_back({{labels.texts[function.label]}, function.self, function.total});
+    if (layout_.view->in_shares) return print_shares(std::move(all), {{"Function", true}}, true);
+    // A caller can change a lot while its own code does not.
+    std::vector<Changed> callers;
+    for (const Changed& function : all) {
+      if (function.total.is_significant() && !function.self.is_significant() &&
+          !is_the_whole(function.total))
+        callers.push_back({function.names, function.total});
+    }
+    std::erase_if(
+        all, [](const Changed& each) { return each.self.before == 0 && each.self.after == 0; });
+    print_absolute(all, {{"Function, by its self weight", true}}, "function", layout_.rows);
+    std::ranges::stable_sort(callers, std::greater(),
+                             [](const Changed& each) { return std::abs(each.self.difference()); });
+    if (!callers.empty())
+      print_absolute(callers, {{"Caller, with all that it calls", true}}, "caller",
+                     layout_.is_brief() ? kBriefRows : layout_.rows);
   }
 
-  void add_cells(std::vector<std::string>& cells, const BeforeAndAfter& weights) const {
-    const double change = change_of(weights);
-    cells.push_back(std::abs(change) < 0.05 ? "0.0" : fmt::format("{:+.1f}", change));
-    for (const size_t side : {0, 1}) {
-      cells.push_back(weights[side] == 0 ? "-" : formats::percent(weights[side], wholes_[side]));
-    }
-  }
-
-  template <typename Key>
-  void print_changes(Grid grid, const std::map<Key, Change>& changes, bool of_functions) {
-    std::vector<const Change*> order;
-    for (const auto& [key, change] : changes) order.push_back(&change);
-    std::ranges::stable_sort(order, std::greater(), [&](const Change* change) {
-      return std::pair(std::abs(change_of(change->self)), std::abs(change_of(change->total)));
-    });
-    size_t shown = std::min(order.size(), layout_.rows);
-    const size_t by_self = shown;
-    if (of_functions) {  // A caller can change a lot while its own code does not.
-      const auto total_change = [&](const Change* c) { return std::abs(change_of(c->total)); };
-      std::ranges::stable_sort(std::span(order).subspan(shown), std::greater(), total_change);
-      shown += std::min(order.size() - shown, layout_.rows / 2);
-    }
-    for (const Change* change : std::span(order).first(shown)) {
-      if (grid.rows.size() == by_self) grid.rows.emplace_back();
-      std::vector<std::string>& cells = grid.rows.emplace_back();
-      add_cells(cells, change->self);
-      if (of_functions) add_cells(cells, change->total);
-      for (const std::string_view name : change->names) cells.push_back(printable(name));
-    }
-    printer_.grid(grid);
-    printer_.left_out(order.size() - shown, of_functions ? "function" : "row");
+  // As main and what calls it are.
+  [[nodiscard]] bool is_the_whole(const profile::Change& change) const {
+    return change.before >= 0.98 * changes_.total.before &&
+           change.after >= 0.98 * changes_.total.after;
   }
 
   void print_keys() {
     const std::vector<size_t> keys = sides_[1]->plain_keys();
-    std::map<std::vector<profile::StringId>, Change> changes;
-    for (const size_t side : {0, 1}) {
-      for (const profile::RowGroup& group : group_by_plain_keys(*sides_[side])) {
-        Change& change = changes[group.first().key];
-        change.self[side] = group.total;
-        change.names.clear();
-        for (const size_t key : keys)
-          change.names.emplace_back(profile_.strings[group.first().key[key]]);
-      }
+    std::vector<Changed> all;
+    for (const profile::KeyChange& row : changes_.keys) {
+      all.push_back({{}, row.total});
+      for (const size_t key : keys)
+        all.back().names.emplace_back(comparison_.both.strings[row.key[key]]);
     }
-    Grid grid{{{"Change"}, {"Base"}, {"New"}}};
-    for (const size_t key : keys) grid.columns.push_back({printable(sides_[1]->keys[key]), true});
-    print_changes(grid, changes, false);
+    std::vector<Grid::Column> names;
+    for (const size_t key : keys) names.push_back({printable(sides_[1]->keys[key]), true});
+    if (layout_.view->in_shares) return print_shares(std::move(all), names, false);
+    print_absolute(all, names, "row", layout_.rows);
   }
 
-  // By name alone, since two builds of a program rarely have one path.
-  void print_functions(const profile::Labels& labels) {
-    std::map<uint32_t, Change> changes;
-    for (const size_t side : {0, 1}) {
-      for (const profile::FunctionWeight& function :
-           weigh_functions(profile_, *sides_[side], labels, profile::Modules::kTogether)) {
-        Change& change = changes[function.label];
-        change.names = {labels.texts[function.label]};
-        change.self[side] = function.self;
-        change.total[side] = function.total;
-      }
+  void print_absolute(std::span<const Changed> all, const std::vector<Grid::Column>& names,
+                      std::string_view noun, size_t most) {
+    const auto amount = [this](double value) {
+      return formats::mean_amount(value, sides_[1]->unit);
+    };
+    const size_t significant =
+        std::ranges::count_if(all, [](const Changed& each) { return each.self.is_significant(); });
+    const size_t shown =
+        std::min({all.size(), most, layout_.is_brief() ? significant + kBriefRows : SIZE_MAX});
+    Grid grid{{{"Change"}, {""}, {"Base"}, {"New"}, {"Verdict"}}};
+    grid.columns.insert(grid.columns.end(), names.begin(), names.end());
+    for (const auto& [its_names, change, total] : all.first(shown)) {
+      std::vector<std::string>& cells = grid.rows.emplace_back(std::vector<std::string>{
+          (change.difference() > 0 ? "+" : "") + amount(change.difference()),
+          formats::relative_change(change), amount(change.before), amount(change.after),
+          !change.is_significant()  ? "noise"
+          : change.difference() > 0 ? "grew"
+                                    : "shrank"});
+      std::ranges::transform(its_names, std::back_inserter(cells), printable);
     }
-    print_changes(
-        {{{"  Self"}, {"Base"}, {"New"}, {"  Total"}, {"Base"}, {"New"}, {"Function", true}}},
-        changes, true);
+    printer_.grid(grid);
+    printer_.left_out(all.size() - shown, noun, shown >= significant ? "changes within noise" : "");
+  }
+
+  // In percentage points.
+  [[nodiscard]] double points_of(const profile::Change& change) const {
+    const auto share = [](double part, double whole) {
+      return whole == 0 ? 0 : 100 * part / whole;
+    };
+    return share(change.after, changes_.total.after) - share(change.before, changes_.total.before);
+  }
+
+  void print_shares(std::vector<Changed> all, const std::vector<Grid::Column>& names,
+                    bool of_functions) {
+    const auto share = [](double part, double whole) {
+      return part == 0 ? "-" : fmt::format("{:.1f}%", 100 * part / whole);
+    };
+    std::ranges::stable_sort(all, std::greater(), [this](const Changed& each) {
+      return std::pair(std::abs(points_of(each.self)), std::abs(points_of(each.total)));
+    });
+    size_t shown = std::min(all.size(), layout_.rows);
+    const size_t by_self = shown;
+    if (of_functions) {
+      std::ranges::stable_sort(
+          std::span(all).subspan(shown), std::greater(),
+          [this](const Changed& each) { return std::abs(points_of(each.total)); });
+      shown += std::min(all.size() - shown, layout_.rows / 2);
+    }
+    Grid grid{{{of_functions ? "  Self" : "Change"}, {"Base"}, {"New"}}};
+    if (of_functions) grid.columns.insert(grid.columns.end(), {{"  Total"}, {"Base"}, {"New"}});
+    grid.columns.insert(grid.columns.end(), names.begin(), names.end());
+    for (const Changed& each : std::span(all).first(shown)) {
+      if (grid.rows.size() == by_self) grid.rows.emplace_back();
+      std::vector<std::string>& cells = grid.rows.emplace_back();
+      for (const profile::Change* change : {&each.self, &each.total}) {
+        if (change == &each.total && !of_functions) break;
+        const double points = points_of(*change);
+        cells.insert(cells.end(), {std::abs(points) < 0.05 ? "0.0" : fmt::format("{:+.1f}", points),
+                                   share(change->before, changes_.total.before),
+                                   share(change->after, changes_.total.after)});
+      }
+      std::ranges::transform(each.names, std::back_inserter(cells), printable);
+    }
+    printer_.grid(grid);
+    printer_.left_out(all.size() - shown, of_functions ? "function" : "row");
   }
 
   void print_histograms() {
@@ -126,9 +160,12 @@ class PairTable {
     printer_.grid(grid);
   }
 
-  const profile::Profile& profile_;
+  static constexpr size_t kBriefRows = 5;
+
+  const profile::Comparison& comparison_;
+  const size_t pair_;
   const std::array<const profile::EventProfile*, 2> sides_;
-  const BeforeAndAfter wholes_;
+  const profile::EventChanges& changes_;
   const Layout& layout_;
   TablePrinter printer_;
 };
@@ -138,7 +175,8 @@ class PairTable {
 void write_comparison_table(const profile::Comparison& comparison, const Layout& layout,
                             formats::Sink& sink) {
   TablePrinter printer(layout, sink);
-  for (const std::string& line : formats::title(comparison)) printer.text(line);
+  for (const std::string& line : formats::title(comparison, layout.view->in_shares))
+    printer.text(line);
   const profile::Labels labels(comparison.both);
   for (size_t pair = 0; pair < comparison.pairs(); ++pair) {
     PairTable(comparison, pair, layout, sink).print(labels);

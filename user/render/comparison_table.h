@@ -6,7 +6,7 @@
 
 namespace bpfsamp::render {
 
-// Each row's share of its own profile, with the largest changes first.
+// The largest changes first: absolute ones with their verdicts, or those of shares.
 void write_comparison_table(const profile::Comparison& comparison, const Layout& layout,
                             formats::Sink& sink);
 

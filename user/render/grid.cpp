@@ -75,8 +75,34 @@ size_t width_of(std::string_view text) {
   return width;
 }
 
-std::string shorten(std::string_view text, size_t width) {
-  if (width == kAnyWidth || width_of(text) <= width) return std::string(text);
+std::string fold_templates(std::string_view name, size_t width) {
+  constexpr size_t kDeepestKept = 3;
+  std::string folded(name);
+  for (size_t kept = kDeepestKept + 1; kept-- > 0 && width_of(folded) > width;) {
+    folded.clear();
+    std::vector<bool> open;  // Whether each is a list of arguments, unlike Rust's <T as Trait>.
+    size_t depth = 0;
+    for (size_t i = 0; i < name.size(); ++i) {
+      const std::string_view before = name.substr(0, i);
+      if (name[i] == '>' && !open.empty() && !before.ends_with('-')) {
+        if (open.back() && depth-- == kept + 1) folded += "…";
+        open.pop_back();
+      }
+      if (depth <= kept) folded += name[i];
+      if (name[i] == '<' && !before.ends_with("operator") && !before.ends_with("operator<")) {
+        open.push_back(i > 0);
+        depth += open.back() ? 1 : 0;
+      }
+    }
+    if (!open.empty()) return std::string(name);
+  }
+  return folded;
+}
+
+std::string shorten(std::string_view name, size_t width) {
+  if (width == kAnyWidth || width_of(name) <= width) return std::string(name);
+  std::string text = fold_templates(name, width);
+  if (width_of(text) <= width) return text;
   if (width == 0) return "";
   const size_t tail = (width - 1) * 2 / 5;
   return std::string(head_of(text, width - 1 - tail)).append("…").append(tail_of(text, tail));
@@ -97,12 +123,24 @@ std::vector<std::string> wrap(std::string_view text, size_t width) {
   return lines;
 }
 
-std::vector<std::string> Grid::lines(size_t width) const {
+std::vector<std::string> Grid::lines(size_t width, size_t folds_from) const {
+  if (folds_from != kAnyWidth) {
+    Grid folded = *this;
+    for (auto& cells : folded.rows) {
+      for (size_t i = 0; i < cells.size(); ++i) {
+        if (!columns[i].is_code) cells[i] = fold_templates(cells[i], folds_from);
+      }
+    }
+    return folded.lines(width);
+  }
   const std::vector<size_t> widths = column_widths(*this, width);
   const auto line_of = [&](const std::vector<std::string>& cells) {
     std::string line;
     for (size_t i = 0; i < cells.size(); ++i) {
-      const std::string cell = shorten(cells[i], width == kAnyWidth ? kAnyWidth : widths[i]);
+      const size_t room = width == kAnyWidth ? kAnyWidth : widths[i];
+      const std::string cell = columns[i].is_code && room > 0 && width_of(cells[i]) > room
+                                   ? std::string(head_of(cells[i], room - 1)).append("…")
+                                   : shorten(cells[i], room);
       const std::string padding(widths[i] - std::min(widths[i], width_of(cell)), ' ');
       line.append(i == 0 ? 0 : kGap, ' ');
       line += columns[i].is_name ? cell + padding : padding + cell;

@@ -11,7 +11,9 @@ namespace bpfsamp::render {
 inline constexpr size_t kAnyWidth = SIZE_MAX;
 
 [[nodiscard]] size_t width_of(std::string_view text);
-// Replaces the middle with an ellipsis, since both ends of a name tell it from others.
+// Replaces template arguments with ellipses, the deepest first, until the name fits or has none.
+[[nodiscard]] std::string fold_templates(std::string_view name, size_t width);
+// Then the middle too, since both ends of a name tell it from others.
 [[nodiscard]] std::string shorten(std::string_view text, size_t width);
 // Breaks at spaces where it can.
 [[nodiscard]] std::vector<std::string> wrap(std::string_view text, size_t width);
@@ -20,13 +22,14 @@ struct Grid {
   struct Column {
     std::string title;
     bool is_name = false;  // Names are flush left and may be shortened; numbers are neither.
+    bool is_code = false;  // A name that loses its end instead.
   };
 
   std::vector<Column> columns;
   std::vector<std::vector<std::string>> rows;
 
   // The titles, then a line for each row.
-  [[nodiscard]] std::vector<std::string> lines(size_t width) const;
+  [[nodiscard]] std::vector<std::string> lines(size_t width, size_t folds_from = kAnyWidth) const;
 };
 
 }  // namespace bpfsamp::render

@@ -45,15 +45,15 @@ struct Bar {
 };
 
 // The buckets, joined until there are few enough to read.
-std::vector<Bar> bars_of(const profile::Histogram& hist, bool is_float) {
+std::vector<Bar> bars_of(const profile::Histogram& hist, const profile::EventProfile& event) {
   std::vector<profile::Histogram::Bucket> buckets = hist.buckets;
   for (int detail = 2; buckets.size() > kMostBars && detail > -16; --detail) {
     buckets = join_buckets(hist, detail);
   }
   std::vector<Bar> bars;
   for (const profile::Histogram::Bucket& bucket : buckets) {
-    bars.push_back({formats::hist_value(bucket.min, is_float),
-                    bucket.max == bucket.min ? "" : formats::hist_value(bucket.max, is_float),
+    bars.push_back({formats::hist_value(bucket.min, event),
+                    bucket.max == bucket.min ? "" : formats::hist_value(bucket.max, event),
                     bucket.count});
   }
   return bars;
@@ -69,6 +69,11 @@ std::string draw_bar(uint64_t count, uint64_t most, size_t width) {
 
 }  // namespace
 
+std::string total_title(const profile::EventProfile& event) {
+  if (event.unit == profile::kNanoseconds) return "Time";
+  return event.unit == "bytes" ? "Bytes" : event.weight.empty() ? "Events" : "Sum";
+}
+
 void add_statistic_columns(Grid& grid, const profile::EventProfile& event) {
   if (event.hist.empty()) return;
   for (const formats::Statistic& statistic : formats::statistics({}, false)) {
@@ -80,8 +85,7 @@ void add_statistic_cells(std::vector<std::string>& cells, const profile::EventPr
                          const profile::Histogram& hist) {
   if (event.hist.empty()) return;
   for (const formats::Statistic& statistic : formats::statistics(hist, event.hist_is_float)) {
-    cells.push_back(
-        hist.buckets.empty() ? "-" : formats::hist_value(statistic.value, event.hist_is_float));
+    cells.push_back(hist.buckets.empty() ? "-" : formats::hist_value(statistic.value, event));
   }
 }
 
@@ -132,10 +136,10 @@ Grid function_grid(const profile::Profile& profile, const profile::EventProfile&
 
 Grid key_grid(const profile::Profile& profile, const profile::EventProfile& event,
               std::span<const profile::RowGroup> groups) {
-  const bool shows_total = event.period != 1 && event.hist.empty();
+  const bool shows_total = !event.weight.empty() || (event.period != 1 && event.hist.empty());
   const std::vector<size_t> keys = event.plain_keys();
   Grid grid{{{" Share"}, {"Samples"}}};
-  if (shows_total) grid.columns.push_back({event.unit == "nanoseconds" ? "Time" : "Events"});
+  if (shows_total) grid.columns.push_back({total_title(event)});
   add_statistic_columns(grid, event);
   add_metric_columns(grid, profile);
   for (const size_t key : keys) grid.columns.push_back({printable(event.keys[key]), true});
@@ -164,19 +168,18 @@ std::string describe_keys(const profile::Profile& profile, const profile::EventP
   return printable(text);
 }
 
-std::vector<std::string> histogram_lines(const profile::Histogram& hist, bool is_float,
-                                         size_t width) {
+std::vector<std::string> histogram_lines(const profile::Histogram& hist,
+                                         const profile::EventProfile& event, size_t width) {
   const uint64_t count = hist.count();
   if (count == 0) return {"No sample had a value"};
   std::string summary = fmt::format("count {}  sum {}", formats::grouped(count),
-                                    formats::hist_value(hist.sum, is_float));
-  for (const formats::Statistic& statistic : formats::statistics(hist, is_float)) {
-    summary +=
-        fmt::format("  {} {}", statistic.name, formats::hist_value(statistic.value, is_float));
+                                    formats::hist_value(hist.sum, event));
+  for (const formats::Statistic& statistic : formats::statistics(hist, event.hist_is_float)) {
+    summary += fmt::format("  {} {}", statistic.name, formats::hist_value(statistic.value, event));
   }
   std::vector<std::string> lines = wrap(summary, width);
 
-  const std::vector<Bar> bars = bars_of(hist, is_float);
+  const std::vector<Bar> bars = bars_of(hist, event);
   const bool has_ranges = std::ranges::any_of(bars, [](const Bar& bar) { return !bar.to.empty(); });
   Grid grid{{{has_ranges ? "  From" : " Value"}, {"Count"}, {" Share"}}};
   if (has_ranges) grid.columns.insert(grid.columns.begin() + 1, {"To"});

@@ -18,6 +18,9 @@ namespace bpfsamp::render {
 [[nodiscard]] Grid key_grid(const profile::Profile& profile, const profile::EventProfile& event,
                             std::span<const profile::RowGroup> groups);
 
+// Of a column of sums of periods.
+[[nodiscard]] std::string total_title(const profile::EventProfile& event);
+
 // min, p50, p90, p99 and max, if the event has a histogram.
 void add_statistic_columns(Grid& grid, const profile::EventProfile& event);
 void add_statistic_cells(std::vector<std::string>& cells, const profile::EventProfile& event,
@@ -36,6 +39,7 @@ void add_metric_cells(std::vector<std::string>& cells, const profile::Profile& p
                                         const profile::Row& row);
 // A line of statistics, then bars.
 [[nodiscard]] std::vector<std::string> histogram_lines(const profile::Histogram& hist,
-                                                       bool is_float, size_t width);
+                                                       const profile::EventProfile& event,
+                                                       size_t width);
 
 }  // namespace bpfsamp::render

@@ -4,48 +4,63 @@
 #include <optional>
 #include <span>
 
+#include <absl/container/flat_hash_map.h>
+
 #include "base/text.h"
 #include "formats/heading.h"
 #include "formats/json.h"
 #include "formats/numbers.h"
+#include "formats/slices.h"
 #include "generated/page_parts.h"
 #include "profile/labels.h"
+#include "profile/time_axis.h"
 #include "render/grids.h"
 
 namespace bpfsamp::render {
 namespace {
 
-using Sides = std::vector<const profile::EventProfile*>;  // An event, then its base if it has one.
+using profile::EventProfile;
 
 // Writes the data that page/model.js reads.
 class PageWriter {
  public:
-  PageWriter(const profile::Profile& profile, formats::Sink& sink)
+  // `comparison` may be null.
+  PageWriter(const profile::Profile& profile, const profile::Comparison* comparison,
+             const ReportView& view, formats::Sink& sink)
       : profile_(profile),
+        comparison_(comparison),
+        view_(view),
         labels_(profile),
-        names_(labels_.texts.begin(), labels_.texts.end()),
-        name_of_string_(profile.strings.size(), kUnnamed),
+        names_(labels_.texts),
         sink_(sink) {}
 
-  void write(const std::vector<std::string>& titles, const std::vector<Sides>& events) {
+  void write(const std::vector<std::string>& titles) {
     sink_ << "<!DOCTYPE html>\n<html lang=\"en\">\n<meta charset=\"utf-8\">\n<style>\n"
           << kPageStyle << "</style>\n"
           << kPageBody << R"(<script id="data" type="application/json">{"titles":)";
-    write_list(titles, [&](const std::string& text) { write_text(text); });
-    sink_ << ",\"events\":";
-    write_list(events, [&](const Sides& sides) { write_event(sides); });
-    sink_ << ",\n\"metrics\":";
+    write_texts(titles);
+    write_view();
+    sink_ << ",\"events\":[";
+    for (size_t index = 0;
+         index < (comparison_ != nullptr ? comparison_->pairs() : profile_.events.size());
+         ++index) {
+      if (index > 0) sink_ << ',';
+      write_event(index);
+    }
+    sink_ << "],\n\"metrics\":";
     write_list(profile_.metrics, [&](const profile::Metric& metric) { write_metric(metric); });
-    sink_ << ",\n\"names\":";
-    write_list(names_, [&](std::string_view name) { write_text(name); });
+    sink_ << ",\n\"listings\":";
+    write_list(view_.listings,
+               [&](const profile::CodeListing& listing) { write_listing(listing); });
+    write_frames();
     sink_ << ",\n\"modules\":";
-    write_list(modules(), [&](std::string_view name) { write_text(name); });
+    write_texts(modules());
+    sink_ << ",\n\"names\":";
+    write_texts(names_);
     sink_ << "}</script>\n<script>\n" << kPageScript << "</script>\n</html>\n";
   }
 
  private:
-  static constexpr uint32_t kUnnamed = UINT32_MAX;
-
   void write_list(const auto& items, const auto& write_item) {
     sink_ << '[';
     formats::Separator comma(",");
@@ -56,7 +71,13 @@ class PageWriter {
     sink_ << ']';
   }
 
-  void write_text(std::string_view text) { sink_ << formats::json_string(printable(text), true); }
+  static std::string quoted(std::string_view text) {
+    return formats::json_string(printable(text), true);
+  }
+
+  void write_texts(const auto& texts) {
+    write_list(texts, [this](std::string_view text) { sink_ << quoted(text); });
+  }
 
   // Five bits a character, lowest first; the upper half of the alphabet means that more follow.
   void write_packed(uint64_t number) {
@@ -79,105 +100,209 @@ class PageWriter {
     return names;
   }
 
-  uint32_t name_of(profile::StringId id) {
-    if (name_of_string_[id] == kUnnamed) {
-      name_of_string_[id] = names_.size();
-      names_.emplace_back(profile_.strings[id]);
-    }
-    return name_of_string_[id];
+  uint32_t name_of(const std::string& text) {
+    const auto [place, is_new] = name_ids_.try_emplace(text, names_.size());
+    if (is_new) names_.push_back(text);
+    return place->second;
   }
 
-  void write_metric(const profile::Metric& metric) {
-    sink_ << "\n{\"name\":";
-    write_text(metric.name);
-    sink_ << ",\"rows\":";
-    write_list(metric.rows, [&](const auto& row) {
-      sink_ << '[';
-      write_list(row.first, [&](const std::string& text) { write_text(text); });
-      sink_.print(",[{},", row.second.number ? fmt::to_string(*row.second.number) : "null");
-      write_text(formats::metric_value(metric, row.second));
-      sink_ << "]]";
+  void write_view() {
+    if (profile_.slice_ns != 0) {
+      const uint64_t lead_ns = profile_.start_unix_ns - first_slice_ns(profile_);
+      sink_.print(R"(,"time":{{"start":{},"lead":{},"duration":{},"slice":{}}})",
+                  seconds(profile_.start_unix_ns), seconds(lead_ns), seconds(profile_.duration_ns),
+                  seconds(profile_.slice_ns));
+    }
+    if (comparison_ != nullptr)
+      sink_.print(R"(,"per":"{}","inShares":{})",
+                  comparison_->per == profile::Per::kRun ? "run" : "second", view_.in_shares);
+    if (view_.rows) sink_.print(R"(,"rows":{})", *view_.rows);
+    const std::vector<bool> asked = frames_matching(profile_, {view_.function});
+    if (const auto first = std::ranges::find(asked, true);
+        !view_.function.empty() && first != asked.end()) {
+      const profile::Frame& frame = view_.kind == ReportView::Kind::kAnnotation
+                                        ? view_.listings.at(0).function
+                                        : profile_.frames[first - asked.begin()];
+      sink_ << R"(,"function":)" << quoted(frame_label(profile_, frame));
+    }
+  }
+
+  static double seconds(uint64_t ns) { return static_cast<double>(ns) / 1e9; }
+
+  // Each is its label, source, line, runtime, listing plus 1, flags, and offset if it was sampled.
+  void write_frames() {
+    sink_.print(",\n\"frameCount\":{},\"frames\":\"", profile_.frames.size());
+    for (size_t id = 0; id < profile_.frames.size(); ++id) {
+      const profile::Frame& frame = profile_.frames[id];
+      const auto listing =
+          std::ranges::find_if(view_.listings, [&](const auto& each) { return each.is_of(frame); });
+      write_packed(labels_.of_frame[id]);
+      write_packed(name_of(profile_.strings[frame.source]));
+      write_packed(frame.line);
+      write_packed(name_of(profile_.strings[frame.runtime]));
+      write_packed(listing == view_.listings.end() ? 0 : listing - view_.listings.begin() + 1);
+      write_packed((frame.inlined ? 1 : 0) | (frame.is_sampled ? 2 : 0));
+      if (frame.is_sampled) write_packed(frame.offset);
+    }
+    sink_ << '"';
+  }
+
+  void write_listing(const profile::CodeListing& listing) {
+    sink_ << "\n{\"source\":" << quoted(listing.source) << ",\"problems\":";
+    write_texts(listing.problems);
+    sink_ << ",\"lines\":";
+    write_list(listing.lines,
+               [&](const auto& line) { sink_.print("[{},{}]", line.first, quoted(line.second)); });
+    sink_ << ",\"instructions\":";
+    write_list(listing.instructions, [&](const profile::CodeListing::Instruction& each) {
+      sink_.print("[{},{},{},{}]", each.offset, each.line, quoted(each.place), quoted(each.text));
     });
     sink_ << '}';
   }
 
-  void write_event(const Sides& sides) {
-    const profile::EventProfile& event = *sides.front();
-    sink_ << "\n{\"name\":";
-    write_text(event.name);
-    sink_ << ",\"hist\":";
-    write_text(event.hist);
-    sink_.print(R"(,"isFloat":{},"isTime":{},"hasStack":{},"keys":)", event.hist_is_float,
-                event.unit == "nanoseconds", event.has_stack());
-    write_list(event.plain_keys(), [&](size_t column) { write_text(event.keys[column]); });
-    sink_ << ",\"heading\":";
-    write_list(sides.size() == 1 ? formats::heading(event) : formats::heading(*sides[1], event),
-               [&](const formats::HeadingLine& line) {
-                 sink_.print(R"({{"isWarning":{},"text":{}}})", line.is_warning,
-                             formats::json_string(line.text, true));
-               });
-    sink_ << ",\"sides\":";
-    write_list(sides, [&](const profile::EventProfile* side) { write_rows(*side); });
+  void write_metric(const profile::Metric& metric) {
+    sink_ << "\n{\"name\":" << quoted(metric.name) << ",\"rows\":";
+    write_list(metric.rows, [&](const auto& row) {
+      sink_ << '[';
+      write_texts(row.first);
+      sink_.print(",[{},{}]]", row.second.number ? fmt::to_string(*row.second.number) : "null",
+                  quoted(formats::metric_value(metric, row.second)));
+    });
     sink_ << '}';
   }
 
-  // A row is its samples, total and keys, how many frames it shares with the row before it, how
-  // many follow, and those.
-  void write_rows(const profile::EventProfile& event) {
-    std::vector<profile::RowGroup> groups = group_by_labels(event, labels_);
-    std::ranges::sort(groups, {}, [](const auto& group) -> auto& { return group.first().stack; });
-    const std::vector<size_t> keys = event.plain_keys();
-    const auto label = [&](profile::FrameId id) { return labels_.of_frame[id]; };
+  // Beside a stack, a key that no row has a value of says nothing.
+  [[nodiscard]] std::vector<size_t> telling_keys(std::span<const EventProfile* const> sides) const {
+    std::vector<size_t> keys = sides[0]->plain_keys();
+    if (!sides[0]->has_stack() || !profile_.metrics.empty()) return keys;
+    std::erase_if(keys, [&](size_t column) {
+      return std::ranges::all_of(sides, [&](const EventProfile* side) {
+        return std::ranges::all_of(side->rows, [&](const profile::Row& row) {
+          return profile_.strings[row.key[column]] == profile::kNone ||
+                 profile_.strings[row.key[column]] == profile::kOther;
+        });
+      });
+    });
+    return keys;
+  }
+
+  void write_event(size_t index) {
+    const EventProfile& event =
+        comparison_ != nullptr ? comparison_->after(index) : profile_.events[index];
+    std::vector<const EventProfile*> sides{&event};
+    if (comparison_ != nullptr) sides.push_back(&comparison_->before(index));
+    const std::vector<size_t> keys = telling_keys(sides);
+    sink_.print(
+        "\n{{\"name\":{},\"unit\":{},\"hist\":{},\"histUnit\":{},\"isFloat\":{},\"hasStack\":{},"
+        "\"totalTitle\":{},\"keys\":",
+        quoted(event.name), quoted(event.unit), quoted(event.hist), quoted(event.hist_unit),
+        event.hist_is_float, event.has_stack(), quoted(total_title(event)));
+    write_list(keys, [&](size_t column) { sink_ << quoted(event.keys[column]); });
+    std::vector<formats::HeadingLine> heading =
+        comparison_ != nullptr ? formats::heading(*comparison_, index) : formats::heading(event);
+    if (const auto hint = formats::waiting_hint(profile_, event); hint && comparison_ == nullptr)
+      heading.push_back(*hint);
+    sink_ << ",\"heading\":";
+    write_list(heading, [&](const formats::HeadingLine& line) {
+      sink_.print(R"({{"isWarning":{},"text":{}}})", line.is_warning,
+                  formats::json_string(line.text, true));
+    });
+    if (comparison_ != nullptr) write_noise(comparison_->changes[index]);
+    sink_ << ",\"sides\":";
+    size_t side = sides.size();
+    write_list(sides, [&](const EventProfile* rows) {
+      write_rows(*rows, keys, comparison_ != nullptr ? comparison_->sides[--side].units : 1);
+    });
+    sink_ << '}';
+  }
+
+  // As fractions of the base, so that they also apply to a part of a function's samples.
+  void write_noise(const profile::EventChanges& changes) {
+    const auto fraction = [](const profile::Change& change) {
+      return change.before > 0 ? change.noise / change.before : 0;
+    };
+    sink_.print(R"(,"noise":{:.5g},"functionNoise":)", fraction(changes.total));
+    write_list(changes.functions, [&](const profile::FunctionChange& function) {
+      sink_.print("[{},[{:.5g},{:.5g}]]", function.label, fraction(function.self),
+                  fraction(function.total));
+    });
+  }
+
+  // How many and whether they have totals; then for each its distance from the one before, its
+  // samples, its total, and with a histogram the index of its bucket plus 1.
+  void write_slices(const profile::Row& row, bool has_hist) {
+    const bool has_totals = !formats::pack_slices(profile_, row).totals.empty();
+    write_packed((2 * row.slices.size()) + (has_totals ? 1 : 0));
+    uint64_t last_ns = first_slice_ns(profile_);
+    for (const profile::Slice& slice : row.slices) {
+      write_packed((slice.start_ns - std::exchange(last_ns, slice.start_ns)) / profile_.slice_ns);
+      write_packed(slice.samples);
+      if (has_totals) write_packed(slice.total);
+      if (!has_hist) continue;
+      const auto bucket =
+          std::ranges::find(row.hist.buckets, slice.bucket, &profile::Histogram::Bucket::id);
+      write_packed(bucket == row.hist.buckets.end() ? 0 : bucket - row.hist.buckets.begin() + 1);
+    }
+  }
+
+  // A row is its samples, total, thread and keys, how many frames it shares with the row before it,
+  // how many follow, those, and its slices.
+  void write_rows(const EventProfile& event, const std::vector<size_t>& keys, double units) {
+    std::vector<const profile::Row*> rows;
+    for (const profile::Row& row : event.rows) rows.push_back(&row);
+    std::ranges::stable_sort(rows, {}, [](const profile::Row* row) -> auto& { return row->stack; });
     size_t cells = 0;
+    size_t slices = 0;
     std::span<const profile::FrameId> previous;
     sink_ << R"({"rows":")";
-    for (const profile::RowGroup& group : groups) {
-      const profile::Row& row = group.first();
-      write_packed(group.samples);
-      write_packed(group.total);
-      for (const size_t column : keys) write_packed(name_of(row.key[column]));
-      const auto fresh = std::ranges::mismatch(row.stack, previous, {}, label, label).in1;
-      write_packed(fresh - row.stack.begin());
-      write_packed(row.stack.end() - fresh);
-      std::for_each(fresh, row.stack.end(), [&](profile::FrameId id) { write_packed(label(id)); });
-      previous = row.stack;
-      cells += keys.size() + row.stack.size();
+    for (const profile::Row* row : rows) {
+      write_packed(row->samples);
+      write_packed(row->total);
+      write_packed(row->tid);
+      for (const size_t column : keys) write_packed(name_of(profile_.strings[row->key[column]]));
+      const auto fresh = std::ranges::mismatch(row->stack, previous).in1;
+      write_packed(fresh - row->stack.begin());
+      write_packed(row->stack.end() - fresh);
+      std::for_each(fresh, row->stack.end(), [&](profile::FrameId id) { write_packed(id); });
+      if (profile_.slice_ns != 0) write_slices(*row, !event.hist.empty());
+      previous = row->stack;
+      cells += keys.size() + row->stack.size();
+      slices += row->slices.size();
     }
-    sink_.print(R"(","count":{},"cells":{},"hists":)", groups.size(), cells);
-    if (event.hist.empty()) groups.clear();
-    write_list(groups, [&](const profile::RowGroup& group) {
-      formats::write_json_histogram(group.hist(), event.hist_is_float, sink_);
+    sink_.print(R"(","count":{},"cells":{},"slices":{},"units":{},"hists":)", rows.size(), cells,
+                slices, units);
+    if (event.hist.empty()) rows.clear();
+    write_list(rows, [&](const profile::Row* row) {
+      formats::write_json_histogram(row->hist, event.hist_is_float, sink_);
     });
     sink_ << '}';
   }
 
   const profile::Profile& profile_;
+  const profile::Comparison* const comparison_;
+  const ReportView& view_;
   const profile::Labels labels_;
-  std::vector<std::string_view> names_;  // The labels, then key values.
-  std::vector<uint32_t> name_of_string_;
+  std::vector<std::string> names_;  // The labels, then all other texts.
+  absl::flat_hash_map<std::string, uint32_t> name_ids_;
   formats::Sink& sink_;
 };
 
 }  // namespace
 
-void write_html(const profile::Profile& profile, formats::Sink& sink) {
-  std::vector<Sides> events;
-  for (const profile::EventProfile& event : profile.events) events.push_back({&event});
+void write_html(const profile::Profile& profile, const Layout& layout, formats::Sink& sink) {
   std::vector<std::string> titles{formats::title(profile)};
   if (!profile.metrics.empty()) titles.push_back(describe_metrics(profile));
-  PageWriter(profile, sink).write(titles, events);
+  PageWriter(profile, nullptr, *layout.view, sink).write(titles);
 }
 
 std::string to_html(const profile::Profile& profile) {
-  return formats::collect([&](formats::Sink& sink) { write_html(profile, sink); });
+  return formats::collect([&](formats::Sink& sink) { write_html(profile, {}, sink); });
 }
 
-void write_comparison_html(const profile::Comparison& comparison, formats::Sink& sink) {
-  std::vector<Sides> events;
-  for (size_t pair = 0; pair < comparison.pairs(); ++pair) {
-    events.push_back({&comparison.after(pair), &comparison.before(pair)});
-  }
-  PageWriter(comparison.both, sink).write(formats::title(comparison), events);
+void write_comparison_html(const profile::Comparison& comparison, const Layout& layout,
+                           formats::Sink& sink) {
+  PageWriter(comparison.both, &comparison, *layout.view, sink)
+      .write(formats::title(comparison, false));
 }
 
 }  // namespace bpfsamp::render

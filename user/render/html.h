@@ -5,14 +5,17 @@
 #include "formats/sink.h"
 #include "profile/comparison.h"
 #include "profile/profile.h"
+#include "render/table_printer.h"
 
 namespace bpfsamp::render {
 
-// One page that loads nothing: a flame graph, tables and histograms, with a filter for each key.
-// The view is kept in the address, as in "#key.container=web&search=malloc".
-void write_html(const profile::Profile& profile, formats::Sink& sink);
+// One page that loads nothing: a timeline, a flame graph, tables, histograms and the listings of
+// the layout's view. What it shows is kept in the address, as in
+// "#key.container=web&search=malloc".
+void write_html(const profile::Profile& profile, const Layout& layout, formats::Sink& sink);
 [[nodiscard]] std::string to_html(const profile::Profile& profile);
-// The same page, red where a share grew and blue where it shrank.
-void write_comparison_html(const profile::Comparison& comparison, formats::Sink& sink);
+// The same page, red where something grew beyond noise and blue where it shrank.
+void write_comparison_html(const profile::Comparison& comparison, const Layout& layout,
+                           formats::Sink& sink);
 
 }  // namespace bpfsamp::render

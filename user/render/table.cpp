@@ -4,9 +4,12 @@
 
 #include "base/text.h"
 #include "formats/numbers.h"
+#include "render/annotation.h"
 #include "render/cache_lines.h"
 #include "render/count_table.h"
 #include "render/grids.h"
+#include "render/summary.h"
+#include "render/tree_table.h"
 
 namespace bpfsamp::render {
 namespace {
@@ -20,10 +23,27 @@ class EventTable {
   void print(const profile::Labels& labels) {
     printer_.blank_line();
     printer_.heading(formats::heading(event_));
-    if (event_.rows.empty() || is_only_for_metrics()) return;
+    if (const auto hint = formats::waiting_hint(profile_, event_)) printer_.heading({*hint});
+    const ReportView::Kind kind = layout_.view->kind;
+    if (event_.rows.empty() || is_only_for_metrics() || kind == ReportView::Kind::kAnnotation)
+      return;
+    if (event_.has_stack() &&
+        (kind == ReportView::Kind::kTree || kind == ReportView::Kind::kCallers))
+      return print_tree(profile_, event_, labels, layout_, printer_);
+
     const std::vector<profile::RowGroup> groups = group_by_plain_keys(event_);
-    if (!event_.plain_keys().empty() && !has_cache_lines(event_)) print_keys(groups);
-    if (event_.has_stack()) print_functions(labels);
+    const size_t keys = has_cache_lines(event_) ? 0 : key_rows(groups);
+    // Whoever chose other keys than the usual one asked for them.
+    const bool keys_lead = !has_usual_keys();
+    if (keys_lead) print_keys(groups, keys);
+    if (event_.has_stack() && kind == ReportView::Kind::kSummary) {
+      const size_t used = 1 + printer_.lines() + (keys_lead || keys == 0 ? 0 : keys + 3);
+      const size_t height = layout_.height / profile_.events.size();
+      print_summary(profile_, event_, labels, layout_, height - std::min(height, used), printer_);
+    }
+    if (event_.has_stack() && (kind == ReportView::Kind::kFlat || layout_.rows == SIZE_MAX))
+      print_functions(labels);
+    if (!keys_lead) print_keys(groups, keys);
     if (!event_.hist.empty()) print_histograms(groups);
   }
 
@@ -34,36 +54,46 @@ class EventTable {
            layout_.rows != SIZE_MAX && profile_.has_metric_of(event_);
   }
 
-  void print_keys(std::span<const profile::RowGroup> groups) {
-    const size_t shown = std::min(groups.size(), layout_.rows / (event_.has_stack() ? 2 : 1));
+  // Beside the functions, a brief table has no room for keys that tell nothing apart.
+  [[nodiscard]] size_t key_rows(std::span<const profile::RowGroup> groups) const {
+    constexpr size_t kMostNames = 3;
+    if (event_.plain_keys().empty()) return 0;
+    const auto heavier_than = [&](uint64_t parts) -> size_t {
+      const uint64_t least = event_.rows_total() / parts;
+      return std::ranges::count_if(groups,
+                                   [least](const auto& group) { return group.total >= least; });
+    };
+    if (has_usual_keys() && layout_.rows != SIZE_MAX && heavier_than(50) < 2 &&
+        heavier_than(2) == 1)
+      return 0;
+    if (!event_.has_stack() || !layout_.is_brief()) return std::min(groups.size(), layout_.rows);
+    return std::clamp<size_t>(
+        heavier_than(200), 1,
+        has_usual_keys() ? kMostNames : std::max<size_t>(layout_.rows / 2, 1));
+  }
+
+  [[nodiscard]] bool has_usual_keys() const {
+    return event_.keys == std::vector<std::string>{"comm", "stack"};
+  }
+
+  void print_keys(std::span<const profile::RowGroup> groups, size_t shown) {
+    if (shown == 0) return;
     printer_.grid(key_grid(profile_, event_, groups.first(shown)));
     uint64_t rest = 0;
     for (const profile::RowGroup& group : groups.subspan(shown)) rest += group.total;
     printer_.left_out(groups.size() - shown, "row", formats::percent(rest, event_.rows_total()));
   }
 
-  // The functions that ran, then the heaviest of those that only called them.
   void print_functions(const profile::Labels& labels) {
-    using profile::FunctionWeight;
-    std::vector<FunctionWeight> all =
+    const std::vector<profile::FunctionWeight> all =
         weigh_functions(profile_, event_, labels, profile::Modules::kApart);
-    const size_t ran =
-        std::ranges::count_if(all, [](const FunctionWeight& f) { return f.self_samples > 0; });
-    const auto shown = std::span(all).first(std::min(ran, layout_.rows));
-    const auto rest = std::span(all).subspan(shown.size());
-    std::ranges::stable_sort(rest, std::greater(), &FunctionWeight::total);
-    const size_t callers = std::min(rest.size(), layout_.rows / 2);
-
-    Grid grid =
-        function_grid(profile_, event_, labels, std::span(all).first(shown.size() + callers));
-    if (callers > 0) {
-      grid.rows.insert(grid.rows.begin() + std::ssize(shown), std::vector<std::string>());
-    }
-    printer_.grid(grid);
-    uint64_t rest_self = 0;
-    for (const FunctionWeight& function : rest.subspan(callers)) rest_self += function.self;
-    printer_.left_out(rest.size() - callers, "function",
-                      formats::percent(rest_self, event_.rows_total()) + " self");
+    const size_t shown = std::min(all.size(), layout_.rows);
+    printer_.grid(function_grid(profile_, event_, labels, std::span(all).first(shown)));
+    uint64_t rest = 0;
+    for (const profile::FunctionWeight& function : std::span(all).subspan(shown))
+      rest += function.self;
+    printer_.left_out(all.size() - shown, "function",
+                      formats::percent(rest, event_.rows_total()) + " self");
   }
 
   void print_histograms(std::span<const profile::RowGroup> groups) {
@@ -80,7 +110,7 @@ class EventTable {
     printer_.blank_line();
     printer_.text(fmt::format("{} for {}", printable(event_.hist), subject),
                   TablePrinter::Style::kStrong);
-    for (const std::string& line : histogram_lines(hist, event_.hist_is_float, layout_.width)) {
+    for (const std::string& line : histogram_lines(hist, event_, layout_.width)) {
       printer_.text(line);
     }
   }
@@ -91,11 +121,25 @@ class EventTable {
   TablePrinter printer_;
 };
 
+// A long command line must not push the answer off the screen.
+std::string fitted_title(const profile::Profile& profile, const Layout& layout) {
+  constexpr size_t kWidest = 200;
+  constexpr size_t kNarrowestScope = 30;
+  std::string whole = formats::title(profile);
+  const size_t room = std::min(layout.width, kWidest);
+  if (!layout.is_brief() || width_of(whole) <= room) return whole;
+  profile::Profile shown = profile.description();
+  shown.scope = printable(shown.scope);
+  const size_t rest = width_of(whole) - width_of(shown.scope);
+  shown.scope = shorten(shown.scope, std::max(room, rest + kNarrowestScope) - rest);
+  return formats::title(shown);
+}
+
 }  // namespace
 
 void write_table(const profile::Profile& profile, const Layout& layout, formats::Sink& sink) {
   TablePrinter printer(layout, sink);
-  printer.text(formats::title(profile));
+  printer.text(fitted_title(profile, layout));
   if (profile.events.empty()) printer.text("No samples");
   if (!profile.events.empty() && profile.events.front().is_count)
     return print_counts(profile, layout, printer);
@@ -105,6 +149,8 @@ void write_table(const profile::Profile& profile, const Layout& layout, formats:
   for (const profile::EventProfile& event : profile.events) {
     EventTable(profile, event, layout, sink).print(labels);
   }
+  if (layout.view->kind == ReportView::Kind::kAnnotation)
+    return print_annotations(profile, layout, printer);
   print_cache_lines(profile, layout, printer);
 }
 

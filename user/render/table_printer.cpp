@@ -3,6 +3,7 @@
 #include <sys/ioctl.h>
 #include <unistd.h>
 
+#include <algorithm>
 #include <cstdlib>
 
 #include "formats/numbers.h"
@@ -11,17 +12,19 @@ namespace bpfsamp::render {
 
 Layout Layout::of_stdout() {
   winsize size{};
-  if (ioctl(STDOUT_FILENO, TIOCGWINSZ, &size) != 0) return {.rows = 50};
+  if (ioctl(STDOUT_FILENO, TIOCGWINSZ, &size) != 0) return {.rows = 50, .height = 30};
   const char* terminal = std::getenv("TERM");
   const char* no_color = std::getenv("NO_COLOR");
   return {.width = size.ws_col == 0 ? size_t{80} : size.ws_col,
           .rows = 20,
           .styled = terminal != nullptr && std::string_view(terminal) != "dumb" &&
-                    (no_color == nullptr || *no_color == '\0')};
+                    (no_color == nullptr || *no_color == '\0'),
+          .height = std::clamp<size_t>(size.ws_row, 24, 40) - 1};
 }
 
 void TablePrinter::line(std::string_view text, Style style) {
   constexpr std::string_view kSequences[] = {"", "\033[1m", "\033[2m", "\033[33m"};
+  ++lines_;
   if (layout_.styled && style != Style::kPlain) {
     sink_ << kSequences[static_cast<int>(style)] << text << "\033[0m\n";
   } else {
@@ -44,7 +47,10 @@ void TablePrinter::heading(const std::vector<formats::HeadingLine>& lines) {
 void TablePrinter::grid(const Grid& grid) {
   blank_line();
   Style style = Style::kStrong;
-  for (const std::string& each : grid.lines(layout_.width)) {
+  // A pipe has no width, but whoever reads it has no use for a thousand bytes of template.
+  constexpr size_t kLongestInPipe = 120;
+  for (const std::string& each :
+       grid.lines(layout_.width, layout_.is_brief() ? kLongestInPipe : kAnyWidth)) {
     line(each, std::exchange(style, Style::kPlain));
   }
 }

@@ -77,7 +77,7 @@ std::string Listing::caption() const {
 
 size_t Listing::size() const {
   if (place_.kind != Place::Kind::kHistogram) return functions_.size() + groups_.size();
-  return render::histogram_lines(histogram_, event_.hist_is_float, render::kAnyWidth).size() - 1;
+  return render::histogram_lines(histogram_, event_, render::kAnyWidth).size() - 1;
 }
 
 RowName Listing::name_of(size_t row) const {
@@ -107,7 +107,7 @@ std::vector<std::string> Listing::lines(size_t first, size_t count, size_t width
     return render::key_grid(profile_, event_, std::span(groups_).subspan(first, count))
         .lines(width);
   }
-  std::vector<std::string> all = render::histogram_lines(histogram_, event_.hist_is_float, width);
+  std::vector<std::string> all = render::histogram_lines(histogram_, event_, width);
   all.erase(all.begin() + 1, all.begin() + 1 + static_cast<ptrdiff_t>(first));
   all.resize(count + 1);
   return all;

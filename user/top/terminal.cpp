@@ -82,7 +82,8 @@ struct Terminal::Curses {
 
 Result<std::unique_ptr<Terminal>> Terminal::open() {
   if (isatty(STDIN_FILENO) == 0 || isatty(STDOUT_FILENO) == 0) {
-    return mistake("top needs a terminal on stdin and stdout", "use `bpfsamp run` in scripts");
+    return mistake("this view needs a terminal on stdin and stdout",
+                   "in scripts, use `bpfsamp run`, or `report` without --browse");
   }
   const SharedLibrary library = TRY(SharedLibrary::open("libncursesw.so.6", "libncursesw6"));
   // Names are UTF-8 whatever the locale, which sudo may have dropped.

@@ -12,8 +12,8 @@
 namespace bpfsamp::top {
 namespace {
 
-constexpr std::string_view kHelp =
-    "q quit  Enter callers  ← back  s sort  Tab keys  e event  a all/recent  p pause";
+constexpr std::string_view kHelp = "q quit  Enter callers  ← back  s sort  Tab keys  e event";
+constexpr std::string_view kLiveHelp = "  a all/recent  p pause";
 
 }  // namespace
 
@@ -22,8 +22,9 @@ void View::update() {
 }
 
 void View::load() {
+  if (sums_ == nullptr) return;
   listing_.reset();
-  shown_ = since_start_ ? sums_.since_start() : sums_.recent();
+  shown_ = since_start_ ? sums_->since_start() : sums_->recent();
   list();
 }
 
@@ -120,15 +121,21 @@ void View::press(Key key) {
 }
 
 Screen View::header(size_t width) const {
-  const std::string span =
-      fmt::format(" · {} {}{}", since_start_ ? "all" : "last",
-                  formats::amount(shown_.duration_ns, "nanoseconds"), paused_ ? " · PAUSED" : "");
+  const uint64_t lost = sums_ != nullptr ? sums_->lost() : 0;
+  const std::string span = sums_ == nullptr
+                               ? ""
+                               : fmt::format(" · {} {}{}", since_start_ ? "all" : "last",
+                                             formats::amount(shown_.duration_ns, "nanoseconds"),
+                                             paused_ ? " · PAUSED" : "");
   const size_t room = width - std::min(width, render::width_of(span));
-  Screen screen{{render::shorten(printable("bpfsamp top · " + shown_.scope), room) + span,
+  Screen screen{{render::shorten(sums_ != nullptr ? printable("bpfsamp top · " + shown_.scope)
+                                                  : formats::title(shown_),
+                                 room) +
+                     span,
                  Line::Style::kStrong}};
-  if (sums_.lost() > 0) {
-    screen.push_back({formats::counted(sums_.lost(), "sample") + " lost since the start",
-                      Line::Style::kWarning});
+  if (lost > 0) {
+    screen.push_back(
+        {formats::counted(lost, "sample") + " lost since the start", Line::Style::kWarning});
   }
   for (const formats::HeadingLine& line : formats::heading(shown_.events[event_])) {
     screen.push_back({line.text, line.is_warning ? Line::Style::kWarning : Line::Style::kPlain});
@@ -136,14 +143,15 @@ Screen View::header(size_t width) const {
   if (!shown_.metrics.empty())
     screen.push_back({render::describe_metrics(shown_), Line::Style::kStrong});
   if (shown_.events.size() > 1) {
-    screen[sums_.lost() > 0 ? 2 : 1].text +=
+    screen[lost > 0 ? 2 : 1].text +=
         fmt::format(" · event {} of {}", event_ + 1, shown_.events.size());
   }
   return screen;
 }
 
 Screen View::draw(Size size) {
-  Screen screen{{"bpfsamp top · waiting for samples", Line::Style::kStrong}};
+  Screen screen{{sums_ != nullptr ? "bpfsamp top · waiting for samples" : "No samples",
+                 Line::Style::kStrong}};
   if (listing_) {
     screen = header(size.width);
     screen.resize(std::min(screen.size(), size.height / 2));
@@ -170,7 +178,9 @@ Screen View::draw(Size size) {
     }
   }
   screen.resize(size.height);
-  if (size.height > 1) screen.back() = {std::string(kHelp), Line::Style::kFaint};
+  if (size.height > 1)
+    screen.back() = {std::string(kHelp).append(sums_ != nullptr ? kLiveHelp : ""),
+                     Line::Style::kFaint};
   for (Line& line : screen) line.text = render::shorten(line.text, size.width);
   return screen;
 }

@@ -13,7 +13,8 @@ namespace bpfsamp::top {
 // What `top` shows, and what its keys do.
 class View {
  public:
-  explicit View(const WindowSums& sums) : sums_(sums) {}
+  explicit View(const WindowSums& sums) : sums_(&sums) {}
+  explicit View(profile::Profile saved) : shown_(std::move(saved)) { list(); }
   View(const View&) = delete;
   View& operator=(const View&) = delete;
 
@@ -38,7 +39,7 @@ class View {
   void next_event();
   [[nodiscard]] Screen header(size_t width) const;
 
-  const WindowSums& sums_;
+  const WindowSums* sums_ = nullptr;  // Null for a saved result.
   profile::Profile shown_;
   std::optional<Listing> listing_;
   std::vector<Visit> trail_;  // The last is on the screen.

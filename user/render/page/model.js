@@ -1,13 +1,18 @@
-'use strict';
 
 // The profile as typed arrays, and the sums that the views need. Nothing here touches the page
-// but for reading its data, which user/output/html.cpp writes.
+// but for reading its data, which user/render/html.cpp writes.
 
-const data = JSON.parse(document.getElementById('data').textContent);
-const names = data.names;  // Functions, then the values of keys.
-const isFunction = name => name < data.modules.length;
+const data = JSON.parse(byId('data').textContent);
+const names = data.names;  // Functions, then the values of keys, sources and runtimes.
+const isFunction = name => name >= 0 && name < data.modules.length;
 const isKernel = name => isFunction(name) && names[name].endsWith('_[k]');
+const functionNamed = text => {
+  const name = names.indexOf(text);
+  return isFunction(name) ? name : null;
+};
 const NEW = 0, BASE = 1;
+const STATES = ['running', 'runnable', 'sleep', 'io'];
+const sliceCount = data.time ? Math.ceil((data.time.lead + data.time.duration) / data.time.slice) || 1 : 0;
 
 function packedReader(text) {
   const alphabet = 'ABCDEFGHIJKLMNOPQRSTUVWXYZabcdefghijklmnopqrstuvwxyz0123456789+/';
@@ -23,28 +28,60 @@ function packedReader(text) {
   };
 }
 
-// Row r is cells[start[r]] up to cells[start[r + 1]]: its keys, then its frames from the root.
-// The rows of a base follow the new ones.
+const frames = (() => {
+  const next = packedReader(data.frames), column = () => new Uint32Array(data.frameCount);
+  const all = {name: column(), source: column(), line: column(), listing: column(), isInlined: column(),
+               offset: new Float64Array(data.frameCount).fill(-1), runtimeOfName: []};
+  for (let id = 0; id < data.frameCount; id++) {
+    all.name[id] = next();
+    all.source[id] = next();
+    all.line[id] = next();
+    const runtime = names[next()];
+    if (runtime) all.runtimeOfName[all.name[id]] = runtime;
+    all.listing[id] = next();
+    const flags = next();
+    all.isInlined[id] = flags & 1;
+    if (flags & 2) all.offset[id] = next();
+  }
+  return all;
+})();
+
+// Row r is cells[start[r]] up to cells[start[r + 1]]: the names of its keys, then of its frames from
+// the root, whose IDs are in `ids`. Its slices run from firstSlice[r]. The rows of a base come last.
 function unpackRows(event) {
   const sum = field => event.sides.reduce((all, side) => all + side[field], 0);
   const count = sum('count'), keys = event.keys.length;
-  const start = new Uint32Array(count + 1), cells = new Uint32Array(sum('cells'));
+  const [start, firstSlice, thread] = [0, 0, 0].map(() => new Uint32Array(count + 1));
+  const cells = new Uint32Array(sum('cells')), ids = new Uint32Array(cells.length);
   const samples = new Float64Array(count), total = new Float64Array(count);
-  let row = 0, end = 0;
+  const slices = {index: new Uint32Array(sum('slices')), bucket: new Uint32Array(sum('slices')),
+                  samples: new Float64Array(sum('slices')), total: new Float64Array(sum('slices'))};
+  let row = 0, end = 0, slice = 0;
   for (const side of event.sides) {
     const next = packedReader(side.rows);
     for (let left = side.count; left > 0; left--) {
       samples[row] = next();
-      total[row] = next();
+      total[row] = next() / side.units;
+      thread[row] = next();
       for (let i = 0; i < keys; i++) cells[end++] = next();
-      for (let shared = next(), from = start[row - 1] + keys; shared > 0; shared--) {
-        cells[end++] = cells[from++];
+      for (let shared = next(), from = start[row - 1] + keys; shared > 0; shared--, end++) {
+        cells[end] = frames.name[ids[end] = ids[from++]];
       }
-      for (let fresh = next(); fresh > 0; fresh--) cells[end++] = next();
+      for (let fresh = next(); fresh > 0; fresh--, end++) cells[end] = frames.name[ids[end] = next()];
+      const header = data.time ? next() : 0;
+      for (let index = 0, i = header >> 1; i > 0; i--, slice++) {
+        slices.index[slice] = Math.min(index += next(), sliceCount - 1);
+        slices.samples[slice] = next();
+        slices.total[slice] = header & 1 ? next() : total[row] * slices.samples[slice] / samples[row];
+        if (event.hist) slices.bucket[slice] = next();
+      }
       start[++row] = end;
+      firstSlice[row] = slice;
     }
   }
-  return {count, start, cells, samples, total, firstOfBase: event.sides[NEW].count};
+  const column = event.keys.indexOf('state');
+  const state = column < 0 ? null : Uint8Array.from(samples, (_, r) => Math.max(0, STATES.indexOf(names[cells[start[r] + column]])));
+  return {count, start, cells, ids, samples, total, thread, state, firstSlice, slices, firstOfBase: event.sides[NEW].count};
 }
 
 // What some rows weigh, on each side of a comparison.
@@ -52,34 +89,60 @@ class Weight {
   constructor(total = 0, baseTotal = 0, samples = 0, baseSamples = 0) {
     this.total = [total, baseTotal];
     this.samples = [samples, baseSamples];
+    this.byState = null;
   }
 
   add(rows, row) {
     const side = row < rows.firstOfBase ? NEW : BASE;
     this.total[side] += rows.total[row];
     this.samples[side] += rows.samples[row];
+    if (rows.state && side === NEW) (this.byState ??= STATES.map(() => 0))[rows.state[row]] += rows.total[row];
   }
 }
 
-// The rows of an event that have the chosen value in each filtered key.
+// The rows of an event that have the chosen value in each filtered key, and the chosen thread. With a
+// range of slices, they weigh only what falls into it.
 class RowSelection {
-  constructor(event, filters) {
-    this.event = event;
-    this.rows = event.unpacked ??= unpackRows(event);
-    this.isComparison = event.sides.length > 1;
-    this.whole = new Weight();
-    this.members = [];
-    const {count, start, cells} = this.rows;
-    const wanted = filters.map((value, key) => ({value, key})).filter(f => f.value !== null);
+  constructor(event, {keys = [], thread = null, range = null} = {}) {
+    const all = event.unpacked ??= unpackRows(event), {count, start, cells, firstSlice, slices} = all;
+    const wanted = keys.map((value, key) => ({value, key})).filter(f => f.value !== null);
+    Object.assign(this, {event, range, isComparison: event.sides.length > 1, whole: new Weight(), members: []});
+    this.isNarrowed = wanted.length > 0 || thread !== null || range !== null;
+    this.rows = range ? {...all, samples: new Float64Array(count), total: new Float64Array(count)} : all;
     for (let row = 0; row < count; row++) {
       if (wanted.length > 0 && !wanted.every(f => names[cells[start[row] + f.key]] === f.value)) continue;
+      if (thread !== null && all.thread[row] !== thread) continue;
+      if (range) {
+        for (let slice = firstSlice[row]; slice < firstSlice[row + 1]; slice++) {
+          if (!this.holds(slices.index[slice])) continue;
+          this.rows.samples[row] += slices.samples[slice];
+          this.rows.total[row] += slices.total[slice];
+        }
+        if (this.rows.samples[row] === 0) continue;
+      }
       this.members.push(row);
       this.whole.add(this.rows, row);
     }
   }
 
+  holds(slice) {
+    return slice >= this.range[0] && slice < this.range[1];
+  }
+
   share(weight, side = NEW) {
     return weight.total[side] / this.whole.total[side] || 0;
+  }
+
+  // Follows user/profile/noise.cpp for the samples at hand. What repeated runs say of a function, or
+  // of the whole, comes with the data.
+  change(weight, name, isSelf) {
+    const [after, before] = weight.total, {event} = this;
+    const spread = (event.noiseOf ??= new Map(event.functionNoise)).get(name)?.[isSelf ? 0 : 1] ?? event.noise;
+    const all = (event.everything ??= new RowSelection(event)).whole.total;
+    const tail = -2 * Math.log(0.01 * Math.max((before + after) / (all[NEW] + all[BASE]) || 0, 1e-6));
+    const variance = (after ** 2 / weight.samples[NEW] || 0) + (before ** 2 / weight.samples[BASE] || 0);
+    const sampling = Number.isFinite(variance) ? Math.sqrt((tail - Math.log(tail * Math.PI / 2)) * variance) : 0;
+    return {before, after, difference: after - before, isSignificant: Math.abs(after - before) > Math.max(sampling, spread * before)};
   }
 
   // Groups of {id, rows, weight}, by what `identify(row)` gives.
@@ -131,26 +194,71 @@ class RowSelection {
         .map(name => ({name, self: weightIn(innermost, name), weight: weightIn(anywhere, name)}));
   }
 
-  // The weight of the rows that hold a marked name.
-  weigh(marked) {
-    const {start, cells} = this.rows, weight = new Weight();
+  // Who calls a function, and what it calls, apart from itself.
+  neighbours(name) {
+    const {start, cells} = this.rows, keys = this.event.keys.length;
+    const found = {weight: new Weight(), self: new Weight(), callers: new Map(), callees: new Map()};
+    const add = (list, other, row) => {
+      if (!list.has(other)) list.set(other, {name: other, weight: new Weight()});
+      const entry = list.get(other);
+      if (entry.lastRow !== row) entry.weight.add(this.rows, entry.lastRow = row);
+    };
     for (const row of this.members) {
-      let cell = start[row];
-      while (cell < start[row + 1] && !marked[cells[cell]]) cell++;
-      if (cell < start[row + 1]) weight.add(this.rows, row);
+      const first = start[row] + keys, leaf = start[row + 1] - 1;
+      let isThere = false;
+      for (let cell = first; cell <= leaf; cell++) {
+        if (cells[cell] !== name) continue;
+        isThere = true;
+        if (cell > first && cells[cell - 1] !== name) add(found.callers, cells[cell - 1], row);
+        if (cell < leaf && cells[cell + 1] !== name) add(found.callees, cells[cell + 1], row);
+        if (cell === leaf) found.self.add(this.rows, row);
+      }
+      if (isThere) found.weight.add(this.rows, row);
     }
-    return weight;
+    return found;
   }
 
+  // Follows user/profile/code_listing.cpp. Of several functions of one name it takes the heaviest.
+  code(name) {
+    const {start, cells, ids, total, firstOfBase} = this.rows, keys = this.event.keys.length, byFile = new Map();
+    for (const row of this.members) {
+      const first = start[row] + keys, leaf = start[row + 1] - 1;
+      let cell = leaf, isSelf = true;
+      for (; cell >= first && cells[cell] !== name; cell--) isSelf &&= frames.isInlined[ids[cell]] === 1;
+      if (cell < first || row >= firstOfBase) continue;
+      const id = ids[cell], listing = data.listings[frames.listing[id] - 1], own = names[frames.source[id]];
+      if (!byFile.has(listing ?? own)) {
+        byFile.set(listing ?? own, {listing, source: listing?.source ?? own, total: 0, lines: new Map(), instructions: new Map()});
+      }
+      const code = byFile.get(listing ?? own), offset = isSelf ? frames.offset[ids[leaf]] : -1;
+      let line = own === code.source ? frames.line[id] : 0;
+      if (listing && !own) line = (listing.lineAt ??= new Map(listing.instructions)).get(offset) ?? 0;
+      if (offset >= 0) code.instructions.set(offset, (code.instructions.get(offset) ?? 0) + total[row]);
+      const [self, all] = code.lines.get(line) ?? [0, 0];
+      code.lines.set(line, [self + (isSelf ? total[row] : 0), all + total[row]]);
+      code.total += total[row];
+    }
+    return [...byFile.values()].sort((a, b) => b.total - a.total)[0];
+  }
+
+  // Within a range of time, the counts are exact and the sum is estimated from the buckets.
   histogram(members, side = NEW) {
-    const buckets = new Map(), hists = this.event.sides[side].hists;
+    const buckets = new Map(), hists = this.event.sides[side].hists, {firstSlice, slices, firstOfBase} = this.rows;
+    const add = ({id, min, max}, count) => joinBucket(buckets, id, {min: numberOf(min), max: numberOf(max), count});
     let sum = 0;
     for (const row of members) {
-      const hist = hists[row - (side === BASE ? this.rows.firstOfBase : 0)];
+      const hist = hists[row - (side === BASE ? firstOfBase : 0)];
       if (!hist) continue;
-      sum += numberOf(hist.sum);
-      for (const {id, min, max, count} of hist.buckets) {
-        joinBucket(buckets, id, {min: numberOf(min), max: numberOf(max), count});
+      if (!this.range) {
+        sum += numberOf(hist.sum);
+        for (const bucket of hist.buckets) add(bucket, bucket.count);
+        continue;
+      }
+      for (let slice = firstSlice[row]; slice < firstSlice[row + 1]; slice++) {
+        const bucket = hist.buckets[slices.bucket[slice] - 1];
+        if (!bucket || !this.holds(slices.index[slice])) continue;
+        sum += Math.round(slices.samples[slice] * (numberOf(bucket.min) + numberOf(bucket.max)) / 2);
+        add(bucket, slices.samples[slice]);
       }
     }
     return new Histogram([...buckets.values()].sort((a, b) => a.min - b.min), sum, this.event.isFloat);
@@ -201,35 +309,5 @@ class Histogram {
       bars = [...joined.values()];
     }
     return bars;
-  }
-}
-
-// The call tree. A node finds its children when it is first drawn, so the cost follows what is
-// visible and not the size of the profile.
-class CallTree {
-  static END = -1;
-
-  constructor(selection, {inverted, withKeys}) {
-    const {start, cells} = selection.rows, skipped = withKeys ? 0 : selection.event.keys.length;
-    this.selection = selection;
-    this.nameAt = (row, depth) => {
-      const first = start[row] + skipped, last = start[row + 1] - 1;
-      return first + depth > last ? CallTree.END : cells[inverted ? last - depth : first + depth];
-    };
-    this.root = {id: CallTree.END, rows: selection.members, weight: selection.whole, depth: 0};
-  }
-
-  children(node) {
-    if (node.children) return node.children;
-    const groups = this.selection.group(node.rows, row => this.nameAt(row, node.depth));
-    node.self = groups.find(group => group.id === CallTree.END)?.weight ?? new Weight();
-    node.children = groups.filter(group => group.id !== CallTree.END)
-        .sort((a, b) => names[a.id] < names[b.id] ? -1 : 1);
-    for (const child of node.children) {
-      child.parent = node;
-      child.depth = node.depth + 1;
-    }
-    node.rows = null;
-    return node.children;
   }
 }

@@ -1,0 +1,2 @@
+bpfsamp_test(report bpfsamp_report bpfsamp_collect)
+add_dependencies(report_test bpfsamp)

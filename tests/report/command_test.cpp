@@ -1,0 +1,188 @@
+#include <fmt/core.h>
+#include <gmock/gmock.h>
+
+#include "base/arch.h"
+#include "base/files.h"
+#include "formats/json.h"
+#include "formats/saved_result.h"
+#include "support/paths.h"
+#include "support/profiles.h"
+#include "support/report.h"
+#include "support/results.h"
+
+namespace bpfsamp::test {
+namespace {
+
+using testing::ContainsRegex;
+using testing::HasSubstr;
+using testing::Not;
+
+class InFolder : public testing::Test {
+ protected:
+  Outcome in_folder(const std::string& script) const {
+    return shell(fmt::format("cd {}; PATH={}:$PATH; {}", folder_.path(), build_path(""), script));
+  }
+  std::string out_of(const std::string& script) const {
+    const Outcome outcome = in_folder(script);
+    EXPECT_EQ(outcome.status, 0) << script << '\n' << outcome.err;
+    return outcome.out;
+  }
+  ReportEvent asked(const std::string& options) const {
+    return parse_report(out_of("bpfsamp report p.json --format json " + options)).at(0);
+  }
+
+  const TempDir folder_;
+};
+
+class Recorded : public InFolder {
+ protected:
+  void SetUp() override {
+    SKIP_UNLESS_SAMPLING();
+    if (!has_program("gcc")) GTEST_SKIP() << "needs gcc";
+    out_of("cp " + source_path("tests/report/programs/phases.c") +
+           " . && gcc -O1 -g -pthread phases.c -o phases");
+  }
+  void record(const std::string& options = "") const {
+    out_of("bpfsamp run -e cpu-clock -o p.json " + options + " -- ./phases 200");
+  }
+};
+
+TEST_F(Recorded, TellsTimesAndThreadsApart) {
+  record();
+  const profile::Profile saved = must(formats::load_saved_result(folder_ / "p.json"));
+  EXPECT_LE(saved.slice_ns, 100'000'000U);
+  EXPECT_EQ(saved.runs, 1U);
+  // The pause between the two threads is longer than a slice, however long they took.
+  std::map<std::string, std::pair<uint64_t, uint64_t>> times;
+  for (const profile::Row& row : saved.events[0].rows) {
+    auto& [first, last] =
+        times.try_emplace(saved.strings[saved.frames[row.stack.back()].function], UINT64_MAX, 0)
+            .first->second;
+    first = std::min(first, row.slices.front().start_ns);
+    last = std::max(last, row.slices.back().start_ns);
+  }
+  ASSERT_GE(times["collect"].first, times["divide"].second + (2 * saved.slice_ns));
+  const uint64_t between_ns = times["collect"].first - saved.slice_ns - saved.start_unix_ns;
+  const Tally all = asked("--by sym").by("sym");
+  EXPECT_NEAR(all.at("divide"), 200, 40);
+  Tally early = asked(fmt::format("--by sym --time ..{}ns", between_ns)).by("sym");
+  EXPECT_EQ(early["divide"], all.at("divide"));
+  EXPECT_EQ(early["collect"], 0U);
+
+  const Tally threads = asked("--by tid --focus collect").by("tid");
+  ASSERT_EQ(threads.size(), 1U);
+  Tally its = asked("--by sym --filter 'tid == " + threads.begin()->first + "'").by("sym");
+  EXPECT_EQ(its["collect"], all.at("collect"));
+  EXPECT_EQ(its["divide"], 0U);
+  EXPECT_THAT(out_of("bpfsamp report p.json --format folded"), testing::StartsWith("phases;"));
+}
+
+TEST_F(Recorded, AnnotatesAsObjdumpAndTheSourceHaveIt) {
+  record("-o p.pb.gz -o p.html");
+  const std::string table = out_of("bpfsamp report p.json --focus divide --annotate divide");
+  EXPECT_THAT(table, ContainsRegex("(9[0-9].[0-9]|100.0)%[ 0-9.%>]* 18 +for .*The hot line"));
+  EXPECT_EQ(out_of("bpfsamp report p.pb.gz --focus divide --annotate divide"), table);
+  EXPECT_THAT(must(read_file(folder_ / "p.html")), HasSubstr("The hot line"));
+  if (kHostArch != Arch::kX86 || !has_program("objdump") || !has_program("jq"))
+    GTEST_SKIP() << "the rest needs x86, objdump and jq";
+  EXPECT_EQ(
+      out_of("bpfsamp report p.json --annotate divide --format json | jq -r "
+             "'.annotations[0].instructions[].offset'"),
+      out_of(
+          R"(objdump --disassemble=divide --no-show-raw-insn phases | sed -n 's/^ *\([0-9a-f]*\):\t.*/0x\1/p')"));
+  EXPECT_THAT(table, ContainsRegex("18 +\\+0x[0-9a-f]+ +div r"));
+}
+
+TEST_F(Recorded, NeverShowsCodeThatHasChanged) {
+  record();
+  const std::string annotate = "; bpfsamp report p.json --annotate divide";
+  const auto lacks_source = Not(HasSubstr("The hot line"));
+  EXPECT_THAT(out_of("cp -p phases.c kept.c; mv phases.c gone.c" + annotate),
+              AllOf(HasSubstr("phases.c is missing"), HasSubstr("+0x0")));
+  EXPECT_THAT(out_of("cp -p kept.c phases.c" + annotate),
+              AllOf(HasSubstr("phases.c has changed since the recording"), lacks_source));
+  EXPECT_THAT(out_of("sed -i '1i\\\\' phases.c" + annotate),
+              AllOf(HasSubstr("phases.c has changed since"), lacks_source));
+  EXPECT_THAT(
+      out_of("gcc -O2 -g -pthread phases.c -o phases" + annotate),
+      AllOf(ContainsRegex(
+                "phases has changed: its build ID was [0-9a-f]{40}, and is [0-9a-f]{40} now"),
+            lacks_source, Not(HasSubstr(" +0x0 ")), ContainsRegex("% +18\n")));
+  EXPECT_THAT(out_of("rm phases" + annotate), HasSubstr("phases is missing; its build ID was"));
+}
+
+TEST_F(Recorded, DoesNotShowAPrivateFileThatAnotherUsersProgramNames) {
+  out_of("chmod 600 phases.c; chown nobody phases");
+  record();
+  EXPECT_THAT(out_of("bpfsamp report p.json --annotate divide"),
+              AllOf(HasSubstr("may be private"), Not(HasSubstr("The hot line"))));
+}
+
+TEST_F(Recorded, NamesOffsetsAlikeWhileSamplingAndAfterwards) {
+  record("--by symoff,stack --filter 'sym == \"divide\"'");
+  const Tally sampled = asked("--by symoff").by("symoff");
+  ASSERT_THAT(sampled,
+              testing::Contains(testing::Key(testing::MatchesRegex("divide\\+0x[0-9a-f]+"))));
+  out_of("bpfsamp report p.json --by stack -o p.json");
+  EXPECT_EQ(asked("--by symoff").by("symoff"), sampled);
+}
+
+TEST_F(InFolder, AGateFailsOnlyAboveTheLimitAndBeyondNoise) {
+  folder_.write("old.folded", "main;hot 5000\nmain;rest 5000\n");
+  folder_.write("same.folded", "main;hot 5100\nmain;rest 5050\n");
+  folder_.write("runs/a.folded", "main;hot 6000\nmain;rest 5000\n");
+  const auto status = [this](const std::string& call) {
+    return in_folder("bpfsamp report --base old.folded " + call).status;
+  };
+  EXPECT_EQ(status("same.folded --fail-above 1"), 0);
+  EXPECT_EQ(status("runs --fail-above 5%"), 3);
+  EXPECT_EQ(status("runs --fail-above 15"), 0);
+  EXPECT_EQ(status("runs --fail-above 5 --focus rest"), 0);
+  EXPECT_EQ(status("runs --fail-above 5 --focus typo"), 1);
+  EXPECT_EQ(status("runs --fail-above five"), 2);
+  EXPECT_THAT(out_of("bpfsamp report runs --base old.folded --format json"),
+              ContainsRegex(R"("changes": \[
+  \{"event": "samples", "function": "hot", "before": 5000, "after": 6000, "noise": [0-9.]+, "significant": true\},
+  \{"event": "samples", "function": "rest", .*"significant": false\}\])"));
+  EXPECT_EQ(out_of("bpfsamp report runs --base old.folded --format folded"),
+            "main;hot 5000 6000\nmain;rest 5000 5000\n");
+}
+
+TEST_F(InFolder, EachOptionWorksWithEveryFormatAndFilesAreAnnounced) {
+  folder_.write("p.json",
+                formats::to_json(known_profile({"stack"}, {{{}, "main;early", 0, {}, {5}},
+                                                           {{}, "main;late", 0, {}, {0, 3}},
+                                                           {{}, "main;light", 0, {}, {0, 1}}})));
+  for (const std::string file :
+       {"o.txt", "o.json", "o.speedscope.json", "o.folded", "o.html", "o.prom"}) {
+    const Outcome outcome =
+        in_folder("bpfsamp report p.json p.json --time -100ms.. --by sym -o " + file);
+    EXPECT_THAT(outcome.err, HasSubstr("wrote " + file));
+    EXPECT_THAT(must(read_file(folder_ / file)), AllOf(HasSubstr("late"), Not(HasSubstr("early"))))
+        << file;
+  }
+  EXPECT_THAT(must(read_file(folder_ / "o.speedscope.json")), HasSubstr("speedscope.app"));
+  EXPECT_EQ(out_of("bpfsamp report p.json p.json -n 1 --format folded"),
+            "main;early 10\n[other] 8\n");
+}
+
+TEST(Habits, PointToTheirCounterparts) {
+  const std::pair<Arguments, const char*> cases[] = {
+      {{"record", "-g", "true"}, "bpfsamp run -o"},
+      {{"diff"}, "--base OLD"},
+      {{"run", "--call-graph", "dwarf", "true"}, "on by default"},
+      {{"run", "--call-graph=fp", "--", "true"}, "on by default"},
+      {{"run", "--wall", "true"}, "-e wall"},
+      {{"top", "-t", "1"}, "tid == TID"},
+      {{"run", "-u", "root"}, "uid == N"},
+      {{"report", "p.json", "--sort", "dso"}, "--by"},
+      {{"report", "-i", "p.json"}, "without an option"}};
+  for (const auto& [call, pointer] : cases) {
+    const Outcome outcome = run_bpfsamp(call);
+    EXPECT_EQ(outcome.status, 2);
+    EXPECT_THAT(outcome.err, HasSubstr(pointer));
+  }
+}
+
+}  // namespace
+}  // namespace bpfsamp::test

@@ -1,0 +1,1 @@
+bpfsamp_stage(annotate bpfsamp_helper bpfsamp_profile)

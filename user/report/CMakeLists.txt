@@ -1,0 +1,1 @@
+bpfsamp_stage(report bpfsamp_annotate bpfsamp_formats bpfsamp_query)
