@@ -1,6 +1,13 @@
+#include <random>
+#include <set>
+
+#include <fmt/format.h>
 #include <gmock/gmock.h>
 
 #include "examples.h"
+#include "profile/call_tree.h"
+#include "profile/functions.h"
+#include "profile/reshape.h"
 #include "render/html.h"
 #include "support/browser.h"
 #include "support/process.h"
@@ -237,6 +244,43 @@ TEST_P(Page, TellsScriptsAndWaitingByColourAndFitsANarrowWindow) {
             "#keys=0", 800),
       ElementsAre("red blue green true",
                   "50.0%|50.0%|2|ns::Box<…>::get|app 50.0%|2|20|2.00|running|||", "true true"));
+}
+
+TEST_P(Page, AddsUpAsTheTablesDo) {
+  std::mt19937 random(7);
+  std::vector<test::KnownRow> rows;
+  for (int i = 0; i < 2000; ++i) {
+    rows.push_back({{std::to_string(random() % 2)},
+                    "main",
+                    0,
+                    {},
+                    {random() % 2, 1 + (random() % 2), random() % 2}});
+    if (i % 3 == 0) rows.back().slices = {1};
+    for (size_t depth = random() % 7; depth > 0; --depth)
+      rows.back().stack += fmt::format(";f{}", random() % 4);
+  }
+  const profile::Profile whole = test::known_profile({"cpu", "stack"}, rows);
+  const profile::Profile part =
+      keep_time(whole, test::kKnownStartNs + test::kKnownSliceNs, UINT64_MAX);
+  const profile::Labels labels(part);
+  std::multiset<std::string> expected;
+  for (const auto& function :
+       weigh_functions(part, part.events[0], labels, profile::Modules::kTogether))
+    expected.insert(
+        fmt::format("{} {} {}", labels.texts[function.label], function.self, function.total));
+  for (const profile::TreeNode& node : callee_tree(part.events[0], labels, {}).nodes)
+    expected.insert(
+        fmt::format("{}: {} {} {}", node.depth, labels.texts[node.label], node.self, node.total));
+  const std::vector<std::string> said = drive(render::to_html(whole), R"js(
+      const lines = view.selection.functions().map(f => `${names[f.name]} ${f.self.total[NEW]} ${f.weight.total[NEW]}`);
+      const visit = node => {
+        view.tree.children(node).forEach(visit);
+        if (node.parent) lines.push(`${node.depth - 1}: ${names[node.id]} ${node.self.total[NEW]} ${node.weight.total[NEW]}`);
+      };
+      visit(view.tree.root);
+      say(lines.sort().join());)js",
+                                              "#time=0.1s..&keys=0");
+  EXPECT_THAT(said, ElementsAre(fmt::to_string(fmt::join(expected, ","))));
 }
 
 TEST_P(Page, SaysWhenThereIsNothing) {

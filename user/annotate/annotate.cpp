@@ -50,7 +50,14 @@ double share_of(uint64_t part, uint64_t whole) {
 class Lister {
  public:
   Lister(const profile::Profile& profile, symbols::Detail detail, size_t most_instructions)
-      : profile_(profile), binaries_(profile, detail), most_instructions_(most_instructions) {}
+      : profile_(profile), binaries_(profile, detail), most_instructions_(most_instructions) {
+    for (const profile::EventProfile& event : profile.events) {
+      for (const profile::Row& row : event.rows) {
+        for (size_t i = sampled_function(profile, row); i + 1 < row.stack.size(); ++i)
+          sampled_.emplace(row.stack[i], profile.frames[row.stack.back()].offset);
+      }
+    }
+  }
 
   std::vector<CodeListing> list(const std::vector<FrameId>& functions) {
     std::vector<CodeListing> listings;
@@ -84,13 +91,8 @@ class Lister {
     for (const Frame& frame : profile_.frames) {
       if (listing.is_of(frame)) offsets.insert(frame.offset);
     }
-    for (const profile::EventProfile& event : profile_.events) {
-      for (const profile::Row& row : event.rows) {
-        for (size_t i = sampled_function(profile_, row); i < row.stack.size(); ++i) {
-          if (listing.is_of(profile_.frames[row.stack[i]]))
-            offsets.insert(profile_.frames[row.stack.back()].offset);
-        }
-      }
+    for (const auto& [frame, offset] : sampled_) {
+      if (listing.is_of(profile_.frames[frame])) offsets.insert(offset);
     }
     return offsets;
   }
@@ -126,6 +128,8 @@ class Lister {
   const profile::Profile& profile_;
   Binaries binaries_;
   const size_t most_instructions_;
+  std::set<std::pair<FrameId, uint64_t>>
+      sampled_;  // Where samples fell in what a frame has inlined.
 };
 
 }  // namespace

@@ -27,7 +27,7 @@ class Members {
     if (!object.is_object()) reject(name, "an object");
   }
 
-  [[nodiscard]] const JsonTree* find(const std::string& name) const {
+  [[nodiscard]] const JsonTree* find(std::string_view name) const {
     const auto member = all().find(name);
     return member == all().end() ? nullptr : &member->second;
   }
@@ -41,20 +41,20 @@ class Members {
     }
   }
 
-  [[nodiscard]] std::string text(const std::string& name) const {
+  [[nodiscard]] std::string text(std::string_view name) const {
     return typed<std::string>(name, "a string");
   }
-  [[nodiscard]] bool flag(const std::string& name) const {
+  [[nodiscard]] bool flag(std::string_view name) const {
     return typed<bool>(name, "true or false");
   }
-  [[nodiscard]] const JsonTree::array_t& array(const std::string& name) const {
+  [[nodiscard]] const JsonTree::array_t& array(std::string_view name) const {
     return typed<JsonTree::array_t>(name, "an array");
   }
-  [[nodiscard]] Members object(const std::string& name) const {
+  [[nodiscard]] Members object(std::string_view name) const {
     static const JsonTree kEmpty = JsonTree::object();
     return {find(name) != nullptr ? *find(name) : kEmpty, name};
   }
-  [[nodiscard]] std::vector<std::string> texts(const std::string& name) const {
+  [[nodiscard]] std::vector<std::string> texts(std::string_view name) const {
     std::vector<std::string> list;
     for (const JsonTree& item : array(name)) {
       if (!item.is_string()) reject(name, "an array of strings");
@@ -63,7 +63,7 @@ class Members {
     return list;
   }
   // Also from a string, and from "1e+17" as jq writes large numbers.
-  [[nodiscard]] uint64_t count(const std::string& name) const {
+  [[nodiscard]] uint64_t count(std::string_view name) const {
     const JsonTree* value = find(name);
     if (value == nullptr) return 0;
     if (value->is_string()) {
@@ -74,7 +74,7 @@ class Members {
     }
     reject(name, "a whole number of 64 bits");
   }
-  [[nodiscard]] long double real(const std::string& name) const {
+  [[nodiscard]] long double real(std::string_view name) const {
     const JsonTree* value = find(name);
     if (value != nullptr && value->is_number()) return value->get<long double>();
     if (value != nullptr && value->is_string()) {
@@ -83,7 +83,7 @@ class Members {
     }
     reject(name, "a number");
   }
-  [[nodiscard]] profile::Reasons reasons(const std::string& name) const {
+  [[nodiscard]] profile::Reasons reasons(std::string_view name) const {
     const Members counts = object(name);
     profile::Reasons all;
     for (const auto& [reason, value] : counts.all()) all[reason] = counts.count(reason);
@@ -92,7 +92,7 @@ class Members {
 
  private:
   template <typename T>
-  const T& typed(const std::string& name, std::string_view expected) const {
+  const T& typed(std::string_view name, std::string_view expected) const {
     static const T kAbsent{};
     const JsonTree* member = find(name);
     const T* value = member == nullptr ? &kAbsent : member->get_ptr<const T*>();
@@ -103,20 +103,17 @@ class Members {
   const JsonTree& object_;
 };
 
-std::vector<uint32_t> ids_in(const Members& object, const std::string& name) {
-  const JsonTree::array_t& items = object.array(name);
-  check_limit(items.size(), kDeepestStack, "frames in a stack");
-  std::vector<uint32_t> ids;
-  ids.reserve(items.size());
-  for (const JsonTree& item : items) {
-    if (!item.is_number_unsigned()) reject(name, "a list of frames");
-    ids.push_back(std::min<uint64_t>(item.get<uint64_t>(), UINT32_MAX));
-  }
+std::vector<uint32_t> ids_in(const Members& object, std::string_view name) {
+  const JsonTree* list = object.find(name);
+  if (list == nullptr) return {};
+  if (!list->is_binary()) reject(name, "a list of frames");
+  std::vector<uint32_t> ids(list->get_binary().size() / sizeof(uint32_t));
+  std::ranges::copy(list->get_binary(), reinterpret_cast<uint8_t*>(ids.data()));
   return ids;
 }
 
 template <typename Number>
-std::vector<Number> numbers_in(const Members& object, const std::string& name) {
+std::vector<Number> numbers_in(const Members& object, std::string_view name) {
   std::vector<Number> numbers;
   for (const JsonTree& item : object.array(name)) {
     if (!item.is_number_integer()) reject(name, "a list of whole numbers");
@@ -274,7 +271,7 @@ class JsonReader {
     return true;
   }
 
-  uint64_t number_label(const std::string& label) {
+  uint32_t number_label(const std::string& label) {
     const auto [place, is_new] = label_ids_.try_emplace(label, labels_.size());
     if (is_new) labels_.push_back(label);
     return place->second;
@@ -389,7 +386,7 @@ profile::Profile read_json(std::string_view text) { return JsonReader().read(tex
 
 profile::Histogram read_json_histogram(std::string_view text) {
   const JsonHooks keep_all{[](const JsonPath&, const JsonTree&) { return false; },
-                           [](const std::string&) { return uint64_t{0}; }};
+                           [](const std::string&) { return uint32_t{0}; }};
   const JsonTree tree = parse_json(text, keep_all);
   return histogram_from(Members(tree, "hist"));
 }

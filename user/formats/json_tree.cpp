@@ -1,6 +1,7 @@
 #include "formats/json_tree.h"
 
 #include <algorithm>
+#include <utility>
 
 #include <fmt/core.h>
 
@@ -18,24 +19,33 @@ class TreeGrower {
   bool null() { return add(nullptr); }
   bool boolean(bool value) { return add(value); }
   bool number_integer(int64_t value) { return add(value); }
-  bool number_unsigned(uint64_t value) { return add(value); }
+  bool number_unsigned(uint64_t value) {
+    return list_ == List::kLocations ? add_id(std::min<uint64_t>(value, UINT32_MAX)) : add(value);
+  }
   bool number_float(long double value, const std::string& /*text*/) { return add(value); }
   bool binary(JsonTree::binary_t& /*bytes*/) { return false; }
   bool string(std::string& value) {
-    return in_stack_ ? add(hooks_.number_frame(value)) : add(value);
+    return list_ == List::kStack ? add_id(hooks_.number_frame(value)) : add(value);
   }
   bool key(std::string& name) {
     path_.back().name = name;
     return true;
   }
-  bool start_object(size_t /*size*/) { return open(JsonTree::object(), false); }
+  bool start_object(size_t /*size*/) { return open(JsonTree::object()); }
   bool start_array(size_t /*size*/) {
-    return open(JsonTree::array(), !path_.empty() && path_.back().name == profile::kStackKey);
+    if (list_ != List::kNone || (list_ = list_here()) == List::kNone)
+      return open(JsonTree::array());
+    ids_.clear();
+    return true;
   }
   bool end_array() {
-    path_.pop_back();
-    in_stack_ = false;
-    return true;
+    if (std::exchange(list_, List::kNone) == List::kNone) {
+      path_.pop_back();
+      return true;
+    }
+    const auto* bytes = reinterpret_cast<const uint8_t*>(ids_.data());
+    values_ += ids_.size();
+    return add(JsonTree::binary({bytes, bytes + (ids_.size() * sizeof(uint32_t))}));
   }
   bool end_object() {
     const size_t values_before = path_.back().values_before;
@@ -62,7 +72,32 @@ class TreeGrower {
   JsonTree root;
 
  private:
+  enum class List { kNone, kStack, kLocations };
+
+  // Below events[].rows[], the lists are key.stack, locations and parts[].locations.
+  [[nodiscard]] List list_here() const {
+    constexpr size_t kInRow = 5;
+    if (path_.size() < kInRow || path_[0].name != "events" || path_[2].name != "rows")
+      return List::kNone;
+    const std::string_view member = path_[kInRow - 1].name;
+    const std::string_view name = path_.back().name;
+    if (path_.size() == kInRow + 1 && member == "key" && name == profile::kStackKey)
+      return List::kStack;
+    const bool is_of_row =
+        path_.size() == kInRow || (path_.size() == kInRow + 2 && member == "parts");
+    return is_of_row && name == "locations" ? List::kLocations : List::kNone;
+  }
+
+  bool add_id(uint32_t id) {
+    ids_.push_back(id);
+    check_limit(ids_.size(), kDeepestStack, "frames in a stack");
+    return true;
+  }
+
   JsonTree& place(JsonTree&& value) {
+    if (list_ != List::kNone)
+      throw Unreadable(fmt::format("its \"{}\" is not a list of frames", path_.back().name),
+                       kNotOurs);
     check_limit(++values_, kMostValuesAtOnce, "values in one row or outside the rows");
     if (path_.empty()) return root = std::move(value);
     JsonTree& container = *path_.back().container;
@@ -75,11 +110,10 @@ class TreeGrower {
     return true;
   }
 
-  bool open(JsonTree&& container, bool is_stack) {
+  bool open(JsonTree&& container) {
     check_limit(path_.size() + 1, kDeepestNesting, "levels of nesting");
     const size_t values_before = values_;
     path_.push_back({.container = &place(std::move(container)), .values_before = values_before});
-    in_stack_ = is_stack;
     return true;
   }
 
@@ -87,7 +121,8 @@ class TreeGrower {
   const JsonHooks& hooks_;
   JsonPath path_;
   size_t values_ = 0;
-  bool in_stack_ = false;
+  List list_ = List::kNone;
+  std::vector<uint32_t> ids_;
 };
 
 }  // namespace

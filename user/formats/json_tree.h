@@ -26,8 +26,9 @@ using JsonPath = std::vector<JsonStep>;
 struct JsonHooks {
   // Sees each complete object in an array. If it returns true, the object stays out of the tree.
   std::function<bool(const JsonPath&, const JsonTree&)> take_object;
-  // Gives what stands in the tree for a string in an array named "stack".
-  std::function<uint64_t(const std::string&)> number_frame;
+  // Gives the ID of a name in a row's "stack". That and a row's "locations" are most of a file, so
+  // the tree has each as one binary value, of 32-bit IDs.
+  std::function<uint32_t(const std::string&)> number_frame;
 };
 
 [[nodiscard]] JsonTree parse_json(std::string_view text, const JsonHooks& hooks);

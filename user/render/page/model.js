@@ -11,6 +11,7 @@ const functionNamed = text => {
   return isFunction(name) ? name : null;
 };
 const NEW = 0, BASE = 1;
+const MOST_FRAMES = 1 << 29;
 const STATES = ['running', 'runnable', 'sleep', 'io'];
 const sliceCount = data.time ? Math.ceil((data.time.lead + data.time.duration) / data.time.slice) || 1 : 0;
 
@@ -47,11 +48,12 @@ const frames = (() => {
 })();
 
 // Row r is cells[start[r]] up to cells[start[r + 1]]: the names of its keys, then of its frames from
-// the root, whose IDs are in `ids`. Its slices run from firstSlice[r]. The rows of a base come last.
+// the root, whose IDs are in `ids`. Its first `shared[r]` frames have the names of the row before it,
+// which spares the sums most of their work. Its slices run from firstSlice[r]. The rows of a base come last.
 function unpackRows(event) {
   const sum = field => event.sides.reduce((all, side) => all + side[field], 0);
   const count = sum('count'), keys = event.keys.length;
-  const [start, firstSlice, thread] = [0, 0, 0].map(() => new Uint32Array(count + 1));
+  const [start, shared, firstSlice, thread] = [0, 0, 0, 0].map(() => new Uint32Array(count + 1));
   const cells = new Uint32Array(sum('cells')), ids = new Uint32Array(cells.length);
   const samples = new Float64Array(count), total = new Float64Array(count);
   const slices = {index: new Uint32Array(sum('slices')), bucket: new Uint32Array(sum('slices')),
@@ -64,15 +66,19 @@ function unpackRows(event) {
       total[row] = next() / side.units;
       thread[row] = next();
       for (let i = 0; i < keys; i++) cells[end++] = next();
-      for (let shared = next(), from = start[row - 1] + keys; shared > 0; shared--, end++) {
+      const first = end, before = start[row - 1] + keys;
+      let same = next();
+      for (let from = before; end < first + same; end++) {
         cells[end] = frames.name[ids[end] = ids[from++]];
       }
       for (let fresh = next(); fresh > 0; fresh--, end++) cells[end] = frames.name[ids[end] = next()];
+      while (first + same < end && before + same < start[row] && cells[first + same] === cells[before + same]) same++;
+      shared[row] = same;
       const header = data.time ? next() : 0;
       for (let index = 0, i = header >> 1; i > 0; i--, slice++) {
         slices.index[slice] = Math.min(index += next(), sliceCount - 1);
         slices.samples[slice] = next();
-        slices.total[slice] = header & 1 ? next() : total[row] * slices.samples[slice] / samples[row];
+        slices.total[slice] = header & 1 ? next() : Math.round(total[row] * slices.samples[slice] / samples[row]);
         if (event.hist) slices.bucket[slice] = next();
       }
       start[++row] = end;
@@ -81,7 +87,7 @@ function unpackRows(event) {
   }
   const column = event.keys.indexOf('state');
   const state = column < 0 ? null : Uint8Array.from(samples, (_, r) => Math.max(0, STATES.indexOf(names[cells[start[r] + column]])));
-  return {count, start, cells, ids, samples, total, thread, state, firstSlice, slices, firstOfBase: event.sides[NEW].count};
+  return {count, start, shared, cells, ids, samples, total, thread, state, firstSlice, slices, firstOfBase: event.sides[NEW].count};
 }
 
 // What some rows weigh, on each side of a comparison.
@@ -109,7 +115,9 @@ class RowSelection {
     Object.assign(this, {event, range, isComparison: event.sides.length > 1, whole: new Weight(), members: []});
     this.isNarrowed = wanted.length > 0 || thread !== null || range !== null;
     this.rows = range ? {...all, samples: new Float64Array(count), total: new Float64Array(count)} : all;
-    for (let row = 0; row < count; row++) {
+    this.shared = new Uint32Array(count);  // With the member before.
+    for (let row = 0, least = 0; row < count; row++) {
+      least = Math.min(least, all.shared[row]);
       if (wanted.length > 0 && !wanted.every(f => names[cells[start[row] + f.key]] === f.value)) continue;
       if (thread !== null && all.thread[row] !== thread) continue;
       if (range) {
@@ -121,6 +129,8 @@ class RowSelection {
         if (this.rows.samples[row] === 0) continue;
       }
       this.members.push(row);
+      this.shared[row] = least;
+      least = MOST_FRAMES;
       this.whole.add(this.rows, row);
     }
   }
@@ -170,27 +180,40 @@ class RowSelection {
     return groups;
   }
 
-  // A function counts once in a row, however often it recurs.
+  // A function counts once in a row, however often it recurs. It gets what the running sums gain
+  // from the row in which it enters the stack to the one in which it leaves.
   functions() {
     const {start, cells, total, samples, firstOfBase} = this.rows, keys = this.event.keys.length;
-    const count = data.modules.length, lastRow = new Int32Array(count).fill(-1);
+    const count = data.modules.length, depths = new Int32Array(count), isSeen = new Uint8Array(count), stack = [];
     // For each function: the totals and the samples of both sides.
-    const anywhere = new Float64Array(4 * count), innermost = new Float64Array(4 * count);
-    for (const row of this.members) {
-      const side = row < firstOfBase ? NEW : BASE, first = start[row] + keys, leaf = start[row + 1] - 1;
-      for (let cell = leaf; cell >= first; cell--) {
-        const name = cells[cell], at = 4 * name + side;
-        if (lastRow[name] === row) continue;
-        lastRow[name] = row;
-        anywhere[at] += total[row];
-        anywhere[at + 2] += samples[row];
-        if (cell !== leaf) continue;
-        innermost[at] += total[row];
-        innermost[at + 2] += samples[row];
+    const anywhere = new Float64Array(4 * count), innermost = new Float64Array(4 * count), sums = new Float64Array(4);
+    const entered = new Float64Array(4 * count);
+    const leaveTo = depth => {
+      while (stack.length > depth) {
+        const name = stack.pop();
+        if (--depths[name] > 0) continue;
+        for (let i = 0; i < 4; i++) anywhere[4 * name + i] += sums[i] - entered[4 * name + i];
       }
+    };
+    for (const row of this.members) {
+      leaveTo(this.shared[row]);
+      for (let cell = start[row] + keys + stack.length; cell < start[row + 1]; cell++) {
+        const name = cells[cell];
+        stack.push(name);
+        if (depths[name]++ > 0) continue;
+        isSeen[name] = 1;
+        for (let i = 0; i < 4; i++) entered[4 * name + i] = sums[i];
+      }
+      const side = row < firstOfBase ? NEW : BASE;
+      sums[side] += total[row];
+      sums[side + 2] += samples[row];
+      if (stack.length === 0) continue;
+      innermost[4 * stack[stack.length - 1] + side] += total[row];
+      innermost[4 * stack[stack.length - 1] + side + 2] += samples[row];
     }
-    const weightIn = (sums, name) => new Weight(...sums.subarray(4 * name, 4 * name + 4));
-    return [...lastRow.keys()].filter(name => lastRow[name] >= 0)
+    leaveTo(0);
+    const weightIn = (all, name) => new Weight(all[4 * name], all[4 * name + 1], all[4 * name + 2], all[4 * name + 3]);
+    return [...isSeen.keys()].filter(name => isSeen[name])
         .map(name => ({name, self: weightIn(innermost, name), weight: weightIn(anywhere, name)}));
   }
 

@@ -2,44 +2,77 @@
 // The call tree. A node finds its children when it is first drawn, so the cost follows what is
 // visible and not the size of the profile.
 
+// What any run of a list of rows weighs, by one subtraction.
+class RunningSums {
+  constructor(rows, list) {
+    const running = (values, counts) => {
+      const sums = new Float64Array(list.length + 1);
+      for (let i = 0; i < list.length; i++) sums[i + 1] = sums[i] + (counts(list[i]) ? values[list[i]] : 0);
+      return sums;
+    };
+    const sides = [row => row < rows.firstOfBase, row => row >= rows.firstOfBase].slice(0, rows.firstOfBase < rows.count ? 2 : 1);
+    this.total = sides.map(side => running(rows.total, side));
+    this.samples = sides.map(side => running(rows.samples, side));
+    this.byState = rows.state && STATES.map((_, state) => running(rows.total, row => sides[NEW](row) && rows.state[row] === state));
+  }
+
+  add(weight, from, to) {
+    for (let side = 0; side < this.total.length; side++) {
+      weight.total[side] += this.total[side][to] - this.total[side][from];
+      weight.samples[side] += this.samples[side][to] - this.samples[side][from];
+    }
+    if (this.byState) weight.byState = this.byState.map((sums, state) => (weight.byState?.[state] ?? 0) + sums[to] - sums[from]);
+  }
+}
+
 class CallTree {
   static END = -1;
 
   // With a function as `root`, it has that function's callees or, if inverted, its callers.
+  // A node's `runs` are pairs of positions in `rows`, from and to.
   constructor(selection, {inverted, withKeys, root}) {
-    const {start, cells, count} = selection.rows, keys = selection.event.keys.length;
-    const from = new Int32Array(count), lengths = new Int32Array(count), step = inverted ? -1 : 1;
-    Object.assign(this, {selection, inverted, cells, from, lengths, step, childOf: new Array(names.length).fill(null)});
-    this.root = {id: CallTree.END, rows: [], weight: new Weight(), depth: 0};
+    const {start, cells} = selection.rows, keys = selection.event.keys.length, skipped = withKeys ? 0 : keys;
+    const [rows, from, lengths, shared] = [0, 0, 0, 0].map(() => new Int32Array(selection.members.length));
+    Object.assign(this, {selection, inverted, cells, rows, from, lengths, shared, step: inverted ? -1 : 1,
+                         childOf: new Array(names.length).fill(null)});
+    let count = 0;
     for (const row of selection.members) {
-      const first = start[row] + (withKeys ? 0 : keys), last = start[row + 1] - 1;
+      const first = start[row] + skipped, last = start[row + 1] - 1;
       let cell = inverted && root === null ? last : first;
       while (root !== null && cell <= last && cells[cell] !== root) cell++;
       if (root !== null && cell > last) continue;
-      from[row] = cell;
-      lengths[row] = inverted ? cell - first + 1 : last - cell + 1;
-      this.root.rows.push(row);
-      this.root.weight.add(selection.rows, row);
+      if (!inverted && root === null && count > 0) {
+        let same = 0;
+        while (skipped + same < keys && cells[first + same] === cells[from[count - 1] + same]) same++;
+        shared[count] = skipped + same < keys ? same : same + selection.shared[row];
+      }
+      rows[count] = row;
+      from[count] = cell;
+      lengths[count++] = inverted ? cell - first + 1 : last - cell + 1;
     }
+    this.sums = new RunningSums(selection.rows, rows.subarray(0, count));
+    this.root = {id: CallTree.END, runs: [0, count], weight: new Weight(), depth: 0};
+    this.sums.add(this.root.weight, 0, count);
   }
 
-  nameAt(row, depth) {
-    return depth < this.lengths[row] ? this.cells[this.from[row] + this.step * depth] : CallTree.END;
+  nameAt(position, depth) {
+    return depth < this.lengths[position] ? this.cells[this.from[position] + this.step * depth] : CallTree.END;
   }
 
   children(node) {
     if (node.children) return node.children;
-    const {childOf} = this, {rows} = this.selection, {depth} = node, children = [];
+    const {childOf, shared, sums} = this, {depth, runs} = node, children = [];
     node.self = new Weight();
-    for (const row of node.rows) {
-      const id = this.nameAt(row, depth);
-      if (id === CallTree.END) {
-        node.self.add(rows, row);
-        continue;
+    for (let i = 0; i < runs.length; i += 2) {
+      for (let from = runs[i], to = from + 1, end = runs[i + 1]; from < end; from = to++) {
+        while (to < end && shared[to] > depth) to++;
+        const id = this.nameAt(from, depth);
+        if (id !== CallTree.END && childOf[id] === null) {
+          children.push(childOf[id] = {id, runs: [], weight: new Weight(), parent: node, depth: depth + 1});
+        }
+        sums.add(id === CallTree.END ? node.self : childOf[id].weight, from, to);
+        if (id !== CallTree.END) childOf[id].runs.push(from, to);
       }
-      if (childOf[id] === null) children.push(childOf[id] = {id, rows: [], weight: new Weight(), parent: node, depth: depth + 1});
-      childOf[id].rows.push(row);
-      childOf[id].weight.add(rows, row);
     }
     for (const child of children) childOf[child.id] = null;
     return node.children = children.sort((a, b) => names[a.id] < names[b.id] ? -1 : 1);
@@ -66,18 +99,20 @@ class CallTree {
   // are told apart by a hash of the way to them.
   matches(node, marked) {
     const {rows} = this.selection, weight = new Weight(), places = new Map();
-    for (const row of node.rows) {
-      let hash = 0, depth = Math.max(0, node.depth - 1), id;
-      while ((id = this.nameAt(row, depth++)) !== CallTree.END) {
-        hash = Math.imul(hash ^ id, 0x9e3779b1) + 1 >> 1;
-        if (marked[id]) break;
+    for (let i = 0; i < node.runs.length; i += 2) {
+      for (let position = node.runs[i]; position < node.runs[i + 1]; position++) {
+        let hash = 0, depth = Math.max(0, node.depth - 1), id;
+        while ((id = this.nameAt(position, depth++)) !== CallTree.END) {
+          hash = Math.imul(hash ^ id, 0x9e3779b1) + 1 >> 1;
+          if (marked[id]) break;
+        }
+        if (id === CallTree.END) continue;
+        weight.add(rows, this.rows[position]);
+        if (!places.has(hash)) places.set(hash, {position, depth, total: 0});
+        places.get(hash).total += rows.total[this.rows[position]];
       }
-      if (id === CallTree.END) continue;
-      weight.add(rows, row);
-      if (!places.has(hash)) places.set(hash, {row, depth, total: 0});
-      places.get(hash).total += rows.total[row];
     }
-    const pathOf = ({row, depth}) => Array.from({length: depth}, (_, i) => names[this.nameAt(row, i)]);
+    const pathOf = ({position, depth}) => Array.from({length: depth}, (_, i) => names[this.nameAt(position, i)]);
     return {weight, places: [...places.values()].sort((a, b) => b.total - a.total), nodeOf: place => this.find(pathOf(place))};
   }
 }
