@@ -48,6 +48,15 @@ TEST(TimeAxis, StaysBoundedAndExactAsResultsAddUp) {
               10 * samples);
 }
 
+TEST(TimeAxis, GrowsCoarserWhereManyRowsAreInEverySlice) {
+  std::vector<test::KnownRow> rows;
+  for (int i = 0; i < 1100; ++i)
+    rows.push_back({{}, std::to_string(i), 0, {}, std::vector<uint64_t>(1000, 1)});
+  const Profile sum = test::merged({test::known_profile({"stack"}, rows)});
+  EXPECT_EQ(sum.slice_ns, 5 * kKnownSliceNs);
+  EXPECT_EQ(sum.events[0].rows[0].slices.back().samples, 5U);
+}
+
 TEST(TimeAxis, AResultWithoutOneBecomesOneSlice) {
   Profile old = test::known_profile({"stack"}, {{{}, "old", 4}});
   old.start_unix_ns = kKnownStartNs + 5'000'000'000;

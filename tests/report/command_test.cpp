@@ -77,6 +77,19 @@ TEST_F(Recorded, TellsTimesAndThreadsApart) {
   EXPECT_THAT(out_of("bpfsamp report p.json --format folded"), testing::StartsWith("phases;"));
 }
 
+TEST_F(InFolder, AKeyThatComesOnceIsInTheSliceOfItsOwnClock) {
+  SKIP_UNLESS_SAMPLING();
+  out_of(fmt::format("bpfsamp run -e uprobe:{0}:tell --by arg0 --slice 100ms -o p.json {0}",
+                     build_path("tests/report/clock_reader")));
+  const profile::Profile saved = must(formats::load_saved_result(folder_ / "p.json"));
+  ASSERT_EQ(saved.events[0].rows.size(), 500U);
+  const auto is_right = [&saved](const profile::Row& row) {
+    return parse_number(saved.strings[row.key[0]]).value() * 1000 - row.slices.at(0).start_ns <
+           saved.slice_ns;
+  };
+  EXPECT_GE(std::ranges::count_if(saved.events[0].rows, is_right), 350);
+}
+
 TEST_F(Recorded, AnnotatesAsObjdumpAndTheSourceHaveIt) {
   record("-o p.pb.gz -o p.html");
   const std::string table = out_of("bpfsamp report p.json --focus divide --annotate divide");
@@ -162,6 +175,7 @@ TEST_F(InFolder, EachOptionWorksWithEveryFormatAndFilesAreAnnounced) {
         << file;
   }
   EXPECT_THAT(must(read_file(folder_ / "o.speedscope.json")), HasSubstr("speedscope.app"));
+  EXPECT_EQ(out_of("bpfsamp report p.json --callers late --format folded"), "main;late 3\n");
   EXPECT_EQ(out_of("bpfsamp report p.json p.json -n 1 --format folded"),
             "main;early 10\n[other] 8\n");
 }

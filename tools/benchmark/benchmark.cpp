@@ -31,6 +31,9 @@ int run_parts(Arguments wanted) {
       {"warm", measure_served_workloads},
       {"counting", measure_counting},
       {"sizes", measure_sizes},
+      {"axis", measure_time_axis},
+      {"questions", measure_questions},
+      {"comparisons", measure_comparisons},
       {"serve", [](Run&) {}}};  // tools/bench-serve has that one.
   Run run;
   if (wanted.size() >= 2 && wanted[0] == "--rounds") {

@@ -29,5 +29,8 @@ void measure_workloads(Run& run);
 void measure_served_workloads(Run& run);
 void measure_counting(Run& run);
 void measure_sizes(Run& run);
+void measure_time_axis(Run& run);
+void measure_questions(Run& run);
+void measure_comparisons(Run& run);
 
 }  // namespace bpfsamp::benchmark

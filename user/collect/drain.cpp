@@ -151,7 +151,10 @@ void Drain::run() {
           sources.push_back({parts_.maps.rings.at(cpu).get(), POLLIN});
       }
       const bool ends_slice = monotonic_ns() >= collector_.slices().due_ns();
-      if (ends_slice) collector_.observe();
+      if (ends_slice) {
+        drain_rings();  // A slot is observed only once its key is known.
+        collector_.observe();
+      }
       drain_rings();
       if (ends_slice) collector_.close_slice();
       slice_due_ns = collector_.slices().due_ns();

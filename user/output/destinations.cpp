@@ -9,6 +9,7 @@
 #include "formats/numbers.h"
 #include "output/format_list.h"
 #include "output/output_file.h"
+#include "profile/labels.h"
 #include "profile/reshape.h"
 
 namespace bpfsamp::output {
@@ -20,6 +21,23 @@ void warn_about(const profile::Profile& profile, const profile::EventProfile& ev
   for (const formats::HeadingLine& line : formats::heading(event)) {
     if (line.is_warning) log::warning(event.name + ": " + line.text);
   }
+}
+
+// A format for programs has no views, so it gets the rows that the view is about. Empty for all.
+std::optional<profile::Profile> rows_in_view(const profile::Profile& profile,
+                                             const render::ReportView& view) {
+  using Kind = render::ReportView::Kind;
+  // Listings refer to the names of the whole profile.
+  if (view.kind == Kind::kAnnotation || (view.kind != Kind::kCallers && !view.rows))
+    return std::nullopt;
+  profile::Profile part = profile;
+  if (view.kind == Kind::kCallers) {
+    const std::vector<bool> marked = frames_matching(profile, {view.function});
+    part = narrow_rows(std::move(part), [&marked](const profile::EventProfile&, profile::Row& row) {
+      if (!has_frame(row, marked)) row.samples = row.total = 0;
+    });
+  }
+  return view.rows ? keep_heaviest(std::move(part), *view.rows) : part;
 }
 
 }  // namespace
@@ -101,14 +119,11 @@ Status Destinations::write(const profile::Profile& profile, render::ReportView v
   }
   if (view.kind != render::ReportView::Kind::kAnnotation && state_->any_has(Format::kShowsCode))
     view.listings = annotate::list_hottest(profile);
-  return state_->write(
-      view, [&](const Format& format, const render::Layout& layout, formats::Sink& sink) {
-        // Listings refer to the names of the whole profile.
-        if (!view.rows || format.has(Format::kForPeople) ||
-            view.kind == render::ReportView::Kind::kAnnotation)
-          return format.write(profile, layout, sink);
-        format.write(keep_heaviest(profile, *view.rows), layout, sink);
-      });
+  return state_->write(view, [&](const Format& format, const render::Layout& layout,
+                                 formats::Sink& sink) {
+    const auto part = format.has(Format::kForPeople) ? std::nullopt : rows_in_view(profile, view);
+    format.write(part ? *part : profile, layout, sink);
+  });
 }
 
 Status Destinations::check_comparable() const {

@@ -204,6 +204,20 @@ struct Builder::State {
     for_each_row([slice_ns](Row& row) { join_slices(row.slices, slice_ns); });
   }
 
+  // A large machine can have thousands of rows in every slice.
+  void bound_slices() {
+    const auto are_too_many = [this] {
+      size_t count = 0;
+      for_each_row(
+          [&count](const Row& row) { count += std::max<size_t>(row.slices.size(), 1) - 1; });
+      return count > kMostRowSlices;
+    };
+    if (profile.slice_ns == 0 || !are_too_many()) return;
+    for_each_row([](Row& row) { join_slices(row.slices, 1); });
+    while (profile.slice_ns < profile.duration_ns && are_too_many())
+      lengthen_slices(profile.slice_ns + 1);
+  }
+
   Profile finish() && {
     for (size_t event = 0; event < rows.size(); ++event) evict(event);
     for_each_row([](Row& row) { join_slices(row.slices, 1); });
@@ -308,6 +322,7 @@ void Builder::merge(const Profile& profile) {
       add_row(index, std::move(row));
     }
   }
+  state_->bound_slices();
   if (state_->evicted > state_->max_keys) state_->drop_unused_names();
 }
 

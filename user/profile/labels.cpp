@@ -62,6 +62,10 @@ std::vector<bool> frames_matching(const Profile& profile, const std::vector<std:
   return matches;
 }
 
+bool has_frame(const Row& row, const std::vector<bool>& marked) {
+  return std::ranges::any_of(row.stack, [&marked](FrameId id) { return marked[id]; });
+}
+
 size_t sampled_function(const Profile& profile, const Row& row) {
   size_t index = std::max<size_t>(row.stack.size(), 1) - 1;
   while (index > 0 && profile.frames[row.stack[index]].inlined) --index;

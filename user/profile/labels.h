@@ -15,6 +15,8 @@ namespace bpfsamp::profile {
 [[nodiscard]] std::vector<bool> frames_matching(const Profile& profile,
                                                 const std::vector<std::string>& globs);
 
+[[nodiscard]] bool has_frame(const Row& row, const std::vector<bool>& marked);
+
 // Where the sampled function is in a stack. The frames after it are inlined into it.
 [[nodiscard]] size_t sampled_function(const Profile& profile, const Row& row);
 

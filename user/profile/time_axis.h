@@ -10,6 +10,8 @@
 namespace bpfsamp::profile {
 
 inline constexpr uint64_t kMostSlices = 1200;
+// Of all rows together, beyond one for each. They get longer to stay below it.
+inline constexpr size_t kMostRowSlices = 1 << 20;
 
 // The shortest of the lengths that is at least `ns`: 10, 50, 100 or 500 ms, 1, 5, 10 or 30 s...
 [[nodiscard]] uint64_t slice_length_from(uint64_t ns);

@@ -108,12 +108,9 @@ Result<Profile> Selection::apply(Profile profile) const {
     }
     const EventProfile* first = profile.events.data();
     profile = narrow_rows(std::move(profile), [&](const EventProfile& event, Row& row) {
-      const auto has = [&row](const std::vector<bool>& marked) {
-        return std::ranges::any_of(row.stack,
-                                   [&marked](profile::FrameId id) { return marked[id]; });
-      };
-      if (rejected[&event - first][&row - event.rows.data()] || (!focus.empty() && !has(focused)) ||
-          (!ignore.empty() && has(ignored)))
+      if (rejected[&event - first][&row - event.rows.data()] ||
+          (!focus.empty() && !has_frame(row, focused)) ||
+          (!ignore.empty() && has_frame(row, ignored)))
         row.samples = row.total = 0;
     });
   }

@@ -23,7 +23,17 @@ function entriesBySlice({members, rows: {firstSlice, slices}}) {
   return all;
 }
 
-// Marks the names whose samples crowd into a few slices, far more than chance would have it.
+// By row, the highest score of its names.
+function scoreRows({members, rows: {count, start, cells}}, scoreOfName) {
+  const scores = new Float64Array(count);
+  for (const row of members) {
+    for (let cell = start[row]; cell < start[row + 1]; cell++) scores[row] = Math.max(scores[row], scoreOfName[cells[cell]]);
+  }
+  return scores;
+}
+
+// Marks the rows with a name whose samples crowd into a few slices, far more than chance would have
+// it. A program's long phases do so too, a little; so the bar rises until few rows are left.
 function findBursts(selection, bySlice) {
   const {start, cells, slices} = selection.rows, column = () => new Float64Array(names.length);
   const [sums, squares, here] = [column(), column(), column()], lastEntry = column().fill(-1);
@@ -45,7 +55,12 @@ function findBursts(selection, bySlice) {
     }
   }
   const busy = bySlice.filter(slice => slice.rows.length > 0).length, usual = selection.whole.samples[NEW] / busy;
-  return Array.from(sums, (sum, name) => squares[name] / sum > Math.max(4 * sum / busy + 4, usual / 5));
+  const crowding = sums.map((sum, name) => squares[name] / sum > usual / 5 ? (squares[name] / sum - 4) * busy / sum : 0);
+  const scores = scoreRows(selection, crowding);
+  const samplesAbove = bar => selection.members.reduce((all, row) => all + (scores[row] > bar ? selection.rows.samples[row] : 0), 0);
+  let bar = 4;
+  while (samplesAbove(bar) > 0.12 * selection.whole.samples[NEW]) bar *= 1.5;
+  return Uint8Array.from(scores, score => score > bar);
 }
 
 class Timeline {
@@ -88,14 +103,10 @@ class Timeline {
   }
 
   weigh(selection, marked) {
-    const {start, cells, slices, state} = selection.rows;
+    const {slices, state} = selection.rows;
     this.bySlice = selection.bySlice ??= entriesBySlice(selection);
-    const special = marked ?? (state ? null : selection.bursts ??= findBursts(selection, this.bySlice));
-    this.colors = special ? [null, marked ? MATCH_COLOR : BURST_COLOR] : STATE_COLORS;
-    const layerOf = special ? new Uint8Array(selection.rows.count) : state;
-    for (const row of special ? selection.members : []) {
-      for (let cell = start[row]; cell < start[row + 1] && !layerOf[row]; cell++) layerOf[row] = special[cells[cell]];
-    }
+    this.colors = marked ? [null, MATCH_COLOR] : state ? STATE_COLORS : [null, BURST_COLOR];
+    const layerOf = marked ? scoreRows(selection, Uint8Array.from(marked)) : state ?? (selection.bursts ??= findBursts(selection, this.bySlice));
     this.layers = this.bySlice.map(({rows, entries}) => {
       const layers = this.colors.map(() => 0);
       rows.forEach((row, i) => layers[layerOf[row]] += slices.total[entries[i]]);
