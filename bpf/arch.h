@@ -36,22 +36,38 @@ struct overflow_context {
 
 static __always_inline bool is_kernel_address(__u64 address) { return address >> 63; }
 
+// The low bytes of a word as a number.
+static __always_inline __u64 extend(__u64 word, __u64 bytes, bool is_signed) {
+  const __u64 unused = (64 - (bytes * 8)) & 63;
+  return is_signed ? (__u64)((__s64)(word << unused) >> unused) : word << unused >> unused;
+}
+
 // The task's user state: at the interrupt, or at its entry into the kernel.
 static __always_inline const struct registers* user_registers(struct task_struct* task) {
   return (const struct registers*)bpf_task_pt_regs(task);
 }
 
-// What the thread pointer points to, or 0.
-static __always_inline __u64 thread_control_block(struct task_struct* task) {
+static __always_inline __u64 user_ip(struct task_struct* task) {
+  return user_registers(task)->words[REG_IP];
+}
+
+static __always_inline __u64 thread_pointer(struct task_struct* task) {
 #if defined(__TARGET_ARCH_x86)
-  // It begins with its own address, unlike what Go keeps there.
-  __u64 self;
-  bpf_probe_read_user(&self, sizeof(self), (const void*)task->thread.fsbase);
-  return self == task->thread.fsbase ? self : 0;
+  return task->thread.fsbase;
 #elif defined(__TARGET_ARCH_arm64)
   return task->thread.uw.tp_value;
 #else
   enum { REG_THREAD = 13, THREAD_POINTER_BIAS = 0x7000 };
   return user_registers(task)->words[REG_THREAD] - THREAD_POINTER_BIAS;
 #endif
+}
+
+// What the present task's thread pointer points to, or 0.
+static __always_inline __u64 thread_control_block(struct task_struct* task) {
+  const __u64 block = thread_pointer(task);
+  if (!IS_X86) return block;
+  // It begins with its own address, unlike what Go keeps there.
+  __u64 self;
+  bpf_probe_read_user(&self, sizeof(self), (const void*)block);
+  return self == block ? self : 0;
 }

@@ -34,17 +34,6 @@ static __always_inline void wake_userspace(void) {
   bpf_ringbuf_output(&wakes, &nothing, sizeof(nothing), 0);
 }
 
-// The helper for this knows only the current task.
-static __always_inline bool is_in_scope(const struct cgroup* cgroup) {
-  enum { MAX_CGROUP_DEPTH = 64 };
-#pragma nounroll
-  for (int depth = 0; depth < MAX_CGROUP_DEPTH && cgroup; ++depth) {
-    if (cgroup->kn->id == settings.scope_cgroup) return true;
-    cgroup = cgroup->self.parent->cgroup;
-  }
-  return false;
-}
-
 // `new_name` is null unless the task is about to get it.
 static __always_inline void find_owner(struct task_struct* task, const char* new_name,
                                        struct count_owner* owner) {

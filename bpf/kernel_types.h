@@ -106,7 +106,20 @@ struct css_set {
   struct cgroup* dfl_cgrp;
 } RELOCATED;
 
+struct cred {
+  struct {
+    __u32 val;
+  } RELOCATED uid;
+} RELOCATED;
+
+struct thread_info {
+  __u32 cpu;
+  __u32 status;  // x86's.
+} RELOCATED;
+
 struct task_struct {
+  struct thread_info thread_info;
+  const struct cred* cred;
   int pid;
   int tgid;
   unsigned int flags;

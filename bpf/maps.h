@@ -30,6 +30,12 @@ static __always_inline struct scratch* scratch_at(__u32 index) {
   return inner_element(&scratches, index / MAX_SCRATCHES, index % MAX_SCRATCHES);
 }
 
+// As a number. It goes by way of memory, since the verifier allows no arithmetic on most pointers.
+static __always_inline __u64 address_of(struct query_frame* frame, const void* pointer) {
+  FRESH(frame->spare) = (__u64)pointer;
+  return FRESH(frame->spare);
+}
+
 // The whole word with that tag, or 0.
 static __always_inline __u64 cached_word(const struct cache_set* set, __u64 tag, int value_bits) {
   __u64 found = 0;

@@ -7,10 +7,32 @@
 #include "repeats.h"
 #include "stacks.h"
 #include "table.h"
+#include "texts.h"
 #include "vectors.h"
 #include "verdicts.h"
 
 enum admission { OUT_OF_SCOPE, IN_SCOPE, UNKNOWN_CGROUP };
+
+static __always_inline __u32 first_scratch(void) {
+  return bpf_get_smp_processor_id() * MAX_SCRATCHES;
+}
+
+// All of the scope but its selectors.
+static __always_inline bool is_among_tasks(void* context, enum hook hook) {
+  if (settings.skip_idle && task_of(context, hook)->pid == 0) return false;
+  if (settings.check_member && !is_member(process_id(task_of(context, hook)))) return false;
+  if (hook == HOOK_OTHER_TASK)
+    return !settings.scope_cgroup || is_in_scope(task_of(context, hook)->cgroups->dfl_cgrp);
+  return !settings.check_cgroup || bpf_current_task_under_cgroup(&scope_cgroup, 0) == 1;
+}
+
+// For programs that only note what a later sample will need. It takes no scratch.
+static __always_inline bool may_be_in_scope(void* context, enum hook hook) {
+  if (!is_among_tasks(context, hook)) return false;
+  if (!settings.check_selectors) return true;
+  const __u64 verdict = cached_verdict(INPUT_CGROUP_VERDICT, cgroup_id_of(context, hook), 0);
+  return !verdict || verdict & VERDICT_IN_SCOPE;
+}
 
 static __always_inline enum admission admit(void* context, enum hook hook,
                                             struct scratch* scratch) {
@@ -23,15 +45,9 @@ static __always_inline enum admission admit(void* context, enum hook hook,
         bpf_get_current_task_btf()->flags & PF_VCPU)
       return OUT_OF_SCOPE;
   }
-  if (settings.skip_idle && bpf_get_current_task_btf()->pid == 0) return OUT_OF_SCOPE;
-  if (settings.check_member && !is_member(process_id(bpf_get_current_task_btf()))) {
-    return OUT_OF_SCOPE;
-  }
-  if (settings.check_cgroup && bpf_current_task_under_cgroup(&scope_cgroup, 0) != 1) {
-    return OUT_OF_SCOPE;
-  }
+  if (!is_among_tasks(context, hook)) return OUT_OF_SCOPE;
   if (settings.check_selectors) {
-    inputs[INPUT_CGROUP] = bpf_get_current_cgroup_id();
+    inputs[INPUT_CGROUP] = cgroup_id_of(context, hook);
     if (!load_verdict(scratch, INPUT_CGROUP_VERDICT, inputs[INPUT_CGROUP], 0))
       return UNKNOWN_CGROUP;
     if (!(inputs[INPUT_CGROUP_VERDICT] & VERDICT_IN_SCOPE)) return OUT_OF_SCOPE;
@@ -73,12 +89,14 @@ static __always_inline void start_record(struct scratch* scratch, __u32 scratch_
   scratch->walk.first.slot = NO_SLOT;
 }
 
-static __always_inline void locate_leaf(struct scratch* scratch) {
-  scratch->record.leaf = locate(scratch, scratch->frame.inputs[INPUT_IP] - settings.traps_after);
+static __always_inline void locate_leaf(enum hook hook, struct scratch* scratch) {
+  const __u64 address = scratch->frame.inputs[INPUT_IP] - settings.traps_after;
+  if (hook == HOOK_OTHER_TASK) scratch->record.flags |= RECORD_UNLOCATED;
+  scratch->record.leaf = hook == HOOK_OTHER_TASK ? address : locate(scratch, address);
   scratch->frame.inputs[INPUT_CODE] = scratch->record.leaf;
 }
 
-static __always_inline bool load_verdicts(struct scratch* scratch) {
+static __always_inline bool load_verdicts(enum hook hook, struct scratch* scratch) {
   const __u64* inputs = scratch->frame.inputs;
   const __u64 wanted = settings.early_inputs;
   if (wanted & INPUT_BIT(INPUT_COMM_VERDICT) &&
@@ -89,8 +107,18 @@ static __always_inline bool load_verdicts(struct scratch* scratch) {
       !load_verdict(scratch, INPUT_CGROUP_VERDICT, inputs[INPUT_CGROUP], 0)) {
     return false;
   }
+  if (hook != HOOK_PLAIN_OVERFLOW && wanted & INPUT_BIT(INPUT_TEXT_VERDICT) &&
+      !load_verdict(scratch, INPUT_TEXT_VERDICT, inputs[INPUT_TEXT_HASH], 0)) {
+    return false;
+  }
   return !(wanted & INPUT_BIT(INPUT_CODE_VERDICT)) ||
          load_verdict(scratch, INPUT_CODE_VERDICT, inputs[INPUT_CODE], 0);
+}
+
+static __always_inline void load_texts(enum hook hook, struct scratch* scratch) {
+  if (hook == HOOK_PLAIN_OVERFLOW || !settings.text_count) return;
+  RUN_QUERY(SPLICE_TEXT_SOURCES, &scratch->frame);
+  read_texts(scratch->record.scratch);
 }
 
 // Loads what the query reads from the context. False if a filter rejects the sample.
@@ -101,23 +129,26 @@ static __always_inline bool begin_sample(void* context, enum hook hook, struct s
   if (!RUN_QUERY(SPLICE_PLAIN_FILTER, &scratch->frame)) return false;
 
   start_record(scratch, scratch_index);
-  struct task_struct* task = bpf_get_current_task_btf();
+  const bool texts_early = settings.early_inputs & INPUT_BIT(INPUT_TEXT_VERDICT);
+  if (texts_early) load_texts(hook, scratch);
+  struct task_struct* task = task_of(context, hook);
   const bool code_early = settings.early_inputs & INPUT_BIT(INPUT_CODE);
   if (code_early) {
     enter_process(scratch, task);
-    locate_leaf(scratch);
+    locate_leaf(hook, scratch);
   }
-  if (!load_verdicts(scratch)) {
+  if (!load_verdicts(hook, scratch)) {
     scratch->record.flags |= RECORD_UNDECIDED;
   } else if (!RUN_QUERY(SPLICE_NAME_FILTER, &scratch->frame)) {
     return false;
   }
 
   load_inputs(context, hook, &scratch->frame, settings.late_inputs);
+  if (!texts_early) load_texts(hook, scratch);
   const bool code_late = settings.late_inputs & INPUT_BIT(INPUT_CODE);
   const bool reads_stack = settings.stacks || settings.keys_per_process;
   if (!code_early && (code_late || reads_stack)) enter_process(scratch, task);
-  if (code_late) locate_leaf(scratch);
+  if (code_late) locate_leaf(hook, scratch);
   if (reads_stack) load_user_state(context, hook, scratch, task);
   if (hook == HOOK_OVERFLOW && settings.keys_per_process) {
     scratch->record.data_area = data_area_of(scratch, scratch->frame.inputs[INPUT_ADDR]);
@@ -135,7 +166,7 @@ static long copy_operand(__u32 index, struct scratch** call) {
   struct scratch* scratch = *call;
   index %= MAX_OPERANDS;
   const __u64* frame = (const __u64*)&scratch->frame;
-  set_key_word(scratch, index, frame[settings.operands[index]]);
+  set_key_word(scratch, index, frame[settings.operands[index] % MAX_OPERANDS]);
   return STEP_ON;
 }
 
@@ -147,6 +178,15 @@ static __always_inline bool is_worth_learning(struct scratch* scratch, enum coun
          scratch->record.walk_end == WALK_COMPLETE &&
          (!known_stack_at(scratch, known_stack_tag(scratch))->tag ||
           (scratch->counts.seen % REPEATS_TO_REPLACE == 0 && counting == KNOWN_KEY));
+}
+
+static __always_inline enum counting lose_sample(struct scratch* scratch) {
+  if (scratch->record.flags & RECORD_UNKNOWN_CGROUP) {
+    --scratch->counts.of_unknown_cgroups;  // Nothing says that it was in scope.
+  } else {
+    ++scratch->counts.lost[LOSS_RING_FULL];
+  }
+  return NOT_COUNTED;
 }
 
 // Counts the record that the scratch holds, or sends it as a single sample.
@@ -162,13 +202,7 @@ static __always_inline enum counting submit(struct scratch* scratch) {
     }
     counting = count_sample(scratch, KNOWS_STACKS ? scratch->walk.first.slot : NO_SLOT);
   }
-  if (counting != NOT_COUNTED) return counting;
-  if (record->flags & RECORD_UNKNOWN_CGROUP) {
-    --scratch->counts.of_unknown_cgroups;  // Nothing says that it was in scope.
-  } else {
-    ++scratch->counts.lost[LOSS_RING_FULL];
-  }
-  return NOT_COUNTED;
+  return counting != NOT_COUNTED ? counting : lose_sample(scratch);
 }
 
 // Needs only the scratch, so it can run later than begin_sample. False if a filter rejects it.
@@ -186,19 +220,33 @@ static __always_inline bool make_key(struct scratch* scratch) {
     for (__u32 i = 0; i < settings.key_words; ++i) set_key_word(scratch, i, scratch->frame.key[i]);
     if (settings.hist) scratch->record.hist_value = scratch->frame.hist_value;
   }
+  if (settings.has_weight) {
+    RUN_QUERY(SPLICE_WEIGHT, &scratch->frame);
+    scratch->record.period =
+        scratch->frame.weight * (settings.weight_times_period ? scratch->record.period : 1);
+  }
   return true;
 }
 
-static __always_inline void handle_sample(void* context, enum hook hook, struct scratch* scratch,
-                                          __u32 scratch_index, __u64 ip, __u64 period) {
-  if (hook != HOOK_PLAIN_OVERFLOW && !vacate_scratch(scratch, ip)) return;
+// A sample takes the next three steps, or the fourth for the last two. After the first, its source
+// adds the inputs that only it knows.
+static __always_inline enum admission open_sample(void* context, enum hook hook,
+                                                  struct scratch* scratch, __u64 ip, __u64 period) {
+  if (hook != HOOK_PLAIN_OVERFLOW && !vacate_scratch(scratch, ip)) return OUT_OF_SCOPE;
   scratch->frame.missing = scratch->unsupplied;
   scratch->frame.inputs[INPUT_IP] = ip;
-  scratch->frame.inputs[INPUT_KERNEL] = is_kernel_address(ip);
+  scratch->frame.inputs[INPUT_KERNEL] = hook < HOOK_TASK && is_kernel_address(ip);
   scratch->frame.inputs[INPUT_PERIOD] = period;
   const enum admission admission = admit(context, hook, scratch);
-  if (admission == OUT_OF_SCOPE) return;
-  if (settings.every > 1 && !is_chosen(scratch)) return;
+  if (admission == OUT_OF_SCOPE) return OUT_OF_SCOPE;
+  return settings.every > 1 && !is_chosen(scratch) ? OUT_OF_SCOPE : admission;
+}
+
+enum progress { SAMPLE_ENDED, SAMPLE_NEEDS_STACK, SAMPLE_READY };
+
+static __always_inline enum progress filter_and_key(void* context, enum hook hook,
+                                                    struct scratch* scratch, __u32 scratch_index,
+                                                    enum admission admission) {
   if (admission == UNKNOWN_CGROUP) {
     start_record(scratch, scratch_index);
     scratch->record.flags = RECORD_UNKNOWN_CGROUP;
@@ -207,19 +255,34 @@ static __always_inline void handle_sample(void* context, enum hook hook, struct 
     const struct query_state* query = element(&query_state, 0);
     if (query) scratch->record.hash = hash_add(scratch->record.hash, query->evicted_cgroups);
     ++scratch->counts.of_unknown_cgroups;
-  } else {
-    ++scratch->counts.seen;
-    if (!begin_sample(context, hook, scratch, scratch_index)) {
-      ++scratch->counts.filtered;
-      return;
-    }
-    if (!needs_switch(hook, scratch)) {
-      load_vectors(context, hook, scratch);
-      if (!make_key(scratch)) return;
-    }
+    return SAMPLE_READY;
+  }
+  ++scratch->counts.seen;
+  if (!begin_sample(context, hook, scratch, scratch_index)) {
+    ++scratch->counts.filtered;
+    return SAMPLE_ENDED;
+  }
+  if (!needs_switch(hook, scratch)) {
+    load_vectors(context, hook, scratch);
+    if (!make_key(scratch)) return SAMPLE_ENDED;
+  }
+  return SAMPLE_NEEDS_STACK;
+}
+
+static __always_inline void walk_and_count(void* context, enum hook hook, struct scratch* scratch,
+                                           __u32 scratch_index, enum progress progress) {
+  if (progress == SAMPLE_ENDED) return;
+  if (progress == SAMPLE_NEEDS_STACK) {
     if (settings.stacks) capture_stacks(context, hook, scratch);
     if (needs_switch(hook, scratch)) return hold_for_switch(scratch);
   }
   const enum counting counting = submit(scratch);
   if (KNOWS_STACKS && is_worth_learning(scratch, counting)) learn_callers(scratch_index);
+}
+
+static __always_inline void close_sample(void* context, enum hook hook, struct scratch* scratch,
+                                         __u32 scratch_index, enum admission admission) {
+  if (admission == OUT_OF_SCOPE) return;
+  walk_and_count(context, hook, scratch, scratch_index,
+                 filter_and_key(context, hook, scratch, scratch_index, admission));
 }

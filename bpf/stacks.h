@@ -18,9 +18,12 @@ static long hash_kernel_frames(__u32 round, struct scratch** call) {
   return STEP_ON;
 }
 
-static __always_inline void capture_kernel_stack(void* context, struct scratch* scratch) {
-  const long bytes =
-      bpf_get_stack(context, &scratch->words[settings.key_area], MAX_KERNEL_FRAMES * 8, 0);
+static __always_inline __u64* kernel_frames_of(struct scratch* scratch) {
+  return &scratch->words[settings.key_area];
+}
+
+// So many bytes of them are in their place.
+static __always_inline void add_kernel_frames(struct scratch* scratch, long bytes) {
   if (bytes <= 0) return;
   scratch->record.kernel_frames = (__u64)bytes / 8;
   scratch->walk.last_word = settings.key_area + scratch->record.kernel_frames;
@@ -41,7 +44,7 @@ static __always_inline void load_user_state(void* context, enum hook hook, struc
                                             struct task_struct* task) {
   if (hook == HOOK_OVERFLOW && find_unsaved_state(context, scratch, scratch->record.scratch)) {
     // That has set it.
-  } else if (hook == HOOK_TRACEPOINT || settings.precise || scratch->frame.inputs[INPUT_KERNEL] ||
+  } else if (hook >= HOOK_TRACEPOINT || settings.precise || scratch->frame.inputs[INPUT_KERNEL] ||
              (hook == HOOK_OVERFLOW && !IS_X86 && settings.is_hardware)) {
     start_walk(&scratch->walk, user_registers(task));
     asm volatile("" ::: "memory");  // The verifier forbids merging these loads with the context's.
@@ -54,8 +57,8 @@ static __always_inline void load_user_state(void* context, enum hook hook, struc
 static __always_inline void capture_stacks(void* context, enum hook hook, struct scratch* scratch) {
   struct task_struct* task = bpf_get_current_task_btf();
   if (settings.precise) scratch->record.hash = hash_add(scratch->record.hash, scratch->record.leaf);
-  if (hook != HOOK_UPROBE && settings.kernel_stacks && scratch->frame.inputs[INPUT_KERNEL]) {
-    capture_kernel_stack(context, scratch);
+  if ((hook <= HOOK_OVERFLOW || hook == HOOK_TRACEPOINT) && settings.kernel_stacks && scratch->frame.inputs[INPUT_KERNEL]) {
+    add_kernel_frames(scratch, bpf_get_stack(context, kernel_frames_of(scratch), MAX_KERNEL_FRAMES * 8, 0));
   }
   // The kernel gives no frames while a virtual machine runs, or once it has returned to user mode.
   if (hook == HOOK_OVERFLOW && !settings.precise && scratch->frame.inputs[INPUT_KERNEL] &&
@@ -63,8 +66,7 @@ static __always_inline void capture_stacks(void* context, enum hook hook, struct
     push_frame(scratch, scratch->frame.inputs[INPUT_IP]);
     scratch->record.kernel_frames = 1;
   }
-  // Kernel threads, kernel-made workers, and tasks amid exec or exit have no user side.
-  if (task->flags & PF_KTHREAD || !task->mm->start_code || !scratch->walk.pc) return;
+  if (!has_user_side(task, scratch->walk.pc)) return;
   if (!scratch->record.pid) {
     scratch->record.walk_end = WALK_UNMAPPED_CODE;
   } else if (!settings.may_read_user || (hook == HOOK_OVERFLOW && !scratch->walk.sp)) {

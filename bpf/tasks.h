@@ -38,6 +38,17 @@ static __always_inline bool is_member(__u32 pid) {
   return word && (*word >> (pid % 64)) & 1;
 }
 
+// The helper for this knows only the current task.
+static __always_inline bool is_in_scope(const struct cgroup* cgroup) {
+  enum { MAX_CGROUP_DEPTH = 64 };
+#pragma nounroll
+  for (int depth = 0; depth < MAX_CGROUP_DEPTH && cgroup; ++depth) {
+    if (cgroup->kn->id == settings.scope_cgroup) return true;
+    cgroup = cgroup->self.parent->cgroup;
+  }
+  return false;
+}
+
 static __always_inline void set_member(__u32 pid, bool member) {
   __u64* word = element(&members, pid / 64);
   if (!word || !pid) return;

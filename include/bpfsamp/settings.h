@@ -10,10 +10,37 @@ enum splice {
   SPLICE_PLAIN_FILTER = 0x5b11ce00,
   SPLICE_NAME_FILTER,
   SPLICE_VECTOR_FILTER,
+  SPLICE_TEXT_SOURCES,
+  SPLICE_WEIGHT,
   SPLICE_KEY,
 };
 
-enum { MAX_OPERANDS = 256 };
+enum { MAX_OPERANDS = 512 };
+
+// Where a tracepoint's context has a field. For a string, that gives its address.
+struct field_place {
+  __u16 offset;
+  __u8 size;
+  __u8 kind;
+};
+enum field_kind {
+  FIELD_UNSIGNED,
+  FIELD_SIGNED,
+  FIELD_CHARACTERS,
+  FIELD_DATA_LOC,  // It holds the string's offset from the context's start.
+  FIELD_REL_LOC,   // Likewise, from its own end.
+};
+
+struct text_reading {
+  __u16 bytes;  // With the final 0.
+  __u8 kind;
+};
+enum text_kind {
+  TEXT_OF_USER,
+  TEXT_OF_ANY_MODE,  // Only for addresses that the kernel chose.
+  TEXT_PATH,
+  TEXT_WAKER,
+};
 
 struct settings {
   __u64 seed;
@@ -22,6 +49,9 @@ struct settings {
   __u64 late_inputs;   // The others, loaded only for samples that pass.
   __u64 wake_gap_ns;   // The least time between two urgent wake-ups.
   __u64 every;         // If above 1, the program runs at every hit and takes one in so many.
+  __u64 scope_cgroup;  // Its ID, for programs that look at other tasks than their own.
+  __u64 wait_period;   // Shorter waits are sampled by their length. With 0, each is counted.
+  __u64 loaded_ns;
   __u32 event;
   __u32 scratches_per_cpu;
   __u32 bucket_mask;
@@ -35,10 +65,16 @@ struct settings {
   __u32 key_area;  // Words of a record that hold the key or the operands.
   // The words of query_frame that userspace needs to decide a sample by itself.
   __u32 operand_count;
-  __u8 operands[MAX_OPERANDS];
+  __u16 operands[MAX_OPERANDS];
   __u8 has_no_registers;  // The context has none to speak of.
   __u8 reads_arguments;
   __u8 argument_registers[MAX_ARGUMENTS];
+  __u8 field_count;
+  __u8 text_count;
+  struct field_place fields[MAX_EVENT_FIELDS];
+  struct text_reading texts[MAX_TEXTS];
+  __u8 has_weight;
+  __u8 weight_times_period;  // A sample stands for that many of its kind.
 
   // Scope, where the counters themselves cannot enforce it.
   __u8 skip_idle;
@@ -65,6 +101,7 @@ struct settings {
   __u8 keys_per_process;  // The key holds a data address that userspace will name.
   __u8 hist;
   __u8 watch_throttling;
+  __u8 probes_go;  // Its stacks move.
 
   struct vector_settings vectors;
 };

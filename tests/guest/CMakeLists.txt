@@ -13,7 +13,7 @@ add_executable(guest_test)
 bpfsamp_use_folder_sources(guest_test)
 target_compile_options(guest_test PRIVATE -O0)
 target_link_libraries(guest_test PRIVATE bpfsamp_test_guest GTest::gmock_main)
-add_dependencies(guest_test bpfsamp guest_workload)
+add_dependencies(guest_test bpfsamp calls_test guest_workload waiting_test)
 add_test(NAME guest.Linux_6_1 COMMAND guest_test --gtest_filter=-*/6_12)
 add_test(NAME guest.Linux_6_12 COMMAND guest_test --gtest_filter=*/6_12)
 set_tests_properties(guest.Linux_6_1 guest.Linux_6_12 PROPERTIES

@@ -13,10 +13,12 @@ void InGuest::SetUp() {
              .more = {"--cpus", "3"}});
 }
 
-INSTANTIATE_TEST_SUITE_P(Linux, InGuest, testing::ValuesIn(kGuestKernels), [](const auto& info) {
+std::string name_of_kernel(const testing::TestParamInfo<std::string>& info) {
   std::string name = info.param;
   std::ranges::replace(name, '.', '_');
   return name;
-});
+}
+
+INSTANTIATE_TEST_SUITE_P(Linux, InGuest, testing::ValuesIn(kGuestKernels), name_of_kernel);
 
 }  // namespace bpfsamp::test

@@ -12,4 +12,6 @@ class InGuest : public GuestFixture, public testing::WithParamInterface<std::str
   void SetUp() override;
 };
 
+[[nodiscard]] std::string name_of_kernel(const testing::TestParamInfo<std::string>& info);
+
 }  // namespace bpfsamp::test

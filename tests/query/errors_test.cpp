@@ -53,7 +53,7 @@ TEST(Errors, NameTheCauseAndTheFix) {
       {"stack ~ '*main*'", "stack can only be a key of its own"},
       {"data_sym == 'x'", "data_sym can only be a key of its own"},
       {"pid > 18446744073709551616", "not a number that fits 64 bits"},
-      {"latency > 10ms", "'10ms' is not a number"},
+      {"period > 10kb", "'10kb' is not a number"},
       {"pid == 010", "could be octal or decimal"},
       {"latency > 1.5", "a float literal can only be compared with an f32 or f64 lane"},
       {"xmm0.f32[0] > 1e60", "1e60 is outside the range of f32"},

@@ -57,12 +57,12 @@ TEST(Fields, ColumnsCarryTheirSubjects) {
   using testing::_;
   using testing::FieldsAre;
   EXPECT_THAT(plan.columns,
-              testing::ElementsAre(FieldsAre("sym", Kind::kSym, _, 1, _, _),
-                                   FieldsAre("dso", Kind::kDso, _, 2, _, _),
-                                   FieldsAre("stack", Kind::kStack, _, _, _, _),
-                                   FieldsAre("pod", Kind::kCgroup, Name::kPod, 3, _, _),
-                                   FieldsAre("srcline", Kind::kSrcline, _, 4, _, _),
-                                   FieldsAre("data_sym", Kind::kDataSym, _, 5, _, _)));
+              testing::ElementsAre(FieldsAre("sym", Kind::kSym, _, 1, _, _, _),
+                                   FieldsAre("dso", Kind::kDso, _, 2, _, _, _),
+                                   FieldsAre("stack", Kind::kStack, _, _, _, _, _),
+                                   FieldsAre("pod", Kind::kCgroup, Name::kPod, 3, _, _, _),
+                                   FieldsAre("srcline", Kind::kSrcline, _, 4, _, _, _),
+                                   FieldsAre("data_sym", Kind::kDataSym, _, 5, _, _, _)));
   const std::pair<__u64, __u64> cases[] = {{code_in_file(7, 0x1234), code_in_file(7, 0)},
                                            {0xffffffff81001234, 0xffffffff81001234},
                                            {0x7f0000001234, 0x7f0000001234}};

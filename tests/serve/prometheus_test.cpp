@@ -42,6 +42,8 @@ TEST_F(PrometheusTest, GivesEachContainersCpuTimeAndAnswersTheDashboard) {
 frequency = 1999
 [query.cpu]
 event = "cpu-clock"
+[query.waits]
+event = "off-cpu"
 [query.counts]
 count = ["task-clock/name=cycles/", "page-faults/name=instructions/"]
 metric = "retiring"

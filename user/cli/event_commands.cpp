@@ -49,6 +49,9 @@ std::vector<std::string> supplied_fields(const events::Supplies& supplies) {
   if (supplies.insn_latency) fields.emplace_back("insn_latency");
   if (supplies.retire_latency) fields.emplace_back("retire_latency");
   if (supplies.transaction) fields.emplace_back("txn");
+  if (supplies.waits) fields.insert(fields.end(), {"state", "duration", "waker"});
+  if (supplies.syscall) fields.emplace_back("syscall");
+  if (supplies.calls) fields.insert(fields.end(), {"duration", "retval"});
   return fields;
 }
 

@@ -36,6 +36,26 @@ std::string listing_as_names(const Listing& listing) {
   return text;
 }
 
+const char* field_type(const events::Field& field) {
+  using Type = events::Field::Type;
+  return field.is_text()                ? "string"
+         : field.type == Type::kSigned  ? "signed"
+         : field.type == Type::kAddress ? "hex"
+                                        : "unsigned";
+}
+
+// An array is shown by its last element.
+std::string describe_fields(const std::vector<events::Field>& fields) {
+  std::vector<std::string> parts;
+  for (const events::Field& field : fields) {
+    if (field.name.ends_with(']') && !field.name.ends_with("[0]")) parts.pop_back();
+    std::string name = field.name;
+    if (name.ends_with(']')) name.insert(name.find('[') + 1, "0..");
+    parts.push_back(fmt::format("{} ({})", name, field_type(field)));
+  }
+  return fmt::to_string(fmt::join(parts, ", "));
+}
+
 std::string listing_as_json(const Listing& listing) {
   auto array = nlohmann::ordered_json::array();
   for (const events::Listed& event : listing) {
@@ -50,6 +70,8 @@ std::string listing_as_json(const Listing& listing) {
     if (!event.obstacle.empty()) object["obstacle"] = valid_utf8(event.obstacle);
     object["data_address"] = event.supplies.address;
     object["latency"] = event.supplies.memory;
+    for (const events::Field& field : event.fields)
+      object["fields"].push_back({{"name", valid_utf8(field.name)}, {"type", field_type(field)}});
   }
   return array.dump(2) + '\n';
 }
@@ -81,7 +103,7 @@ std::string listing_as_table(const Listing& listing) {
              event.can_sample                                     ? "yes"
              : event.source == "metric" && event.obstacle.empty() ? "count"
                                                                   : "no",
-             data_column(event), (event.deprecated ? "(deprecated) " : "") + event.description);
+             data_column(event), (event.deprecated ? "(deprecated) " : "") + event.description + describe_fields(event.fields));
   }
   return text;
 }
@@ -147,7 +169,8 @@ Result<int> run_list(ListOptions& options) {
     }
   }
   if (options.search.words.empty()) {
-    log::note("breakpoints (mem:0xADDRESS), uprobe:PATH:SYMBOL and raw codes are events too");
+    log::note("breakpoints (mem:0xADDRESS), uprobe:PATH:SYMBOL and raw codes are events too; "
+ "`bpfsamp list usdt:PATH` shows the static probes of a file");
   }
   return 0;
 }

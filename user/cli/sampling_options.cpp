@@ -6,6 +6,7 @@
 #include <fmt/format.h>
 
 #include "base/text.h"
+#include "events/spec.h"
 
 namespace bpfsamp::cli {
 namespace {
@@ -34,7 +35,7 @@ Result<plan::Scope> parse_scope(const SamplingOptions& typed) {
 }
 
 query::Request parse_query(const SamplingOptions& typed, const std::string& default_by) {
-  query::Request request{.by = typed.by, .hist = typed.hist};
+  query::Request request{.by = typed.by, .hist = typed.hist, .weight = typed.weight};
   if (request.by.empty()) request.by = {default_by};
   if (typed.add_stack) request.by.emplace_back("stack");
   request.filter = typed.filters.size() == 1 ? typed.filters.front()
@@ -80,6 +81,7 @@ std::vector<Option> SamplingOptions::describe() {
       {"--by", "EXPR,...", "Keys to add the samples up by", how, &by},
       {"-g,--stacks", "", "Add the stack to the keys", how, &add_stack},
       {"--hist", "EXPR", "Keep this value's distribution for each row", how, &hist},
+      {"--weight", "EXPR", "Add this value up, such as a size, in place of the events", how, &weight},
       {"--max-keys", "N",
        "Rows to keep; the lightest go to [other] (default: 200000; in serve 50000)", how,
        &max_keys},
@@ -111,7 +113,18 @@ Result<plan::Options> SamplingOptions::parse(const std::string& default_by) cons
 }
 
 Result<plan::Options> SamplingOptions::parse_for_profile() const {
-  return parse(metrics.empty() ? "comm,stack" : "sym");
+  const events::HookEvent* event = hook_event();
+  if (event == nullptr) return parse(metrics.empty() ? "comm,stack" : "sym");
+  plan::Options options = TRY(parse(std::string(event->usual_keys)));
+  if (by.empty() && hist.empty()) options.query.hist = event->usual_hist;
+  return options;
+}
+
+const events::HookEvent* SamplingOptions::hook_event() const {
+  if (events.size() != 1 || !metrics.empty()) return nullptr;
+  const Result<std::vector<events::Spec>> specs = events::parse_specs(events.front());
+  return specs && specs->size() == 1 ? events::find_hook_event(lower_case(specs->front().head))
+                                     : nullptr;
 }
 
 bool SamplingOptions::names_a_scope() const {

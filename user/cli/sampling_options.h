@@ -4,6 +4,7 @@
 #include <vector>
 
 #include "cli/command.h"
+#include "events/hook_events.h"
 #include "plan/options.h"
 
 namespace bpfsamp::cli {
@@ -26,6 +27,7 @@ struct SamplingOptions {
   std::vector<std::string> by;
   bool add_stack = false;
   std::string hist;
+  std::string weight;
   std::string max_keys;
   bool source_lines = false;
   std::string table_slots;
@@ -36,6 +38,8 @@ struct SamplingOptions {
   [[nodiscard]] Result<plan::Options> parse(const std::string& default_by) const;
   // With the default keys of run and top.
   [[nodiscard]] Result<plan::Options> parse_for_profile() const;
+  // The only event, if that has keys of its own to show. Else null.
+  [[nodiscard]] const events::HookEvent* hook_event() const;
   [[nodiscard]] bool names_a_scope() const;
 };
 

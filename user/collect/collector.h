@@ -21,7 +21,7 @@ class Collector {
     uint64_t seed = 0;
     FindFile find_file;
     std::function<uint64_t()> clock;  // As that of the records.
-    SliceClock slices;
+    SliceClock slices = SliceClock();
   };
 
   // Beyond the first, the window should be closed. If it is not, then beyond the second its light

@@ -94,7 +94,28 @@ Status Drain::add_cpu(int cpu) {
   return {};
 }
 
+template <typename Visit>
+void Drain::for_each_waits(Visit visit) {
+  for (const auto& program : parts_.programs) {
+    if (program->waits() != nullptr) visit(*program->waits());
+  }
+}
+
+void Drain::sweep_waits() {
+  const std::lock_guard one_at_a_time(sweeping_);
+  for_each_waits([this](const kernel::Waits& waits) {
+    const Status swept = waits.sweep([this] {
+      std::unique_lock lock = lock_first();
+      drain_rings();
+      lock.unlock();
+      parts_.resolver.call([] {});
+    });
+    if (!swept) problems_.add("threads that are still waiting are left out: " + swept.error().cause);
+  });
+}
+
 void Drain::begin(Drain* earlier) {
+  sweep_waits();
   const auto lock = lock_first();
   const auto earlier_lock =
       earlier != nullptr ? earlier->lock_first() : std::unique_lock<std::mutex>();
@@ -104,6 +125,10 @@ void Drain::begin(Drain* earlier) {
     if (earlier != nullptr) earlier->take_samples(cpu, false);
     take_samples(cpu, true);
   }
+  const uint64_t now_ns = monotonic_ns();
+  for_each_waits([now_ns](const kernel::Waits& waits) { waits.begin(now_ns); });
+  if (earlier != nullptr)
+    earlier->for_each_waits([now_ns](const kernel::Waits& waits) { waits.end(now_ns); });
   collector_.start_window();
   if (earlier == nullptr) parts_.counters.enable();
   thread_ = std::thread(&Drain::run, this);
@@ -119,9 +144,14 @@ void Drain::stop() {
     const auto lock = lock_first();
     if (stop_ns_) return;
     stop_ns_ = monotonic_ns();
+    for_each_waits([this](const kernel::Waits& waits) { waits.end(*stop_ns_); });
+    // Closing probes takes long, and meanwhile a call could be seen to begin and not to end.
+    for (const auto& [cpu, ring] : rings_) take_samples(cpu, false);
     parts_.counters.close();
     if (parts_.maps.preemptors) parts_.maps.preemptors->stop();
   }
+  sweep_waits();
+  for (const auto& program : parts_.programs) program->detach();
   eventfd_write(stop_signal_.get(), 1);
   if (thread_.joinable()) thread_.join();
 }
@@ -187,6 +217,7 @@ Status Drain::restore_cpu(int cpu) {
       report_cpu(cpu, parts_.resolver.host().tracker().rings().reopen_cpu(*parts_.watching, cpu));
     });
   }
+  for_each_waits([&](kernel::Waits& waits) { report_cpu(cpu, waits.open_cpu(cpu)); });
   return parts_.counters.reopen_cpu(cpu);
 }
 
@@ -265,6 +296,7 @@ void Drain::add_reading(size_t event, profile::Accounting& accounting) {
 }
 
 profile::RawProfile Drain::collect() {
+  sweep_waits();
   std::unique_lock lock = lock_first();
   const std::optional<uint64_t> stop_ns = stop_ns_;
   drain_rings();

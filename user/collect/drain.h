@@ -76,6 +76,9 @@ class Drain {
   [[nodiscard]] Status restore_cpu(int cpu);
   void report_cpu(int cpu, const Status& restored);
   void take_samples(int cpu, bool takes);
+  template <typename Visit>
+  void for_each_waits(Visit visit);
+  void sweep_waits();
   void count_lost_mappings(profile::Accounting& accounting);
   void run();
   void drain_rings();
@@ -93,6 +96,7 @@ class Drain {
   std::atomic<size_t> backlog_ = 0;
   Warnings problems_;
   std::mutex turnstile_;
+  std::mutex sweeping_;
 
   std::mutex mutex_;  // Guards the parts and the members down to the next comment.
   std::map<int, std::unique_ptr<ring_buffer, FreeRing>> rings_;  // By CPU.

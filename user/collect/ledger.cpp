@@ -25,6 +25,7 @@ scratch_counts Ledger::kernel_counts() const {
   for (const auto& [index, table] : tables_) {
     const scratch_counts& each = *table.counts;
     sum.filtered += shared_load(each.filtered);
+    sum.open_calls += shared_load(each.open_calls);
     sum.throttled += shared_load(each.throttled);
     for (int loss = 0; loss < LOSS_COUNT; ++loss) sum.lost[loss] += shared_load(each.lost[loss]);
     // Last, since a sample is seen before anything else becomes of it.
@@ -160,7 +161,11 @@ profile::Accounting Ledger::close_window(uint64_t now_ns, bool last) {
   const auto take = [this](Fate fate) {
     return std::exchange(by_fate_[static_cast<size_t>(fate)], 0);
   };
-  const scratch_counts now = kernel_counts();
+  scratch_counts now = kernel_counts();
+  if (last) {
+    now.seen += now.open_calls;
+    now.lost[LOSS_NO_RETURN] += now.open_calls;
+  }
   const scratch_counts before = std::exchange(reported_, now);
   profile::Accounting accounting{.filtered = take(Fate::kFiltered) + now.filtered - before.filtered,
                                  .counted = take(Fate::kCounted),

@@ -35,6 +35,13 @@ void VerdictCache::judge_texts(query_frame& frame) {
   __u64* inputs = frame.inputs;
   if (!job_.plan.comm_tests.empty())
     inputs[INPUT_COMM_VERDICT] = judge_comm(inputs[INPUT_COMM_LOW], inputs[INPUT_COMM_HIGH]);
+  const std::vector<query::NameTest>& tests = job_.plan.text_tests;
+  if (tests.empty()) return;
+  uint32_t verdict = 0;
+  for (size_t i = 0; i < tests.size(); ++i) {
+    if (tests[i].matches(query::text_of(frame.texts[tests[i].text]))) verdict |= 1U << i;
+  }
+  inputs[INPUT_TEXT_VERDICT] = remember_name(INPUT_TEXT_VERDICT, inputs[INPUT_TEXT_HASH], 0, verdict);
 }
 
 uint32_t VerdictCache::judge_cgroup(uint64_t id, containers::Directory& cgroups) {

@@ -4,10 +4,13 @@
 #include <map>
 #include <set>
 
+#include <fmt/core.h>
+
 #include "base/perf_open.h"
 #include "base/text.h"
 #include "events/libpfm.h"
 #include "events/resolver.h"
+#include "events/usdt.h"
 
 namespace bpfsamp::events {
 namespace {
@@ -56,6 +59,11 @@ class Catalog {
         add({event.name, core->name, hardware, event.description});
       }
     }
+  }
+
+  void add_hook_events() {
+    for (const HookEvent& event : hook_events())
+      add({std::string(event.name), "software", "software", std::string(event.description)});
   }
 
   Status add_aliases() {
@@ -108,7 +116,9 @@ class Catalog {
     for (const std::string& name : tracefs->find("*", "*")) {
       const Listed event{
           .name = name, .pmu = "tracepoint", .source = "tracepoint", .can_sample = true};
-      if (matches_search(event, search_)) events_.push_back(event);
+      if (!matches_search(event, search_)) continue;
+      events_.push_back(event);
+      if (!search_.names_only) events_.back().fields = tracefs->fields(name);
     }
   }
 
@@ -202,6 +212,23 @@ Result<std::vector<Listed>> hidden_events(const Machine& machine, const Search& 
   return events;
 }
 
+// `text` is PATH, or PATH:GLOB.
+Result<std::vector<Listed>> list_static_probes(std::string_view text) {
+  const std::string path(text.substr(0, text.find(':')));
+  const std::string glob = fmt::format("{}*", text.substr(std::min(path.size() + 1, text.size())));
+  if (path.empty()) return mistake("static probes belong to a file", "write usdt:PATH");
+  std::vector<Listed> events;
+  for (const auto& [name, target] : TRY(read_static_probes(path))) {
+    if (!glob_matches(glob, name)) continue;
+    events.push_back({.name = fmt::format("usdt:{}:{}", path, name),
+                      .pmu = "uprobe",
+                      .source = "usdt",
+                      .can_sample = true,
+                      .fields = target.fields()});
+  }
+  return events;
+}
+
 }  // namespace
 
 bool Search::matches(const Listed& event) const {
@@ -210,12 +237,15 @@ bool Search::matches(const Listed& event) const {
 }
 
 Result<std::vector<Listed>> list_events(const Search& typed, const MachineOptions& options) {
+  if (typed.words.size() == 1 && split_prefix(typed.words[0]).prefix == "usdt")
+    return list_static_probes(split_prefix(typed.words[0]).rest);
   Search search = typed;
   for (std::string& word : search.words) word = lower_case(trim(word));
   Machine machine = TRY(Machine::open(options));
   TRY(machine.load());
   Catalog catalog(machine, search);
   catalog.add_generic(/*software=*/true);
+  catalog.add_hook_events();
   catalog.add_generic(/*software=*/false);
   TRY(catalog.add_aliases());
   TRY(catalog.add_vendor_events());

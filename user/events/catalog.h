@@ -19,6 +19,7 @@ struct Listed {
   bool can_sample = false;
   Supplies supplies;     // At the event's highest precision.
   std::string obstacle;  // Why a metric cannot be counted.
+  std::vector<Field> fields;
 };
 
 struct Search {

@@ -8,11 +8,12 @@
 #include <vector>
 
 #include "base/cpus.h"
+#include "bpfsamp/probes.h"
 
 namespace bpfsamp::events {
 
 // Each has its file in sources/.
-enum class Kind { kCounter, kTracepoint, kUprobe };
+enum class Kind { kCounter, kTracepoint, kUprobe, kUsdt, kOffCpu, kWall, kSystemCalls };
 
 // Whose arguments are in the registers where an event fires.
 enum class Convention { kNone, kC, kGo, kSystemCall };
@@ -25,6 +26,9 @@ struct Supplies {
   bool retire_latency = false;
   bool transaction = false;
   bool precise = false;  // The hardware names the instruction.
+  bool waits = false;    // state, duration and waker
+  bool calls = false;    // duration and retval
+  bool syscall = false;
 
   bool operator==(const Supplies&) const = default;
 };
@@ -46,7 +50,21 @@ struct Counter {
   uint32_t mem_op = 0;                    // PERF_MEM_OP_*, if the event has only one.
   uint64_t default_period = 0;            // From the tables, or 0.
   Supplies supplies;
+  uint64_t cookie = 0;    // Tells the program which of a probe's places it is at.
   Only only = Only::kAll;  // IBS samples every op, so the sampler has to drop the others.
+};
+
+// A tracepoint's args.NAME, or a static probe's argN.
+struct Field {
+  enum class Type { kUnsigned, kSigned, kAddress, kCharacters, kDataLoc, kRelLoc };
+
+  std::string name;
+  Type type = Type::kUnsigned;
+  uint32_t offset = 0;  // In a tracepoint's record. Of a static probe, the operand's number.
+  uint32_t size = 0;
+
+  [[nodiscard]] bool is_text() const { return type >= Type::kCharacters; }
+  bool operator==(const Field&) const = default;
 };
 
 struct Event {
@@ -59,6 +77,8 @@ struct Event {
   std::string uprobe_path;        // Belongs in config1; the file offset is in config2.
   Convention arguments = Convention::kNone;
   std::string spec;  // As typed.
+  std::vector<Field> fields;
+  std::vector<std::vector<probe_operand>> operands;  // Of a static probe, for each counter.
 };
 
 }  // namespace bpfsamp::events

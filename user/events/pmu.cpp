@@ -22,13 +22,13 @@ __u64& config_word(perf_event_attr& attr, int word) {
   return word == 1 ? attr.config1 : attr.config2;
 }
 
-std::optional<Field> whole_word(std::string_view name) {
+std::optional<FormatField> whole_word(std::string_view name) {
   const auto* word = std::ranges::find(kConfigWords, name);
   if (word == kConfigWords.end()) return std::nullopt;
-  return Field{static_cast<int>(word - kConfigWords.begin()), ~uint64_t{0}};
+  return FormatField{static_cast<int>(word - kConfigWords.begin()), ~uint64_t{0}};
 }
 
-std::optional<Field> find_field(const Pmu& pmu, const std::string& name) {
+std::optional<FormatField> find_field(const Pmu& pmu, const std::string& name) {
   // Nova Lake's driver renamed this field, but its tables did not.
   const bool renamed = name == "offcore_rsp" && pmu.fields.contains("offmodule_rsp");
   const auto field = pmu.fields.find(renamed ? "offmodule_rsp" : name);
@@ -54,9 +54,9 @@ uint64_t deposit_bits(uint64_t value, uint64_t mask) {
 
 }  // namespace
 
-std::optional<Field> parse_field(std::string_view format) {
+std::optional<FormatField> parse_field(std::string_view format) {
   const auto [word, ranges] = split_prefix(format);
-  std::optional<Field> field = whole_word(word);
+  std::optional<FormatField> field = whole_word(word);
   const Result<CpuList> bits = parse_cpu_list(ranges);  // The notation is the same.
   if (!field || !bits || bits->empty() || bits->back() > 63) return std::nullopt;
   field->mask = 0;
@@ -111,7 +111,7 @@ Status encode_terms(const Pmu& pmu, const Terms& terms, perf_event_attr& attr) {
   std::array<uint64_t, kConfigWords.size()> set{};
   std::set<std::string_view> seen;
   for (const PmuTerm& term : terms) {
-    const std::optional<Field> field = find_field(pmu, term.name);
+    const std::optional<FormatField> field = find_field(pmu, term.name);
     if (!field) return unknown_field(pmu, term.name);
     if (!seen.insert(term.name).second) {
       return mistake(fmt::format("the term '{}' is given twice", term.name));

@@ -15,7 +15,7 @@
 namespace bpfsamp::events {
 
 // Bits of config, config1 or config2. A value fills them from the lowest up.
-struct Field {
+struct FormatField {
   int word = 0;
   uint64_t mask = 0;
 };
@@ -28,7 +28,7 @@ struct Pmu {
   Kind kind = Kind::kOther;
   uint32_t type = 0;
   CpuList cpus;                                // Empty for all.
-  std::map<std::string, Field> fields;         // format/
+  std::map<std::string, FormatField> fields;   // format/
   std::map<std::string, std::string> aliases;  // events/, by lower-case name
   std::optional<uint64_t> max_precise;
   std::string model;  // caps/pmu_name
@@ -40,7 +40,7 @@ struct Pmu {
 [[nodiscard]] Pmu::Kind read_pmu_kind(const std::string& devices, const std::string& name);
 [[nodiscard]] Result<Pmu> read_pmu(const std::string& devices, const std::string& name);
 // "config:0-7,32-35". Empty if malformed, or beyond config2.
-[[nodiscard]] std::optional<Field> parse_field(std::string_view format);
+[[nodiscard]] std::optional<FormatField> parse_field(std::string_view format);
 
 // Each term replaces what `attr` had in its field. A term without a value is 1.
 [[nodiscard]] Status encode_terms(const Pmu& pmu, const Terms& terms, perf_event_attr& attr);

@@ -10,6 +10,7 @@
 #include "events/sample_source.h"
 #include "events/unknown_event.h"
 #include "events/uprobe.h"
+#include "events/usdt.h"
 
 namespace bpfsamp::events {
 namespace {
@@ -85,6 +86,9 @@ Result<std::vector<Event>> Resolver::resolve(Spec spec) {
   const auto [prefix, rest] = split_prefix(spec.head);
   const bool has_colon = spec.head.find(':') != std::string::npos;
   if (has_colon && prefix == "uprobe") return std::vector{TRY(resolve_uprobe(spec))};
+  if (has_colon && prefix == "usdt") return std::vector{TRY(resolve_usdt(spec))};
+  if (const HookEvent* hook = find_hook_event(prefix); hook != nullptr && are_modifiers(rest))
+    return std::vector{TRY(resolve_hook_event(spec, *hook))};
   Candidates candidates;
   if (has_colon && prefix == "mem") {
     candidates.emplace_back();
@@ -212,6 +216,7 @@ Result<std::vector<Event>> Resolver::resolve_tracepoints(const Spec& spec) {
     candidate.counter.attr.config = TRY(tracefs()->id(tracepoint));
     events.push_back(TRY(complete(spec, {candidate})));
     if (is_glob) events.back().name = tracepoint;
+    events.back().fields = tracefs()->fields(tracepoint);
     // Only x86 keeps a result apart from the first argument.
     if ((tracepoint.starts_with("syscalls:") || tracepoint.starts_with("raw_syscalls:")) &&
         (kHostArch == Arch::kX86 || tracepoint.find(":sys_enter") != std::string::npos)) {
@@ -221,20 +226,52 @@ Result<std::vector<Event>> Resolver::resolve_tracepoints(const Spec& spec) {
   return events;
 }
 
-Result<Event> Resolver::resolve_uprobe(const Spec& spec) {
-  const UprobeTarget target = TRY(find_uprobe_target(split_prefix(spec.head).rest));
+Result<Event> Resolver::resolve_hook_event(const Spec& spec, const HookEvent& hook) {
+  if (!split_prefix(spec.head).rest.empty() || !(spec.modifiers + spec.group_modifiers).empty())
+    return mistake("it takes no modifiers", "use --filter to leave samples out");
+  Event event = TRY(complete(spec, {{.counter = hook.counter()}}));
+  event.kind = hook.kind;
+  event.counters.front().supplies = hook.supplies;
+  if (hook.supplies.syscall) event.arguments = Convention::kSystemCall;
+  return event;
+}
+
+Result<Event> Resolver::complete_probes(const Spec& spec, const std::string& path,
+                                        const std::vector<uint64_t>& offsets) {
   const Result<Pmu> pmu = read_pmu(machine_.devices(), "uprobe");
   if (!pmu)
     return unsupported(failure("this kernel has no uprobes", "it needs CONFIG_UPROBE_EVENTS"));
   Candidates candidates;
-  for (const uint64_t offset : target.offsets) {
+  for (const uint64_t offset : offsets) {
     candidates.push_back({.counter = candidate_on(*pmu).counter});
     candidates.back().counter.attr.probe_offset = offset;
   }
   Event event = TRY(complete(spec, std::move(candidates)));
+  event.uprobe_path = path;
+  return event;
+}
+
+Result<Event> Resolver::resolve_uprobe(const Spec& spec) {
+  const UprobeTarget target = TRY(find_uprobe_target(split_prefix(spec.head).rest));
+  Event event = TRY(complete_probes(spec, target.path, target.offsets));
   event.kind = Kind::kUprobe;
-  event.uprobe_path = target.path;
   event.arguments = target.arguments;
+  for (Counter& counter : event.counters) counter.supplies.calls = true;
+  return event;
+}
+
+Result<Event> Resolver::resolve_usdt(const Spec& spec) {
+  constexpr int kSemaphoreShift = 32;  // The PMU's ref_ctr_offset.
+  const UsdtTarget target = TRY(find_usdt_target(split_prefix(spec.head).rest));
+  std::vector<uint64_t> offsets;
+  for (const UsdtSite& site : target.sites) offsets.push_back(site.offset);
+  Event event = TRY(complete_probes(spec, target.path, offsets));
+  event.kind = Kind::kUsdt;
+  event.fields = target.fields();
+  for (size_t i = 0; i < offsets.size(); ++i) {
+    event.counters[i].attr.config |= target.sites[i].semaphore << kSemaphoreShift;
+    event.operands.push_back(target.sites[i].operands);
+  }
   return event;
 }
 

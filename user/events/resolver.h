@@ -4,6 +4,7 @@
 #include <vector>
 
 #include "base/result.h"
+#include "events/hook_events.h"
 #include "events/lookup.h"
 #include "events/machine.h"
 #include "events/spec.h"
@@ -26,6 +27,10 @@ class Resolver {
   Result<Candidates> find_in_libpfm_syntax(const Spec& spec);
   Result<std::vector<Event>> resolve_tracepoints(const Spec& spec);
   Result<Event> resolve_uprobe(const Spec& spec);
+  Result<Event> resolve_usdt(const Spec& spec);
+  Result<Event> resolve_hook_event(const Spec& spec, const HookEvent& hook);
+  Result<Event> complete_probes(const Spec& spec, const std::string& path,
+                                const std::vector<uint64_t>& offsets);
   Result<Event> complete(const Spec& spec, Candidates candidates);
   Unexpected explain_unknown(const Spec& spec);
   const Result<Tracefs>& tracefs();

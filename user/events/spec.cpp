@@ -76,7 +76,7 @@ class SpecParser {
     const std::string prefix = split_prefix(take_until(",{}/")).prefix;
     const size_t colon = text_.substr(0, position_).find(':', start);
     const bool has_colon = colon != std::string_view::npos;
-    if (has_colon && prefix == "uprobe") {
+    if (has_colon && (prefix == "uprobe" || prefix == "usdt")) {
       // The slashes before the symbol belong to the path.
       position_ = std::min(text_.find(':', colon + 1), text_.size());
       take_until(",{}/");

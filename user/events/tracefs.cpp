@@ -10,6 +10,7 @@
 
 #include "base/files.h"
 #include "base/text.h"
+#include "events/tracepoint_format.h"
 
 namespace bpfsamp::events {
 namespace {
@@ -70,6 +71,12 @@ Result<uint64_t> Tracefs::id(std::string tracepoint) const {
   const std::string path = fmt::format("{}/{}/id", events_, tracepoint);
   if (const auto id = parse_number(TRY(read_value(path)))) return *id;
   return failure(path + " does not hold a number");
+}
+
+std::vector<Field> Tracefs::fields(std::string tracepoint) const {
+  std::ranges::replace(tracepoint, ':', '/');
+  return parse_tracepoint_format(
+      read_file(fmt::format("{}/{}/format", events_, tracepoint)).value_or(""));
 }
 
 }  // namespace bpfsamp::events

@@ -6,6 +6,7 @@
 
 #include "base/fd.h"
 #include "base/result.h"
+#include "events/event.h"
 
 namespace bpfsamp::events {
 
@@ -20,6 +21,8 @@ class Tracefs {
   [[nodiscard]] std::vector<std::string> find(const std::string& system,
                                               const std::string& name) const;
   [[nodiscard]] Result<uint64_t> id(std::string tracepoint) const;
+  // None if its format cannot be read.
+  [[nodiscard]] std::vector<Field> fields(std::string tracepoint) const;
 
  private:
   Fd mount_;

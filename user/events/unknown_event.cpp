@@ -6,6 +6,7 @@
 
 #include "base/text.h"
 #include "events/generic_events.h"
+#include "events/hook_events.h"
 #include "events/libpfm.h"
 #include "events/lookup.h"
 
@@ -45,6 +46,7 @@ std::vector<std::string> own_names(const std::vector<const EventTable*>& tables,
                                    const Machine& machine) {
   std::vector<std::string> names = {"mem-loads", "mem-stores"};
   for (const GenericEvent& event : generic_events()) names.push_back(event.name);
+  for (const HookEvent& event : hook_events()) names.emplace_back(event.name);
   for (const EventTable* table : tables) {
     for (const TableEvent& event : table->events) {
       if (event.pmu.starts_with("cpu")) names.emplace_back(event.name);

@@ -102,6 +102,14 @@ Result<std::vector<binary::EntryPoint>> functions_named(const binary::CodeFile& 
 
 }  // namespace
 
+Result<binary::ElfFile> open_probed_file(const std::string& path) {
+  Fd fd(open(path.c_str(), O_RDONLY | O_CLOEXEC | O_NONBLOCK | O_NOCTTY));
+  if (!fd.valid()) return unsupported(mistake(system_failure("cannot open " + path).value().cause));
+  Result<binary::ElfFile> elf = binary::ElfFile::adopt(std::move(fd));
+  if (!elf) return mistake(path + " is not an ELF program or library");
+  return elf;
+}
+
 Result<UprobeTarget> find_uprobe_target(std::string_view text) {
   const size_t colon = std::min(text.find(':'), text.size());
   const std::string path(trim(text.substr(0, colon)));
@@ -109,23 +117,20 @@ Result<UprobeTarget> find_uprobe_target(std::string_view text) {
   if (path.empty() || symbol.empty()) {
     return mistake("a uprobe needs a file and a function", "write uprobe:PATH:SYMBOL");
   }
+  const binary::ElfFile elf = TRY(open_probed_file(path));
   std::error_code ignored;
   binary::CodeFile file{.path = std::filesystem::weakly_canonical(path, ignored),
-                        .fd = Fd(open(path.c_str(), O_RDONLY | O_CLOEXEC | O_NONBLOCK | O_NOCTTY))};
-  if (!file.fd.valid())
-    return unsupported(mistake(system_failure("cannot open " + path).value().cause));
-  const Result<binary::ElfFile> elf = binary::ElfFile::open(file.fd.get());
-  if (!elf) return mistake(path + " is not an ELF program or library");
-
+                        .fd = Fd(fcntl(elf.fd(), F_DUPFD_CLOEXEC, 0))};
+  if (!file.fd.valid()) return system_failure("cannot open " + path);
   file.root = std::make_shared<Fd>(open("/", O_PATH | O_CLOEXEC));
   file.summary = binary::ElfSummary::of(file.fd.get());
   file.held = file.find_held();
-  const std::optional<binary::GoTable> go = binary::GoTable::read(*elf);
+  const std::optional<binary::GoTable> go = binary::GoTable::read(elf);
 
   std::set<uint64_t> offsets;
   Convention arguments = Convention::kC;
-  bool has_own_convention = !elf->is_64_bit();  // i386 has them on the stack.
-  for (const binary::EntryPoint& function : TRY(functions_named(file, *elf, go, symbol))) {
+  bool has_own_convention = !elf.is_64_bit();  // i386 has them on the stack.
+  for (const binary::EntryPoint& function : TRY(functions_named(file, elf, go, symbol))) {
     if (function.is_indirect) {
       return mistake(fmt::format("'{}' is an indirect function (IFUNC): its symbol is code that "
                                  "picks an implementation once, at start-up",
@@ -134,7 +139,7 @@ Result<UprobeTarget> find_uprobe_target(std::string_view text) {
     }
     if (!function.offset)
       return mistake(fmt::format("{} holds no loadable code for '{}'", path, symbol));
-    const uint64_t entry = elf->layout().address_of(*function.offset).value_or(0);
+    const uint64_t entry = elf.layout().address_of(*function.offset).value_or(0);
     const bool is_go = go && go->find(entry);
     offsets.insert(*function.offset + (is_go ? go->past_stack_check(entry) - entry : 0));
     if (is_go) arguments = Convention::kGo;

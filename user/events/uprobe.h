@@ -6,9 +6,13 @@
 #include <vector>
 
 #include "base/result.h"
+#include "binary/elf_file.h"
 #include "events/event.h"
 
 namespace bpfsamp::events {
+
+// A program or library to put probes in.
+[[nodiscard]] Result<binary::ElfFile> open_probed_file(const std::string& path);
 
 struct UprobeTarget {
   std::string path;

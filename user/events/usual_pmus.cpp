@@ -24,7 +24,7 @@ void add_fields(Pmu& pmu, std::string_view fields) {
   for (const std::string_view field : split(fields, ' ')) {
     const size_t equals = field.find('=');
     pmu.fields[std::string(field.substr(0, equals))] =
-        parse_field(field.substr(equals + 1)).value_or(Field{});
+        parse_field(field.substr(equals + 1)).value_or(FormatField{});
   }
 }
 

@@ -4,6 +4,7 @@
 
 #include <algorithm>
 
+#include <bpf/bpf.h>
 #include <fmt/core.h>
 
 #include "base/process_usage.h"
@@ -95,6 +96,7 @@ Status Counters::open_on_scope(PerfTarget target) {
 }
 
 Status Counters::open_everywhere(size_t event) {
+  if (job_.samplings[event].attachment == sources::Attachment::kOnHooks) return {};
   const std::vector<pid_t>& pids = scope_.wanted().pids;
   const events::Event& traced = job_.samplings[event].event;
   for (size_t counter = 0; counter < traced.counters.size(); ++counter) {
@@ -185,7 +187,14 @@ Status Counters::open_one(size_t event, size_t counter, PerfTarget target) {
     opened.auxiliary = {};
     opened.auxiliary = TRY(open_auxiliary(opened.fd));
   }
-  if (ioctl(opened.fd.get(), PERF_EVENT_IOC_SET_BPF, programs_[event]) != 0) {
+  if (job_.samplings[event].has_cookies) {
+    bpf_link_create_opts options{.sz = sizeof options};
+    options.perf_event.bpf_cookie = wanted.cookie;
+    opened.link = Fd(bpf_link_create(programs_[event], opened.fd.get(), BPF_PERF_EVENT, &options));
+  }
+  if (job_.samplings[event].has_cookies
+          ? !opened.link.valid()
+          : ioctl(opened.fd.get(), PERF_EVENT_IOC_SET_BPF, programs_[event]) != 0) {
     return system_failure(fmt::format("cannot attach the BPF program to '{}'", described.name));
   }
   open_.push_back(std::move(opened));

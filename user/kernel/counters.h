@@ -50,6 +50,7 @@ class Counters {
     Fd fd;
     Fd auxiliary;       // Counts in its group, where the PMU demands that.
     pid_t process = 0;  // If it stands for a whole process.
+    Fd link;            // If the program is attached with a cookie.
   };
 
   [[nodiscard]] Status open_cpu(int cpu);

@@ -60,9 +60,9 @@ Status load_programs(bpf_object_skeleton& object, std::span<bpf_program* const> 
   return {};
 }
 
-Result<Fd> attach_hook(const bpf_program& program) {
+Result<Fd> attach_hook(const bpf_program& program, const char* name) {
   const std::string section = bpf_program__section_name(&program);
-  const std::string tracepoint = section.substr(section.find('/') + 1);
+  const std::string tracepoint = name != nullptr ? name : section.substr(section.find('/') + 1);
   const bool knows_its_place = bpf_program__type(&program) == BPF_PROG_TYPE_TRACING;
   Fd link(bpf_raw_tracepoint_open(knows_its_place ? nullptr : tracepoint.c_str(),
                                   bpf_program__fd(&program)));

@@ -39,7 +39,8 @@ template <typename Skeleton>
 // Loads only those. The last is the one that BPFSAMP_DEBUG is about.
 [[nodiscard]] Status load_programs(bpf_object_skeleton& object,
                                    std::span<bpf_program* const> wanted);
-// To the raw tracepoint that its section names, for as long as the descriptor is open.
-[[nodiscard]] Result<Fd> attach_hook(const bpf_program& program);
+// To a raw tracepoint, by default the one that its section names, for as long as the descriptor is
+// open.
+[[nodiscard]] Result<Fd> attach_hook(const bpf_program& program, const char* name = nullptr);
 
 }  // namespace bpfsamp::kernel

@@ -3,12 +3,13 @@
 #include <algorithm>
 #include <bit>
 #include <future>
+#include <set>
 
 #include <bpf/bpf.h>
 #include <bpf/libbpf.h>
 #include <fmt/core.h>
-#include <sampler.skel.h>
 
+#include "base/time.h"
 #include "kernel/loading.h"
 #include "kernel/splice.h"
 
@@ -23,6 +24,7 @@ settings choose_settings(const plan::Job& job, size_t event, const plan::ScopePl
   settings chosen = sampling.fixed;
   chosen.seed = job.seed;
   chosen.event = event;
+  chosen.loaded_ns = monotonic_ns();
   chosen.wake_gap_ns = job.options.continuous ? 50'000'000 : 2'000'000;
   chosen.bucket_mask = std::max<size_t>(sizes.table_slots / 2, 1) - 1;
   chosen.page_shift = std::countr_zero(static_cast<unsigned>(getpagesize()));
@@ -38,7 +40,7 @@ settings choose_settings(const plan::Job& job, size_t event, const plan::ScopePl
   chosen.keys_per_process = job.plan.has(query::Column::Kind::kDataSym);
   chosen.hist = job.plan.hist.has_value();
 
-  if (scope.follows_threads()) chosen.skip_idle = false;  // They never count the idle task.
+  if (scope.follows_threads() && sampling.follows_scope()) chosen.skip_idle = false;  // They never count the idle task.
   chosen.check_member = scope.checks_members(sampling);
   chosen.check_selectors = !scope.wanted().selectors.empty();
 
@@ -56,17 +58,17 @@ settings choose_settings(const plan::Job& job, size_t event, const plan::ScopePl
 }
 
 // The shared maps need each hook once, so it comes with the first event that calls for it.
-std::vector<bpf_program*> hook_programs(const sampler_bpf& object, const plan::Job& job,
+std::vector<const char*> shared_hooks(const plan::Job& job,
                                         size_t event, const plan::ScopePlan& scope) {
-  std::vector<bpf_program*> programs;
-  if (event == 0 && job.names_addresses()) programs.push_back(object.progs.on_new_area);
-  if (job.samplings[event].vectors.forces_switch()) programs.push_back(object.progs.on_switch_out);
+  std::vector<const char*> programs;
+  if (event == 0 && job.names_addresses()) programs.push_back("on_new_area");
+  if (job.samplings[event].vectors.forces_switch()) programs.push_back("on_switch_out");
   const auto first_with_members = std::find_if(
       job.samplings.begin(), job.samplings.end(),
       [&](const sources::Sampling& sampling) { return scope.checks_members(sampling); });
   if (first_with_members == job.samplings.begin() + static_cast<ptrdiff_t>(event)) {
-    programs.push_back(object.progs.on_fork);
-    if (scope.from_exec()) programs.push_back(object.progs.on_exec);
+    programs.push_back("on_fork");
+    if (scope.from_exec()) programs.push_back("on_exec");
   }
   return programs;
 }
@@ -81,8 +83,6 @@ Status add_query(bpf_program* program, const query::Plan& plan) {
 }
 
 }  // namespace
-
-void Program::Destroy::operator()(sampler_bpf* object) const { sampler_bpf::destroy(object); }
 
 Program::Program(const Parts& parts, size_t event)
     : parts_(parts),
@@ -143,45 +143,69 @@ Result<std::unique_ptr<Program>> Program::load(const Parts& parts, size_t event)
   return program;
 }
 
+Status Program::set_up_maps() {
+  for (const auto& [name, fd] : {std::pair{"scratches", directory_.fd()},
+                                 {"query_state", parts_.maps.state_array.fd()},
+                                 {"members", parts_.maps.members.fd()},
+                                 {"rings", parts_.maps.ring_directory.fd()},
+                                 {"code_caches", parts_.code_fd},
+                                 {"rule_segments", parts_.rules_fd}}) {
+    if (fd >= 0) TRY(share_map(object_.map(name), fd));
+  }
+  for (const sources::OwnMap& own : sampling_.maps) {
+    bpf_map& map = object_.map(own.name);
+    bpf_map__set_max_entries(&map, own.entries);
+    if (own.content.empty()) continue;
+    const MappedArray array = TRY(MappedArray::create(own.name, bpf_map__value_size(&map), own.entries));
+    own.content.copy(array.at<char>(), array.bytes());
+    TRY(share_map(map, array.fd()));
+  }
+  if (sampling_.object == sources::Object::kWaits) waits_ = TRY(Waits::prepare(object_));
+  return {};
+}
+
 Status Program::load_object() {
   const plan::Job& job = parts_.job;
   const int cgroup = TRY(parts_.scope.checked_cgroup(sampling_));
   settings_.check_cgroup = cgroup >= 0;
-  object_.reset(TRY(open_object<sampler_bpf>()));
-  sampler_bpf& object = *object_;
-  object.rodata->settings = settings_;
-  for (const auto& [map, fd] : {std::pair{object.maps.scratches, directory_.fd()},
-                                {object.maps.query_state, parts_.maps.state_array.fd()},
-                                {object.maps.members, parts_.maps.members.fd()},
-                                {object.maps.rings, parts_.maps.ring_directory.fd()},
-                                {object.maps.code_caches, parts_.code_fd},
-                                {object.maps.rule_segments, parts_.rules_fd}}) {
-    if (fd >= 0) TRY(share_map(*map, fd));
-  }
+  if (cgroup >= 0) settings_.scope_cgroup = TRY(parts_.scope.cgroup_id());
+  object_ = TRY(SamplingObject::open(sampling_.object, settings_));
+  TRY(set_up_maps());
 
-  bpf_program* entry = bpf_object__find_program_by_name(object.obj, sampling_.program);
-  const std::vector<bpf_program*> hooks = hook_programs(object, job, settings_.event, parts_.scope);
-  std::vector<bpf_program*> wanted = hooks;
-  wanted.push_back(entry);
-  TRY(add_query(entry, job.plan));
-  if (sampling_.vectors.forces_switch()) TRY(add_query(object.progs.on_switch_out, job.plan));
-  TRY(load_programs(*object.skeleton, wanted));
-  fd_ = bpf_program__fd(entry);
+  const std::vector<const char*> hooks = shared_hooks(job, settings_.event, parts_.scope);
+  std::vector<bpf_program*> wanted;
+  for (const char* hook : hooks) wanted.push_back(&object_.program(hook));
+  if (waits_) wanted.push_back(&waits_->sweep_program());
+  for (const sources::Hook& hook : sampling_.hooks) wanted.push_back(&object_.program(hook.program));
+  if (sampling_.program != nullptr) wanted.push_back(&object_.program(sampling_.program));
+  for (bpf_program* each : std::set(wanted.begin(), wanted.end())) TRY(add_query(each, job.plan));
+  TRY(load_programs(object_.skeleton(), wanted));
+  if (sampling_.program != nullptr) fd_ = bpf_program__fd(wanted.back());
 
   const uint32_t only_key = 0;
   if (cgroup >= 0 &&
-      bpf_map_update_elem(bpf_map__fd(object.maps.scope_cgroup), &only_key, &cgroup, 0) != 0) {
+      bpf_map_update_elem(bpf_map__fd(&object_.map("scope_cgroup")), &only_key, &cgroup, 0) != 0) {
     return bpf_failure("cannot limit the BPF program to the cgroup", errno);
   }
-  for (const bpf_program* hook : hooks) hooks_.push_back(TRY(attach_hook(*hook)));
+  if (waits_) TRY(waits_->attach(settings_.locates_code != 0));
+  for (const char* hook : hooks) hooks_.push_back(TRY(attach_hook(object_.program(hook))));
+  for (const sources::Hook& hook : sampling_.hooks)
+    own_hooks_.push_back(TRY(attach_hook(object_.program(hook.program), hook.tracepoint)));
   return {};
+}
+
+void Program::detach() {
+  if (own_hooks_.empty()) return;
+  while (!own_hooks_.empty()) own_hooks_.pop_back();
+  directory_.erase(scratches_.begin()->first);  // This waits for the programs that are running.
 }
 
 void Program::take_samples(int cpu, bool takes) const {
   const auto array = scratches_.find(cpu);
   if (array == scratches_.end()) return;
-  const bool ignores = !takes || !parts_.scope.includes_cpu(cpu);
   for (size_t i = 0; i < settings_.scratches_per_cpu; ++i) {
+    const bool has_turn = takes || (waits_ && i < CLOCK_SCRATCH);
+    const bool ignores = !has_turn || !parts_.scope.includes_cpu(cpu);
     shared_store(array->second.at<scratch>(i * stride())->ignores_samples, ignores);
   }
 }

@@ -2,13 +2,14 @@
 
 #include <map>
 #include <memory>
+#include <optional>
 #include <vector>
 
+#include "kernel/objects.h"
 #include "kernel/query_maps.h"
 #include "kernel/table.h"
+#include "kernel/waits.h"
 #include "plan/scope.h"
-
-struct sampler_bpf;
 
 namespace bpfsamp::kernel {
 
@@ -31,30 +32,34 @@ class Program {
   [[nodiscard]] Status add_cpus(const CpuList& cpus);
   // On a CPU that is in scope.
   void take_samples(int cpu, bool takes) const;
+  // When this returns, none of the source's own hooks is running any more.
+  void detach();
 
+  // Of the program for its counters, or -1.
   [[nodiscard]] int fd() const { return fd_; }
+  // Null unless the event is one of waits.
+  [[nodiscard]] Waits* waits() { return waits_ ? &*waits_ : nullptr; }
   [[nodiscard]] std::vector<Table> tables(int cpu) const;
   [[nodiscard]] size_t bytes() const;
 
  private:
-  struct Destroy {
-    void operator()(sampler_bpf* object) const;
-  };
-
   Program(const Parts& parts, size_t event);
   [[nodiscard]] size_t slot_count() const { return (settings_.bucket_mask + size_t{1}) * 2; }
   [[nodiscard]] size_t stride() const;
   [[nodiscard]] Status create_scratches(const CpuList& cpus);
   [[nodiscard]] Status publish_scratches();
+  [[nodiscard]] Status set_up_maps();
   [[nodiscard]] Status load_object();
 
   const Parts parts_;
   const sources::Sampling& sampling_;
   settings settings_;
-  std::unique_ptr<sampler_bpf, Destroy> object_;
+  SamplingObject object_;
+  std::optional<Waits> waits_;
   MapOfMaps directory_;
   std::map<int, MappedArray> scratches_;  // By CPU.
   std::vector<Fd> hooks_;
+  std::vector<Fd> own_hooks_;
   int fd_ = -1;
 };
 

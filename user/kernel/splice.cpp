@@ -16,6 +16,10 @@ const query::Code* code_for(const bpf_insn& instruction, const query::Plan& plan
       return &plan.name_filter;
     case SPLICE_VECTOR_FILTER:
       return &plan.vector_filter;
+    case SPLICE_TEXT_SOURCES:
+      return &plan.text_sources;
+    case SPLICE_WEIGHT:
+      return &plan.weight;
     case SPLICE_KEY:
       return &plan.key;
     default:
@@ -38,7 +42,8 @@ Result<std::vector<bpf_insn>> splice_query(std::span<const bpf_insn> program,
     if (code == nullptr || code->instructions.empty()) continue;
     spliced[at] = jump(at, spliced.size());
     spliced.insert(spliced.end(), code->instructions.begin(), code->instructions.end());
-    if (code == &plan.key) spliced.push_back(program[at]);  // Gives r0 a value.
+    // Only a filter gives r0 a value.
+    if (program[at].imm >= SPLICE_TEXT_SOURCES) spliced.push_back(program[at]);
     spliced.push_back(jump(spliced.size(), at + 1));
   }
   if (spliced.size() > static_cast<size_t>(std::numeric_limits<int16_t>::max())) {

@@ -84,8 +84,8 @@ Status add_event(CountJob& job, events::Event event) {
   if (std::ranges::count(job.events, event.name, &CountJob::Shown::name) > 0)
     return mistake(fmt::format("the event '{}' is given twice", event.name), "give it once");
   for (events::Counter& counter : event.counters) {
-    if (counter.driver == events::Counter::Driver::kIbs ||
-        (counter.supplies.memory && counter.attr.precise_ip > 0))
+    if (counter.driver == events::Counter::Driver::kIbs || counter.supplies.waits ||
+        counter.supplies.syscall || (counter.supplies.memory && counter.attr.precise_ip > 0))
       return mistake(fmt::format("the event '{}' can be sampled, but not counted", event.name),
                      "use `bpfsamp run`");
     counter.attr.precise_ip = 0;
@@ -106,8 +106,8 @@ Status add_event(CountJob& job, events::Event event) {
 }  // namespace
 
 Result<std::vector<Key>> CountJob::keys_of(const query::Request& query) {
-  if (!query.filter.empty() || !query.hist.empty())
-    return mistake("counts have no samples for --filter or --hist to look at",
+  if (!query.filter.empty() || !query.hist.empty() || !query.weight.empty())
+    return mistake("counts have no samples for --filter, --hist or --weight to look at",
                    "count in a query of its own");
   std::vector<Key> keys;
   for (const std::string& list : query.by) {

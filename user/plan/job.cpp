@@ -45,6 +45,7 @@ Result<Job> Job::make(const Options& options) {
   }
   // Addresses would make endless series.
   job.options.query.explains_sharing = !options.continuous;
+  job.options.query.event_fields = sources::event_fields(events);
   job.plan = TRY(query::compile(job.options.query));
   const sources::Request request{job.plan,       options.machine,    options.frequency,
                                  options.period, options.continuous, job.max_rate};
@@ -85,7 +86,7 @@ bool Job::forces_switches() const {
 }
 
 std::vector<uint16_t> Job::operands() const {
-  if (plan.comm_tests.empty() && plan.cgroup_tests.empty() && plan.code_tests.empty()) return {};
+  if (!plan.tests_names()) return {};
   std::vector<uint16_t> words{offsetof(query_frame, missing) / 8};
   const auto add = [&words](size_t offset, uint64_t mask) {
     for (int bit = 0; bit < 64; ++bit) {
@@ -97,6 +98,8 @@ std::vector<uint16_t> Job::operands() const {
   add(offsetof(query_frame, registers), plan.registers);
   for (size_t i = 0; i < plan.vector_words.size(); ++i)
     add(offsetof(query_frame, vectors) + i * 8, 1);
+  for (size_t i = 0; i < plan.texts.size(); ++i)
+    add(offsetof(query_frame, texts) + (i * TEXT_WORDS * 8), (1ULL << plan.texts[i].words()) - 1);
   return words;
 }
 

@@ -18,7 +18,8 @@ constexpr char kSharingKeys[] = "data_type,data_field,data_offset,data_size,data
 
 class Compiler {
  public:
-  explicit Compiler(Arch arch) : translator_(graph_, plan_, arch) {}
+  Compiler(Arch arch, std::span<const EventField> event_fields)
+      : fields_(graph_, plan_, arch, event_fields) {}
 
   Result<Plan> compile(const Request& request) {
     TRY(add_filter({"--filter", request.filter}));
@@ -26,7 +27,8 @@ class Compiler {
     if (request.explains_sharing && tests_hitm_ && plan_.has(Column::Kind::kDataField))
       TRY(add_columns({"--by", kSharingKeys}));
     TRY(add_histogram({"--hist", request.hist}));
-    if (plan_.key_words > MAX_KEY_WORDS) {
+    TRY(add_weight({"--weight", request.weight}));
+    if (has_too_many_keys()) {
       return mistake(
           fmt::format(
               "--by has more than the limit of {} keys, where comm counts twice and --hist once",
@@ -36,9 +38,14 @@ class Compiler {
     stores_.push_back({offsetof(query_frame, key), missing_columns_});
     plan_.key = TRY(emit_stores(graph_, stores_));
 
+    std::vector<Store> sources;
+    for (const Value source : fields_.text_sources())
+      sources.push_back({offsetof(query_frame, text_sources) + (sources.size() * 8), source});
+    plan_.text_sources = TRY(emit_stores(graph_, sources));
+
     size_t size = 0;
-    for (const Code* code :
-         {&plan_.plain_filter, &plan_.name_filter, &plan_.vector_filter, &plan_.key}) {
+    for (const Code* code : {&plan_.plain_filter, &plan_.name_filter, &plan_.vector_filter,
+                             &plan_.key, &plan_.text_sources, &plan_.weight}) {
       size += code->instructions.size();
     }
     if (size > kMaxInstructions) {
@@ -50,6 +57,10 @@ class Compiler {
   }
 
  private:
+  [[nodiscard]] bool has_too_many_keys() const {
+    return plan_.key_words - further_text_words_ > MAX_KEY_WORDS;
+  }
+
   static Result<std::optional<Expression>> parse_single(const Source& source, std::string fix) {
     std::vector<Expression> list = TRY(parse(source));
     if (list.empty()) return std::nullopt;
@@ -93,16 +104,17 @@ class Compiler {
   Status add_columns(const Source& source) {
     const std::vector<Expression> list = TRY(parse(source));
     for (const Expression& expression : list) {
-      if (plan_.key_words > MAX_KEY_WORDS) break;
+      if (has_too_many_keys()) break;
       const Term term = TRY(translator_.translate(source, expression, Translator::Use::kKey));
       const bool is_stack = term.column == Column::Kind::kStack;
       const std::string title = is_stack ? "stack" : title_of(source, expression);
       if (std::ranges::count(plan_.columns, title, &Column::title) > 0) continue;
       missing_columns_ = missing_columns_ | (term.present ^ 1) << plan_.columns.size();
-      plan_.columns.push_back(
-          {title, term.column, term.test.name, plan_.key_words, term.notation, term.vocabulary});
+      plan_.columns.push_back({title, term.column, term.test.name, plan_.key_words, term.notation,
+                               term.vocabulary, 1 + term.parts.size()});
       if (is_stack) continue;
       add_key_word(term.value * term.present);
+      if (term.test.name == Name::kText) further_text_words_ += std::ssize(term.parts);
       for (const Value part : term.parts) add_key_word(part * term.present);
     }
     return {};
@@ -113,6 +125,9 @@ class Compiler {
     if (!expression) return {};
     Term term = TRY(translator_.translate(source, *expression, Translator::Use::kHistogram));
     HistogramPlan& hist = plan_.hist.emplace(title_of(source, *expression));
+    if ((term.value.node().inputs & INPUT_BIT(INPUT_DURATION)) != 0)
+      term.present = term.present & (fields_.presence(INPUT_OPEN_WAIT) ^ 1);
+    hist.is_time = term.notation == Notation::kDuration;
     Value bucket;
     if (term.type == Term::Type::kFloat) {
       const Float number{term.value, term.width};
@@ -133,13 +148,30 @@ class Compiler {
     return {};
   }
 
+  // The kernel adds it up even for samples that only userspace can decide, so it cannot use names.
+  Status add_weight(const Source& source) {
+    const auto expression = TRY(parse_single(source, "a sample has one weight"));
+    if (!expression) return {};
+    const Term term = TRY(translator_.translate(source, *expression, Translator::Use::kWeight));
+    const Value is_negative = (term.value >> 63) & uint64_t{term.notation == Notation::kSigned};
+    const Store store{offsetof(query_frame, weight),
+                      term.value * (term.present & (is_negative ^ 1))};
+    plan_.weight = TRY(emit_stores(graph_, {&store, 1}));
+    plan_.weight_title = title_of(source, *expression);
+    plan_.weight_is_time = term.notation == Notation::kDuration;
+    if ((plan_.weight.inputs & kNameInputs) == 0) return {};
+    return source.mistake_at(0, "a weight cannot depend on a name", "test it in --filter");
+  }
+
   void add_key_word(Value value) {
     stores_.push_back({offsetof(query_frame, key) + plan_.key_words++ * sizeof(__u64), value});
   }
 
   Graph graph_;
   Plan plan_;
-  Translator translator_;
+  Fields fields_;
+  Translator translator_{graph_, fields_};
+  ptrdiff_t further_text_words_ = 0;
   std::vector<Store> stores_;
   bool tests_hitm_ = false;
   Value missing_columns_ = graph_.constant(0);
@@ -147,6 +179,8 @@ class Compiler {
 
 }  // namespace
 
-Result<Plan> compile(const Request& request, Arch arch) { return Compiler(arch).compile(request); }
+Result<Plan> compile(const Request& request, Arch arch) {
+  return Compiler(arch, request.event_fields).compile(request);
+}
 
 }  // namespace bpfsamp::query

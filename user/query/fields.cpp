@@ -5,13 +5,15 @@
 #include <algorithm>
 #include <array>
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 #include "base/text.h"
 #include "bpfsamp/code_address.h"
 #include "query/arithmetic.h"
 #include "query/data_source.h"
+#include "query/filter_stages.h"
 #include "query/registers.h"
+#include "query/system_calls.h"
 
 namespace bpfsamp::query {
 namespace {
@@ -40,6 +42,9 @@ constexpr NumberField kNumberFields[] = {
     {"data_src", INPUT_DATA_SRC, Notation::kHex},
     {"txn", INPUT_TXN, Notation::kHex},
     {"exact", INPUT_EXACT},
+    {"duration", INPUT_DURATION, Notation::kDuration},
+    {"retval", INPUT_RETVAL, Notation::kSigned},
+    {"waker_tid", INPUT_WAKER_TID},
 };
 
 struct NameField {
@@ -70,6 +75,20 @@ constexpr NameField kNameFields[] = {
 };
 
 constexpr std::string_view kModes[] = {"user", "kernel"};
+constexpr std::string_view kThreadStates[] = {"running", "runnable", "sleep", "io"};
+
+struct WordField {
+  std::string_view name;
+  input source;
+  std::span<const std::string_view> (*vocabulary)();  // Its size is a power of two.
+};
+
+constexpr WordField kWordFields[] = {
+    {"mode", INPUT_KERNEL, [] { return std::span<const std::string_view>(kModes); }},
+    {"state", INPUT_STATE, [] { return std::span<const std::string_view>(kThreadStates); }},
+    {"syscall", INPUT_SYSCALL, system_call_names},
+    {"errno", INPUT_RETVAL, error_names},
+};
 
 template <typename Table>
 auto* entry_named(const Table& table, std::string_view name) {
@@ -84,8 +103,18 @@ size_t index_or_append(std::vector<T>& list, const T& item) {
   return index;
 }
 
+Unexpected unknown_event_field(const std::string& name, std::span<const EventField> fields) {
+  std::vector<std::string> known;
+  for (const EventField& field : fields) known.push_back(field.name);
+  return mistake(fmt::format("the events do not supply '{}'", name),
+                 known.empty() ? "args.NAME is a field of a tracepoint; `bpfsamp list` shows them"
+                               : fmt::format("they have {:.400}",
+                                             fmt::to_string(fmt::join(known, ", "))));
+}
+
 Unexpected unknown_field(const std::string& name, Arch arch) {
-  std::vector<std::string> known = {"stack", "mode"};
+  std::vector<std::string> known = {"stack", "waker"};
+  for (const auto& field : kWordFields) known.emplace_back(field.name);
   for (const auto& field : kNumberFields) known.emplace_back(field.name);
   for (const auto& field : kNameFields) known.emplace_back(field.name);
   for (const auto& field : data_source_fields()) known.emplace_back(field.name);
@@ -105,7 +134,7 @@ bool is_name_field(std::string_view typed) {
   const std::string name = lower_case(typed);
   const NameField* named = entry_named(kNameFields, name);
   const DataSourceField* decoded = entry_named(data_source_fields(), name);
-  return name == "mode" || (named != nullptr && named->tested_as) ||
+  return name == "waker" || entry_named(kWordFields, name) != nullptr || (named != nullptr && named->tested_as) ||
          (decoded != nullptr && !decoded->vocabulary.empty());
 }
 
@@ -122,6 +151,14 @@ Result<Term> Fields::find(std::string_view typed) {
 }
 
 Result<Term> Fields::find_scalar(const std::string& name) {
+  if (const EventField* field = entry_named(event_fields_, name)) return find_in_event(*field);
+  if (name.starts_with("args.")) return unknown_event_field(name, event_fields_);
+  if (name == "waker") {
+    const Term thread = read(INPUT_WAKER_TID);
+    Term term = TRY(text({Text::Kind::kWaker, 2 * sizeof(__u64)}, thread));
+    term.present = term.present & thread.present;
+    return term;
+  }
   if (const NumberField* field = entry_named(kNumberFields, name)) {
     Term term = read(field->source, field->notation);
     if (name == "cacheline") term.value = term.value & (arch_ == Arch::kPowerPc ? ~127ULL : ~63ULL);
@@ -134,7 +171,7 @@ Result<Term> Fields::find_scalar(const std::string& name) {
     term.column = field->column;
     term.test.name = field->tested_as.value_or(Name::kSym);
     if (name == "comm") {
-      term.notation = Notation::kComm;
+      term.notation = Notation::kText;
       term.parts = {read(INPUT_COMM_HIGH).value};
     } else if (name == "dso") {
       const Value in_file = is_zero((term.value >> 62) ^ 1);
@@ -155,10 +192,15 @@ Result<Term> Fields::find_scalar(const std::string& name) {
                 .present = graph_.constant(1),
                 .column = Column::Kind::kStack};
   }
-  if (name == "mode") {
-    Term term = read(INPUT_KERNEL);
-    term.value = term.value & 1;
-    return term.with(kModes);
+  if (const WordField* field = entry_named(kWordFields, name)) {
+    const std::span<const std::string_view> words = field->vocabulary();
+    Term term = read(field->source);
+    if (name == "errno") {
+      term.value = 0 - term.value;
+      term.present = term.present & less(term.value - 1, graph_.constant(words.size() - 1));
+    }
+    term.value = term.value & (words.size() - 1);
+    return term.with(words);
   }
   if (const DataSourceField* field = entry_named(data_source_fields(), name)) {
     Term term = read(INPUT_DATA_SRC);
@@ -175,6 +217,46 @@ Result<Term> Fields::find_scalar(const std::string& name) {
                                  INPUT_BIT(INPUT_REGISTERS));
   return Term{Term::Type::kInteger, bit_field(word, 0, found->width), presence(INPUT_REGISTERS),
               Notation::kHex, found->width};
+}
+
+Result<Term> Fields::find_in_event(const EventField& field) {
+  const size_t index = index_or_append(plan_.event_fields, field.name);
+  if (index >= MAX_EVENT_FIELDS) {
+    return mistake(fmt::format("the query reads more than the limit of {} of the event's fields",
+                               +MAX_EVENT_FIELDS),
+                   "name fewer");
+  }
+  Term term = read(static_cast<input>(INPUT_FIRST_FIELD + index), field.notation);
+  if (field.notation != Notation::kText) return term;
+  return text({Text::Kind::kEventField, field.text_bytes}, term);
+}
+
+Result<Term> Fields::text(Text text, const Term& source) {
+  const Value from = source.value | (source.present - 1);
+  text.source_inputs = from.node().inputs;
+  if ((text.source_inputs & (kNameInputs | kVectorInputs)) != 0)
+    return mistake("where a string is cannot depend on a name or on a vector register");
+  size_t index = 0;
+  while (index < plan_.texts.size() &&
+         (plan_.texts[index].kind != text.kind || text_sources_[index].id != from.id))
+    ++index;
+  if (index == MAX_TEXTS) {
+    return mistake(fmt::format("the query reads more than the limit of {} strings", +MAX_TEXTS),
+                   "name fewer");
+  }
+  if (index == plan_.texts.size()) {
+    plan_.texts.push_back(text);
+    text_sources_.push_back(from);
+  }
+  const auto group = static_cast<input>(INPUT_FIRST_TEXT + index);
+  const auto word = [&](size_t number) {
+    return graph_.load(offsetof(query_frame, texts) + ((index * TEXT_WORDS) + number) * sizeof(__u64),
+                       INPUT_BIT(group));
+  };
+  Term term{Term::Type::kName, word(0), presence(group), Notation::kText};
+  for (size_t number = 1; number < text.words(); ++number) term.parts.push_back(word(number));
+  term.test = {.name = Name::kText, .text = index};
+  return term;
 }
 
 // Not so if the hardware named another instruction, or the fault was for the instruction's own
@@ -229,24 +311,27 @@ Result<Value> Fields::vector_word(const VectorWord& word) {
 }
 
 Result<Term> Fields::verdict(const NameTest& test) {
-  const bool is_comm = test.name == Name::kComm;
+  struct Subject {
+    std::vector<NameTest>& tests;
+    input verdict;
+    const char* fields;
+  };
   const bool is_code =
       test.name == Name::kSym || test.name == Name::kDso || test.name == Name::kMasks;
-  const size_t bit = index_or_append(is_comm   ? plan_.comm_tests
-                                     : is_code ? plan_.code_tests
-                                               : plan_.cgroup_tests,
-                                     test);
+  const Subject subject =
+      test.name == Name::kComm   ? Subject{plan_.comm_tests, INPUT_COMM_VERDICT, "comm"}
+      : test.name == Name::kText ? Subject{plan_.text_tests, INPUT_TEXT_VERDICT, "strings"}
+      : is_code ? Subject{plan_.code_tests, INPUT_CODE_VERDICT, "sym and dso"}
+                : Subject{plan_.cgroup_tests, INPUT_CGROUP_VERDICT, "cgroup and container names"};
+  const size_t bit = index_or_append(subject.tests, test);
   if (bit >= MAX_NAME_TESTS) {
     return mistake(fmt::format("the query has more than the limit of {} separate tests on {}",
-                               static_cast<int>(MAX_NAME_TESTS),
-                               is_comm   ? "comm"
-                               : is_code ? "sym and dso"
-                                         : "cgroup and container names"),
+                               static_cast<int>(MAX_NAME_TESTS), subject.fields),
                    "join them: any number of tests on one field in a chain of || count as one");
   }
-  Term term = read(is_comm   ? INPUT_COMM_VERDICT
-                   : is_code ? INPUT_CODE_VERDICT
-                             : INPUT_CGROUP_VERDICT);
+  Term term = read(subject.verdict);
+  if (test.name == Name::kText)
+    term.present = term.present & presence(static_cast<input>(INPUT_FIRST_TEXT + test.text));
   term.value = bit_field(term.value, static_cast<int>(bit), 1);
   return term;
 }

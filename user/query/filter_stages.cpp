@@ -8,9 +8,6 @@
 namespace bpfsamp::query {
 namespace {
 
-constexpr uint64_t kVectorInputs = INPUT_BIT(INPUT_VECTORS);
-constexpr uint64_t kVerdictInputs =
-    INPUT_BIT(INPUT_COMM_VERDICT) | INPUT_BIT(INPUT_CGROUP_VERDICT) | INPUT_BIT(INPUT_CODE_VERDICT);
 
 bool joins_conditions(const Graph& graph, const Node& node, uint64_t operation) {
   return node.kind == Node::Kind::kOperation && node.number == operation &&
@@ -49,7 +46,7 @@ std::vector<Bounds> bounds_without(uint64_t unknown, Value last) {
 }  // namespace
 
 FilterStages split_filter(Value condition) {
-  const std::vector<Bounds> plain = bounds_without(kVerdictInputs | kVectorInputs, condition);
+  const std::vector<Bounds> plain = bounds_without(kNameInputs | kVectorInputs, condition);
   const std::vector<Bounds> names = bounds_without(kVectorInputs, condition);
   const Value always = condition.constant(1);
   FilterStages stages{always, always, always};

@@ -1,5 +1,6 @@
 #include "query/literals.h"
 
+#include <algorithm>
 #include <bit>
 #include <charconv>
 
@@ -21,6 +22,20 @@ Result<uint64_t> read_float(std::string_view text) {
   return std::bit_cast<Bits>(number);
 }
 
+// "1.5ms"
+Result<uint64_t> duration_in_ns(std::string_view text) {
+  const std::string_view number = text.substr(0, text.find_first_not_of("0123456789."));
+  const auto* unit = std::ranges::find(kTimeUnits, text.substr(number.size()), &TimeUnit::name);
+  const size_t point = std::min(number.find('.'), number.size());
+  const std::string_view fraction = number.substr(std::min(point + 1, number.size()));
+  const auto digits = parse_digits(fmt::format("{}{}", number.substr(0, point), fraction), 10);
+  uint64_t step = unit == std::end(kTimeUnits) ? 0 : unit->ns;
+  for (size_t i = 0; i < fraction.size(); ++i) step /= 10;
+  if (digits && step != 0 && *digits <= UINT64_MAX / step) return *digits * step;
+  return mistake(fmt::format("'{}' is not a whole number of nanoseconds that fits 64 bits", text),
+                 "write it like 500ns, 20us, 1.5ms or 2s");
+}
+
 }  // namespace
 
 Result<uint64_t> float_bits(std::string_view literal, int width) {
@@ -30,6 +45,12 @@ Result<uint64_t> float_bits(std::string_view literal, int width) {
 
 Result<Term> number_literal(Graph& graph, std::string_view typed) {
   const std::string text = lower_case(typed);
+  if (text.ends_with('s')) {
+    return Term{.value = graph.constant(TRY(duration_in_ns(text))),
+                .present = graph.constant(1),
+                .notation = Notation::kDuration,
+                .text = text};
+  }
   const bool hex = text.starts_with("0x");
   const bool binary = text.starts_with("0b");
   if (!hex && !binary && text.find_first_of(".e") != std::string::npos) {

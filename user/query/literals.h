@@ -10,6 +10,13 @@
 
 namespace bpfsamp::query {
 
+struct TimeUnit {
+  std::string_view name;
+  uint64_t ns;
+};
+inline constexpr TimeUnit kTimeUnits[] = {
+    {"s", 1'000'000'000}, {"ms", 1'000'000}, {"us", 1'000}, {"ns", 1}};
+
 [[nodiscard]] Result<Term> number_literal(Graph& graph, std::string_view typed);
 [[nodiscard]] Term string_literal(std::string_view quoted);
 // The bits of the nearest float of that width.

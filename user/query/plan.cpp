@@ -9,8 +9,27 @@
 #include "base/text.h"
 #include "query/arithmetic.h"
 #include "query/code.h"
+#include "query/literals.h"
 
 namespace bpfsamp::query {
+namespace {
+
+// Exact, and spelled like a literal.
+std::string duration_text(uint64_t ns) {
+  const TimeUnit& unit = *std::ranges::find_if(
+      kTimeUnits, [ns](const TimeUnit& each) { return ns >= each.ns || each.ns == 1; });
+  std::string fraction = std::to_string(unit.ns + (ns % unit.ns)).substr(1);
+  fraction.erase(fraction.find_last_not_of('0') + 1);
+  return fmt::format("{}{}{}{}", ns / unit.ns, fraction.empty() ? "" : ".", fraction, unit.name);
+}
+
+}  // namespace
+
+std::string text_of(std::span<const __u64> words) {
+  const char* bytes = reinterpret_cast<const char*>(words.data());
+  const std::string text(bytes, strnlen(bytes, words.size_bytes()));
+  return text.size() + 1 == TEXT_WORDS * sizeof(__u64) ? text + "..." : text;
+}
 
 bool NameTest::matches(std::string_view value) const {
   const auto is_listed = [&](std::string_view text) {
@@ -19,7 +38,7 @@ bool NameTest::matches(std::string_view value) const {
     });
   };
   if (is_listed(value)) return true;
-  if (value.empty()) return std::ranges::count(patterns, Pattern{"[none]"}) > 0;
+  if (value.empty() && name != Name::kText) return std::ranges::count(patterns, Pattern{"[none]"}) > 0;
   if (name != Name::kDso) return false;
   // Also as ldd shows it: below /lib, which is a link to /usr/lib, and with less of its version.
   const size_t base = value.rfind('/') + 1;
@@ -37,6 +56,10 @@ bool NameTest::matches(std::string_view value) const {
 
 bool Plan::has(Column::Kind kind) const {
   return std::ranges::count(columns, kind, &Column::kind) > 0;
+}
+
+bool Plan::tests_names() const {
+  return !comm_tests.empty() || !cgroup_tests.empty() || !code_tests.empty() || !text_tests.empty();
 }
 
 const Column* Plan::access_column() const {
@@ -61,10 +84,10 @@ std::string Plan::format(size_t column, std::span<const __u64> key) const {
       return fmt::format("{}", std::bit_cast<double>(word));
     case Notation::kWord:
       return std::string(columns[column].vocabulary[word]);
-    case Notation::kComm: {
-      const char* text = reinterpret_cast<const char*>(&word);
-      return {text, strnlen(text, 2 * sizeof word)};
-    }
+    case Notation::kDuration:
+      return duration_text(word);
+    case Notation::kText:
+      return text_of(key.subspan(columns[column].word, columns[column].words));
     default:
       return std::to_string(word);
   }

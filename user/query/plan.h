@@ -15,12 +15,23 @@
 
 namespace bpfsamp::query {
 
+enum class Notation { kDecimal, kHex, kSigned, kDuration, kFloat32, kFloat64, kWord, kText };
+
+// A field that only some events have, such as a tracepoint's args.NAME.
+struct EventField {
+  std::string name;  // In lower case.
+  Notation notation = Notation::kDecimal;
+  size_t text_bytes = 0;  // For Notation::kText; with the final 0.
+};
+
 struct Request {
   std::string filter;
   std::vector<std::string> by;  // Each may hold a comma list.
   std::string hist;
   // Whether a query for the fields of HITM loads gets the keys of the table of cache lines.
   bool explains_sharing = false;
+  std::string weight;
+  std::vector<EventField> event_fields;
 };
 
 // Fields whose values are names that only userspace knows.
@@ -34,6 +45,7 @@ enum class Name {
   kUnit,
   kSym,
   kDso,
+  kText,
   kMasks,  // The digits of the mask registers that the sampled function uses.
 };
 
@@ -47,6 +59,7 @@ struct NameTest {
 
   Name name;
   std::vector<Pattern> patterns;  // Any of them may match.
+  size_t text = 0;                // For Name::kText, its index.
 
   [[nodiscard]] bool matches(std::string_view value) const;
 
@@ -73,7 +86,19 @@ struct FieldUse {
   RegisterSet registers = RegisterSet::kNone;
 };
 
-enum class Notation { kDecimal, kHex, kSigned, kFloat32, kFloat64, kWord, kComm };
+// A string that the kernel reads for each sample.
+struct Text {
+  enum class Kind { kString, kPath, kEventField, kWaker };
+
+  Kind kind;
+  size_t bytes = TEXT_WORDS * sizeof(__u64);  // With the final 0.
+  uint64_t source_inputs = 0;                 // The INPUT_BITs that its address depends on.
+
+  [[nodiscard]] size_t words() const { return (bytes + sizeof(__u64) - 1) / sizeof(__u64); }
+};
+
+// Up to the first 0. One that fills a whole text has been cut, and ends in "...".
+[[nodiscard]] std::string text_of(std::span<const __u64> words);
 
 struct Column {
   enum class Kind {
@@ -99,6 +124,7 @@ struct Column {
   int word = 0;  // Its first index in query_frame::key.
   Notation notation = Notation::kDecimal;
   std::span<const std::string_view> vocabulary;  // For Notation::kWord.
+  size_t words = 1;
 
   [[nodiscard]] static bool describes_access(Kind kind) {
     return kind >= Kind::kDataType && kind <= Kind::kDataAccess;
@@ -126,6 +152,7 @@ struct HistogramPlan {
   std::string title;
   NumberType type = NumberType::kUnsigned;
   bool single_precision = false;
+  bool is_time = false;
 };
 
 struct Plan {
@@ -134,6 +161,11 @@ struct Plan {
   Code name_filter;   // Reads no vector.
   Code vector_filter;
   Code key;  // Fills query_frame::key and hist_value.
+  Code
+      text_sources;  // These two fill the members of their name, and are empty if there is no need.
+  Code weight;
+  std::string weight_title;
+  bool weight_is_time = false;
 
   int key_words = 1;
   std::vector<Column> columns;
@@ -144,9 +176,13 @@ struct Plan {
   std::vector<NameTest> comm_tests;
   std::vector<NameTest> cgroup_tests;
   std::vector<NameTest> code_tests;
+  std::vector<NameTest> text_tests;
+  std::vector<Text> texts;
+  std::vector<std::string> event_fields;
   std::vector<FieldUse> fields;
 
   [[nodiscard]] bool has(Column::Kind kind) const;
+  [[nodiscard]] bool tests_names() const;
   // The first that describes the access, or null. They all have the same word.
   [[nodiscard]] const Column* access_column() const;
   [[nodiscard]] bool is_missing(size_t column, std::span<const __u64> key) const;

@@ -31,7 +31,7 @@ struct Term {
   int width = 64;    // Of a lane or a partial register.
   std::string text;  // Of a field or a literal.
 
-  std::vector<Value> parts;  // The lanes, or the second word of comm.
+  std::vector<Value> parts;  // The lanes, or the further words of a text.
   std::span<const std::string_view> vocabulary;
   Column::Kind column = Column::Kind::kValue;
   NameTest test{};

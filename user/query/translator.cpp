@@ -3,7 +3,7 @@
 #include <algorithm>
 #include <map>
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 #include "base/text.h"
 #include "query/arithmetic.h"
@@ -21,7 +21,7 @@ Term integer_term(Value value, Value present, Notation notation = Notation::kDec
 }
 
 Notation common_notation(const Term& a, const Term& b) {
-  for (const Notation notation : {Notation::kSigned, Notation::kHex}) {
+  for (const Notation notation : {Notation::kSigned, Notation::kHex, Notation::kDuration}) {
     if (a.notation == notation || b.notation == notation) return notation;
   }
   return Notation::kDecimal;
@@ -116,21 +116,32 @@ Result<Term> compare_floats(std::string_view sign, const Term& left, const Term&
                       left.present & right.present);
 }
 
+Unexpected not_a_word(const Term& field, const std::string& text) {
+  constexpr size_t kMostListed = 32;
+  std::vector<std::string> words(field.vocabulary.begin(), field.vocabulary.end());
+  std::erase(words, "");
+  std::string fix = fmt::format("it is one of \"{}\"", fmt::join(words, "\" \""));
+  if (words.size() > kMostListed) {
+    const std::string nearest = nearest_name(text, words);
+    fix = nearest.empty() ? fmt::format("it is a name such as \"{}\"", words[1])
+                          : fmt::format("did you mean \"{}\"?", nearest);
+  }
+  return mistake(fmt::format("{} is never \"{}\"", field.text, printable(text)), std::move(fix));
+}
+
 Result<Term> compare_word(const Term& field, const std::string& text, bool glob, bool negated) {
   const std::string wanted = lower_case(trim(text));
-  uint64_t matching = 0;
-  std::string listed;
+  std::map<uint64_t, uint64_t> matching;  // A bit for each of 64 words.
   for (size_t i = 0; i < field.vocabulary.size(); ++i) {
     const std::string word = lower_case(field.vocabulary[i]);
-    if (word.empty()) continue;
-    if (glob ? glob_matches(wanted, word) : wanted == word) matching |= 1ULL << i;
-    listed += fmt::format(" \"{}\"", field.vocabulary[i]);
+    if (!word.empty() && (glob ? glob_matches(wanted, word) : wanted == word))
+      matching[i / 64] |= 1ULL << (i % 64);
   }
-  if (matching == 0) {
-    return mistake(fmt::format("{} is never \"{}\"", field.text, printable(text)),
-                   "it is one of" + listed);
-  }
-  return integer_term(((matching >> field.value) & 1) ^ uint64_t{negated}, field.present);
+  if (matching.empty()) return not_a_word(field, text);
+  Value matches = field.value.constant(0);
+  for (const auto& [group, bits] : matching)
+    matches = matches | ((bits >> (field.value & 63)) & is_zero((field.value >> 6) ^ group));
+  return integer_term((matches & 1) ^ uint64_t{negated}, field.present);
 }
 
 Result<Term> compare_name(std::string_view sign, const Term& field, std::string text) {
@@ -142,7 +153,7 @@ Result<Term> compare_name(std::string_view sign, const Term& field, std::string 
     text = text.substr(0, kCommBytes);
   }
   return Term{
-      .type = Type::kNameTest, .test = {field.test.name, {{text, glob}}}, .negated = negated};
+      .type = Type::kNameTest, .test = {field.test.name, {{text, glob}}, field.test.text}, .negated = negated};
 }
 
 Result<Term> classify(const std::string& function, const Term& argument) {
@@ -181,7 +192,7 @@ Result<Term> Translator::for_use(const Term& term, Use use) {
   const bool is_named =
       term.type == Type::kWord || term.type == Type::kName || term.type == Type::kKeyOnly;
   if (use == Use::kKey && is_named) return term;
-  if (use != Use::kFilter && term.type == Type::kFloat) return term;
+  if ((use == Use::kKey || use == Use::kHistogram) && term.type == Type::kFloat) return term;
   return integer(term);
 }
 
@@ -216,16 +227,22 @@ Result<Term> Translator::integer(const Term& term) {
 Result<Term> Translator::call(const std::string& function, const Term& argument) {
   if (function == "denormal" || function == "nan" || function == "inf")
     return classify(function, argument);
-  const std::vector<std::string> known = {"signed",   "unsigned", "hex", "log2",
-                                          "popcount", "denormal", "nan", "inf"};
+  const std::vector<std::string> known = {"signed", "unsigned", "hex",      "log2", "popcount",
+                                          "str",    "path",     "denormal", "nan",  "inf"};
   if (std::ranges::count(known, function) == 0) {
     const std::string nearest = nearest_name(function, known);
     return mistake(fmt::format("unknown function '{}'", function),
                    nearest.empty()
-                       ? "there are signed, unsigned, hex, log2, popcount, denormal, nan and inf"
+                       ? fmt::format("there are {}", fmt::join(known, ", "))
                        : fmt::format("did you mean '{}'?", nearest));
   }
+  if (function == "str" && argument.notation == Notation::kText) return argument;
   const Term x = TRY(integer(argument));
+  if (function == "str" || function == "path") {
+    Term text = TRY(fields_.text({function == "str" ? Text::Kind::kString : Text::Kind::kPath}, x));
+    text.text = function + "()";
+    return text;
+  }
   if (function == "signed")
     return integer_term(sign_extend(x.value, x.width), x.present, Notation::kSigned);
   if (function == "log2") return integer_term(floor_log2(x.value), x.present);
@@ -274,17 +291,20 @@ Result<Term> Translator::binary(std::string_view sign, const Term& left, const T
   const bool is_signed = notation == Notation::kSigned;
   const Value present = a.present & b.present;
   if (is_comparison(sign)) return integer_term(compare(sign, a.value, b.value, is_signed), present);
-  return integer_term(calculate(sign[0], a.value, b.value, is_signed), present, notation);
+  // Dividing a duration changes its unit.
+  const bool is_plain = notation == Notation::kDuration && (sign == "/" || sign == ">>");
+  return integer_term(calculate(sign[0], a.value, b.value, is_signed), present,
+                      is_plain ? Notation::kDecimal : notation);
 }
 
 // A list of names to keep (== and ||) or to leave out (!= and &&) needs only one verdict bit.
 Result<Term> Translator::chain(bool any, std::span<Term> operands) {
   std::vector<Term*> merged;
-  std::map<Name, Term*> lists;
+  std::map<std::pair<Name, size_t>, Term*> lists;
   for (Term& operand : operands) {
     Term* list = &operand;
     if (operand.type == Type::kNameTest && operand.negated != any) {
-      list = lists.try_emplace(operand.test.name, &operand).first->second;
+      list = lists.try_emplace({operand.test.name, operand.test.text}, &operand).first->second;
     }
     if (list == &operand) {
       merged.push_back(list);

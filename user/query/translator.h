@@ -14,9 +14,10 @@ namespace bpfsamp::query {
 // Checks the types of an expression and builds its value in the graph.
 class Translator {
  public:
-  Translator(Graph& graph, Plan& plan, Arch arch) : graph_(graph), fields_(graph, plan, arch) {}
+  // Both must outlive it.
+  Translator(Graph& graph, Fields& fields) : graph_(graph), fields_(fields) {}
 
-  enum class Use { kFilter, kKey, kHistogram };
+  enum class Use { kFilter, kKey, kHistogram, kWeight };
   [[nodiscard]] Result<Term> translate(const Source& source, const Expression& expression, Use use);
 
  private:
@@ -30,7 +31,7 @@ class Translator {
   Result<Term> choice(std::span<Term> operands);
 
   Graph& graph_;
-  Fields fields_;
+  Fields& fields_;
 };
 
 }  // namespace bpfsamp::query

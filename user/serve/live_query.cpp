@@ -9,6 +9,7 @@
 #include "host/containers/hierarchy.h"
 #include "metrics/evaluate.h"
 #include "plan/count_job.h"
+#include "plan/job.h"
 #include "profile/reshape.h"
 #include "sampler/counter.h"
 #include "sampler/sampler.h"
@@ -34,12 +35,13 @@ Result<std::vector<std::string>> operator_keys(const QuerySettings& settings) {
       keys.emplace_back(key.title);
     return keys;
   }
-  const query::Plan plan = TRY(query::compile(settings.options.query));
-  for (const query::Column& column : plan.columns) keys.push_back(column.title);
+  const plan::Job job = TRY(plan::Job::make(settings.options));
+  for (const query::Column& column : job.plan.columns) keys.push_back(column.title);
   return keys;
 }
 
-plan::Options with_profile_keys(plan::Options options, const std::vector<std::string>& keys,
+// A stack at every switch or system call costs too much to take unasked.
+Result<plan::Options> with_profile_keys(plan::Options options, const std::vector<std::string>& keys,
                                 bool names_containers) {
   std::vector<std::string_view> needed = {"comm", profile::kStackKey};
   if (names_containers)
@@ -47,6 +49,10 @@ plan::Options with_profile_keys(plan::Options options, const std::vector<std::st
   for (const std::string_view key : needed) {
     if (std::ranges::count(keys, key) == 0) options.query.by.emplace_back(key);
   }
+  const plan::Job job = TRY(plan::Job::make(options));
+  if (std::ranges::any_of(job.samplings, &sources::Sampling::is_incessant) &&
+      std::ranges::count(keys, profile::kStackKey) == 0)
+    options.query.by.pop_back();
   return options;
 }
 
@@ -65,7 +71,7 @@ LiveQuery::LiveQuery(QuerySettings settings, std::vector<std::string> keys,
 Status LiveQuery::check(const QuerySettings& settings) {
   if (settings.only_counts) return sampler::Counter::check(settings.options);
   const std::vector<std::string> keys = TRY(operator_keys(settings));
-  return sampler::Sampler::check(with_profile_keys(settings.options, keys, true));
+  return sampler::Sampler::check(TRY(with_profile_keys(settings.options, keys, true)));
 }
 
 Result<std::unique_ptr<LiveQuery>> LiveQuery::prepare(const QuerySettings& settings,
@@ -97,8 +103,8 @@ Result<std::unique_ptr<sampler::Recorder>> LiveQuery::prepare_recorder() {
   if (settings_.only_counts) {
     recorder = TRY(sampler::Counter::prepare(settings_.options, &shared_));
   } else {
-    recorder = TRY(sampler::Sampler::prepare(
-        with_profile_keys(settings_.options, keys_, names_containers_), shared_));
+    const plan::Options options = TRY(with_profile_keys(settings_.options, keys_, names_containers_));
+    recorder = TRY(sampler::Sampler::prepare(options, shared_));
   }
   cgroup_path_ = std::move(path);
   cgroup_id_ = id;
@@ -121,7 +127,8 @@ void LiveQuery::begin(LiveQuery* earlier) {
 
 bool LiveQuery::has_form_of(const LiveQuery& other) const {
   return keys_ == other.keys_ && events_ == other.events_ &&
-         settings_.options.query.hist == other.settings_.options.query.hist;
+         settings_.options.query.hist == other.settings_.options.query.hist &&
+ settings_.options.query.weight == other.settings_.options.query.weight;
 }
 
 void LiveQuery::start_windows() {

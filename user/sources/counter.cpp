@@ -15,11 +15,7 @@ namespace {
 using events::Counter;
 using Driver = Counter::Driver;
 
-// Primes, so that sampling does not fall in step with the tick or a workload's timers.
-constexpr uint64_t kRunFrequency = 997;
-constexpr uint64_t kContinuousFrequency = 99;
 constexpr uint64_t kSwitchingFrequency = 149;  // Each sample costs two context switches.
-constexpr uint64_t kNanosecondsPerSecond = 1'000'000'000;
 constexpr uint64_t kShortestClockPeriod = 10'000;  // The kernel's timer never fires sooner.
 constexpr uint64_t kShortestIbsPeriod = 144;
 
@@ -205,7 +201,7 @@ Status plan_counter(Sampling& sampling, const Request& request) {
   fixed.addr_may_be_zero = !hardware;
   fixed.traps_after =
       kHostArch == Arch::kX86 && is_breakpoint && first.attr.bp_type != HW_BREAKPOINT_X;
-  const bool is_plain = !hardware && (NeededInputs(plan).all() & ~kPlainInputs) == 0;
+  const bool is_plain = !hardware && plan.texts.empty() && (NeededInputs(plan).all() & ~kPlainInputs) == 0;
   sampling.program = is_plain ? "on_plain_overflow" : "on_overflow";
 
   choose_rate(sampling, request);

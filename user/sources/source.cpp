@@ -15,6 +15,8 @@ namespace {
 using events::Counter;
 using Driver = Counter::Driver;
 
+constexpr uint64_t kWaitInputs = INPUT_BIT(INPUT_STATE) | INPUT_BIT(INPUT_WAKER_TID);
+
 struct Source {
   events::Kind kind;
   Status (*plan)(Sampling& sampling, const Request& request);
@@ -24,6 +26,10 @@ constexpr Source kSources[] = {
     {events::Kind::kCounter, plan_counter},
     {events::Kind::kTracepoint, plan_tracepoint},
     {events::Kind::kUprobe, plan_uprobe},
+    {events::Kind::kUsdt, plan_usdt},
+    {events::Kind::kOffCpu, plan_off_cpu},
+    {events::Kind::kWall, plan_wall},
+    {events::Kind::kSystemCalls, plan_system_calls},
 };
 
 // Before 6.3 BPF gets only what the driver itself writes, and Intel's leaves var3_w as garbage.
@@ -35,6 +41,10 @@ uint64_t inputs_of_newer_kernels(const Counter& counter) {
 
 std::string better_event(uint64_t missing, const events::MachineOptions& machine) {
   using events::Supplies;
+  if ((missing & kWaitInputs) != 0) return "use -e off-cpu or -e wall";
+  if ((missing & INPUT_BIT(INPUT_SYSCALL)) != 0) return "use -e syscalls";
+  if ((missing & INPUT_BIT(INPUT_RETVAL)) != 0) return "use -e syscalls or a uprobe";
+  if ((missing & INPUT_BIT(INPUT_DURATION)) != 0) return "use -e off-cpu, -e syscalls or a uprobe";
   struct Origin {
     uint64_t inputs;
     bool Supplies::* supply;
@@ -107,16 +117,27 @@ Status check_accesses(const events::Event& event, const Request& request) {
   return {};
 }
 
+void plan_weight(Sampling& sampling, const query::Plan& plan) {
+  if (plan.weight_title.empty()) return;
+  sampling.fixed.has_weight = true;
+  sampling.fixed.weight_times_period = std::string_view(sampling.unit) == "count";
+  sampling.has_counter_value = false;
+  sampling.unit = plan.weight_is_time ? "nanoseconds" : "count";
+  sampling.weight = plan.weight_title;
+}
+
 }  // namespace
 
 NeededInputs::NeededInputs(const query::Plan& plan)
     : early(plan.plain_filter.inputs | plan.name_filter.inputs | plan.vector_filter.inputs),
-      late(plan.key.inputs) {
+      late(plan.key.inputs | plan.weight.inputs | plan.text_sources.inputs) {
   constexpr uint64_t kComm = INPUT_BIT(INPUT_COMM_LOW) | INPUT_BIT(INPUT_COMM_HIGH);
   if (!plan.comm_tests.empty()) early |= INPUT_BIT(INPUT_COMM_VERDICT) | kComm;
   if (!plan.cgroup_tests.empty())
     early |= INPUT_BIT(INPUT_CGROUP_VERDICT) | INPUT_BIT(INPUT_CGROUP);
   if (!plan.code_tests.empty()) early |= INPUT_BIT(INPUT_CODE_VERDICT) | INPUT_BIT(INPUT_CODE);
+  if (!plan.text_tests.empty())
+    early |= INPUT_BIT(INPUT_TEXT_VERDICT) | INPUT_BIT(INPUT_TEXT_HASH) | plan.text_sources.inputs;
   late &= ~early;
 }
 
@@ -130,7 +151,10 @@ uint64_t unsupplied_inputs(const Counter& counter) {
          (has.memory ? 0 : INPUT_BIT(INPUT_LATENCY) | INPUT_BIT(INPUT_DATA_SRC)) |
          (has.insn_latency ? 0 : INPUT_BIT(INPUT_INSN_LATENCY)) |
          (has.retire_latency ? 0 : INPUT_BIT(INPUT_RETIRE_LATENCY)) |
-         (has.transaction ? 0 : INPUT_BIT(INPUT_TXN)) | (has.precise ? 0 : INPUT_BIT(INPUT_EXACT));
+         (has.transaction ? 0 : INPUT_BIT(INPUT_TXN)) | (has.precise ? 0 : INPUT_BIT(INPUT_EXACT)) |
+         (has.waits ? 0 : kWaitInputs) | (has.calls ? 0 : INPUT_BIT(INPUT_RETVAL)) |
+         (has.waits || has.calls ? 0 : INPUT_BIT(INPUT_DURATION)) |
+         (has.syscall ? 0 : INPUT_BIT(INPUT_SYSCALL)) | INPUT_BIT(INPUT_OPEN_WAIT);
 }
 
 bool is_scheduler_event(const perf_event_attr& attr) {
@@ -144,6 +168,12 @@ void thin_in_program(Sampling& sampling) {
     sampling.notes.emplace_back("a frequency does not apply to this event; -c N takes one in N");
   }
   sampling.fixed.every = sampling.period = std::max<uint64_t>(sampling.period, 1);
+}
+
+Status refuse_vectors(const Sampling& sampling, const query::Plan& plan) {
+  if (plan.vector_words.empty()) return {};
+  TRY(VectorCpu::detect().check(plan));
+  return fires_only_in_kernel(sampling.event, plan);
 }
 
 Result<Sampling> plan_sampling(events::Event event, const Request& request) {
@@ -161,6 +191,8 @@ Result<Sampling> plan_sampling(events::Event event, const Request& request) {
   sampling.event = std::move(event);
   TRY(source.plan(sampling, request));
   TRY(plan_arguments(sampling, request.plan));
+  TRY(plan_fields(sampling, request.plan));
+  plan_weight(sampling, request.plan);
   return sampling;
 }
 

@@ -2,6 +2,7 @@
 
 #include <cstdint>
 #include <memory>
+#include <span>
 #include <string>
 #include <vector>
 
@@ -28,14 +29,34 @@ struct Request {
 enum class Attachment {
   kOnScope,      // Counters are on the scope's cgroup or its CPUs, or else on its threads.
   kEverywhere,   // One counter runs the program for every task, and BPF checks the scope.
+  kOnHooks,      // There is no counter. Its hooks run for every task.
   kOnProcesses,  // As kEverywhere, but with -p there is a counter for each of those processes.
+};
+
+enum class Object { kSampler, kProbes, kSystemCalls, kWaits };  // Each is a file of bpf/.
+
+// A program that needs no counter.
+struct Hook {
+  const char* program;
+  const char* tracepoint = nullptr;  // Unless its section names one.
+};
+
+// A map of the object that only this source uses.
+struct OwnMap {
+  const char* name;
+  size_t entries;
+  std::string content;  // Of all entries of an array, or empty.
 };
 
 // How one event is sampled for one query. Its counters' attributes are ready to open.
 struct Sampling {
   events::Event event;
 
-  const char* program = "";  // The entry point in bpf/sampler.bpf.c.
+  Object object = Object::kSampler;
+  const char* program = nullptr;  // The entry point for its counters.
+  std::vector<Hook> hooks;
+  std::vector<OwnMap> maps;
+  bool has_cookies = false;  // The program asks for that of its counter.
   Attachment attachment = Attachment::kOnScope;
   bool prefers_threads = false;  // On a CPU, it would trap other programs at the same address.
   // The source's part of them. Programs that can be preempted need several scratches for a CPU.
@@ -46,6 +67,8 @@ struct Sampling {
   uint64_t period = 0;
   const char* unit = "count";      // Of a sample's weight.
   bool has_counter_value = false;  // The counter's own value should equal the sum of the weights.
+  std::string weight;              // What the totals add up, unless that is the period.
+  bool is_incessant = false;       // Every switch or system call is a sample.
   bool comes_in_bursts = true;     // The kernel does not limit its rate.
 
   VectorSampling vectors;
@@ -62,6 +85,9 @@ struct NeededInputs {
   explicit NeededInputs(const query::Plan& plan);
   [[nodiscard]] uint64_t all() const { return early | late; }
 };
+
+// The fields that these events bring along, for compiling a query.
+[[nodiscard]] std::vector<query::EventField> event_fields(std::span<const events::Event> events);
 
 [[nodiscard]] bool is_clock_counter(const perf_event_attr& attr);
 [[nodiscard]] bool counts_on(const events::Counter& counter, int cpu);

@@ -4,6 +4,24 @@
 #include "sources/kinds.h"
 
 namespace bpfsamp::sources {
+namespace {
+
+__u8 kind_of(events::Field::Type type) {
+  switch (type) {
+    case events::Field::Type::kSigned:
+      return FIELD_SIGNED;
+    case events::Field::Type::kCharacters:
+      return FIELD_CHARACTERS;
+    case events::Field::Type::kDataLoc:
+      return FIELD_DATA_LOC;
+    case events::Field::Type::kRelLoc:
+      return FIELD_REL_LOC;
+    default:
+      return FIELD_UNSIGNED;
+  }
+}
+
+}  // namespace
 
 Status plan_tracepoint(Sampling& sampling, const Request& request) {
   sampling.program = "on_tracepoint";
@@ -17,9 +35,12 @@ Status plan_tracepoint(Sampling& sampling, const Request& request) {
                    "leave out the modifier");
   }
   thin_in_program(sampling);
-  if (request.plan.vector_words.empty()) return {};
-  TRY(VectorCpu::detect().check(request.plan));
-  return fires_only_in_kernel(sampling.event, request.plan);
+  size_t index = 0;
+  for (const events::Field& field : TRY(fields_read(sampling.event, request.plan))) {
+    fixed.fields[index++] = {static_cast<__u16>(field.offset), static_cast<__u8>(field.size),
+                             kind_of(field.type)};
+  }
+  return refuse_vectors(sampling, request.plan);
 }
 
 }  // namespace bpfsamp::sources

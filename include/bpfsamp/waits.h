@@ -1,0 +1,16 @@
+// SPDX-License-Identifier: MIT OR GPL-2.0-only
+// What userspace shares with the programs of bpf/waits.bpf.c.
+#pragma once
+
+#include <linux/types.h>
+
+// Which of a CPU's scratches each uses. Only the clock's follows the turns of queries: for the
+// others, a query's turn is its span of time.
+enum { SWITCH_SCRATCH, SWEEP_SCRATCH, CLOCK_SCRATCH };
+
+struct wait_control {
+  // Only waiting between these two counts. Each is all ones until it is known.
+  __u64 begin_ns;
+  __u64 end_ns;
+  __u64 is_hurried;  // The sweep must not wait for room for stacks.
+};

@@ -1,0 +1,15 @@
+// All system calls, from entry to return.
+#include "sources/kinds.h"
+
+namespace bpfsamp::sources {
+
+Status plan_system_calls(Sampling& sampling, const Request& request) {
+  sampling.object = Object::kSystemCalls;
+  sampling.attachment = Attachment::kOnHooks;
+  sampling.hooks = {{"on_enter"}, {"on_return"}};
+  thin_in_program(sampling);
+  sampling.is_incessant = sampling.period == 1;
+  return refuse_vectors(sampling, request.plan);
+}
+
+}  // namespace bpfsamp::sources
