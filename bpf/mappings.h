@@ -44,6 +44,33 @@ static __always_inline void enter_process(struct scratch* scratch, struct task_s
   const __u64 epoch = code_epoch(slot, task, record->image);
   scratch->walk.mapping.size &= ~all_ones_unless_zero(epoch ^ record->epoch);
   record->epoch = epoch;
+  if (!settings.script_frames) return;
+  for (int role = 0; role < ROLE_COUNT; ++role) {
+    const __u64 word = FRESH(slot->runtimes[role]);
+    record->runtimes[role] = word & ~all_ones_unless_zero(runtime_mismatch(word, record->image));
+  }
+}
+
+// If the latest mapping holds a runtime that userspace has described, so does its process.
+static __always_inline void notice_runtime(struct scratch* scratch) {
+  struct code_caches* caches = element(&code_caches, 0);
+  if (!caches) return;
+  const struct mapping* mapping = &scratch->walk.mapping;
+  const __u64 file = code_file(mapping->start + mapping->to_code);
+  __u64 index =
+      cached_word(&caches->runtime_files[file % RUNTIME_FILE_SETS], file, HASHED_VALUE_BITS);
+  if (!index || !mapping->to_code) return;
+  OPAQUE(index);
+  const struct runtime* runtime = &caches->runtimes[index % RUNTIME_SLOTS];
+  const __u64 anchor = runtime->anchor - mapping->to_code;
+  __u64 role = role_of(runtime->kind);
+  OPAQUE(role);
+  __u64* word = &scratch->record.runtimes[role % ROLE_COUNT];
+  if (*word || anchor - mapping->start >= mapping->size) return;
+  struct process_slot* slot = &caches->processes[scratch->record.pid % PROCESS_SLOTS];
+  slot->runtimes[role % ROLE_COUNT] = *word =
+      runtime_word(scratch->record.image, index % RUNTIME_SLOTS, anchor);
+  __sync_fetch_and_add(&slot->epoch, 1);  // Its call sites were taken for native ones.
 }
 
 enum mapping_state { NO_CODE, UNKNOWN_FILE, MAPPED };
@@ -129,6 +156,7 @@ __noinline enum mapping_state load_mapping(__u32 scratch_index, __u64 address) {
   __u64 place = FRESH(known->count)++;
   OPAQUE(place);
   scratch->walk.mapping = known->mappings[place % PROCESS_MAPPINGS] = mapping;
+  if (settings.script_frames) notice_runtime(scratch);
   return MAPPED;
 }
 

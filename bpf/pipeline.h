@@ -80,6 +80,7 @@ static __always_inline void start_record(struct scratch* scratch, __u32 scratch_
   record->unknown_file.address = 0;
   record->kernel_frames = 0;
   record->user_frames = 0;
+  record->script_words = 0;
   record->guessed_frames = 0;
   record->walk_end = WALK_COMPLETE;
   record->flags = 0;
@@ -273,7 +274,11 @@ static __always_inline void walk_and_count(void* context, enum hook hook, struct
                                            __u32 scratch_index, enum progress progress) {
   if (progress == SAMPLE_ENDED) return;
   if (progress == SAMPLE_NEEDS_STACK) {
-    if (settings.stacks) capture_stacks(context, hook, scratch);
+    if (settings.stacks) {
+      capture_stacks(context, hook, scratch);
+    } else if (has_runtime(scratch)) {
+      find_script_leaf(scratch);
+    }
     if (needs_switch(hook, scratch)) return hold_for_switch(scratch);
   }
   const enum counting counting = submit(scratch);

@@ -22,7 +22,7 @@ static long hash_stack_words(__u32 round, struct scratch** call) {
     __u64 index = first + i;
     OPAQUE(inside);
     OPAQUE(index);
-    const __u64 word = scratch->words[index % (2 * FRAME_WORDS)] & (inside >> 63);
+    const __u64 word = scratch->words[index % FRAME_WORDS] & (inside >> 63);
     // A small number, such as a loop's counter, is neither a return address nor a frame pointer.
     hash = hash_add(hash, word & all_ones_unless_zero(word >> LOWEST_ADDRESS_BITS));
   }
@@ -33,7 +33,7 @@ static long hash_stack_words(__u32 round, struct scratch** call) {
 // False if it is not worth it: outside a burst, stacks seldom repeat before they are cached.
 static __always_inline bool hash_unfinished_stack(struct scratch* scratch) {
   if (userspace_backlog(scratch) < pile_bytes() || scratch->walk.far_bytes) return false;
-  if (scratch->record_bytes > MAX_REPEAT_BYTES) return false;
+  if (scratch->record_bytes > MAX_REPEAT_BYTES || scratch->record.runtimes[ROLE_JIT]) return false;
   struct walk_state* walk = &scratch->walk;
   __u64 word = walk->next_word;
   OPAQUE(word);

@@ -31,12 +31,13 @@ static __always_inline bool send_record(struct scratch* scratch) {
   scratch->record.time = now;
   const __u64 backlog = ring_backlog(ring);
   const __u64 pile = pile_bytes();
-  const __u64 teaches =
-      (scratch->record.flags & ~RECORD_UNLOCATED) | scratch->record.unknown_file.address;
+  const __u64 teaches = (scratch->record.flags & ~(RECORD_UNLOCATED | RECORD_SCRIPT_CUT)) |
+                        scratch->record.unknown_file.address | scratch->wants_wake;
   __u64 wake = BPF_RB_NO_WAKEUP;
   if ((backlog < pile + scratch->walk.far_bytes && backlog + size + BPF_RINGBUF_HDR_SZ >= pile) ||
       ((teaches || backlog >= pile) && now - scratch->last_wake > settings.wake_gap_ns)) {
     scratch->last_wake = now;
+    scratch->wants_wake = false;
     wake = BPF_RB_FORCE_WAKEUP;
   }
   OPAQUE(size);  // The verifier of 6.1 may have forgotten the test above.

@@ -6,8 +6,7 @@
 #include "arch.h"
 #include "mappings.h"
 #include "ring.h"
-
-enum step { STEP_ON, STEP_STOP };
+#include "stack_window.h"
 
 enum {
   UNBOUNDED_COPY = 32 << 10,  // Of a stack whose end is not known.
@@ -50,19 +49,19 @@ static long send_far_page(__u32 round, struct copy_call* call) {
   call->next = address + STACK_PAGE;
   __u64 word;
   if (bpf_probe_read_user(&word, sizeof(word), (const void*)address) != 0) return STEP_ON;
-  struct stack_page* page = bpf_ringbuf_reserve(ring, sizeof(*page), 0);
+  struct memory_piece* page = bpf_ringbuf_reserve(ring, sizeof(*page) + STACK_PAGE, 0);
   if (!page) return STEP_STOP;
-  page->mark = STACK_PAGE_MARK;
+  page->mark = MEMORY_PIECE_MARK;
   page->event = settings.event;
   page->scratch = scratch->record.scratch;
   page->serial = scratch->walk.copy_serial;
   page->address = address;
-  if (bpf_probe_read_user(page->bytes, STACK_PAGE, (const void*)address) != 0) {
+  if (bpf_probe_read_user(page + 1, STACK_PAGE, (const void*)address) != 0) {
     bpf_ringbuf_discard(page, BPF_RB_NO_WAKEUP);
     return STEP_ON;
   }
   bpf_ringbuf_submit(page, BPF_RB_NO_WAKEUP);
-  scratch->walk.far_bytes += sizeof(*page) + BPF_RINGBUF_HDR_SZ;
+  scratch->walk.far_bytes += sizeof(*page) + STACK_PAGE + BPF_RINGBUF_HDR_SZ;
   return STEP_ON;
 }
 

@@ -1,5 +1,5 @@
 // SPDX-License-Identifier: MIT OR GPL-2.0-only
-// Walks the user stack with the taught rules, over a window that is copied a page at a time.
+// Walks the user stack with the taught rules.
 #pragma once
 
 #include "arch.h"
@@ -8,16 +8,13 @@
 #include "quick_walk.h"
 #include "ring.h"
 #include "rules.h"
+#include "runtimes/jit.h"
+#include "runtimes/python.h"
 #include "stack_copy.h"
 
 enum {
   RESTART_BYTES = 4096,
 };
-
-static __always_inline enum step stop(struct scratch* scratch, enum walk_end why) {
-  scratch->record.walk_end = why;
-  return STEP_STOP;
-}
 
 static __always_inline enum step ask(struct scratch* scratch) {
   scratch->walk.ask = true;
@@ -32,30 +29,6 @@ static __always_inline enum step stop_at(struct scratch* scratch, __u64 frame, e
 // On x86 outermost frames are marked, and a return address of 0 is met amid a switch of stacks.
 static __always_inline enum walk_end end_at_zero(bool is_assumed) {
   return HAS_LINK_REGISTER && !is_assumed ? WALK_COMPLETE : WALK_NO_RULE;
-}
-
-static __always_inline bool copy_window(struct scratch* scratch, __u64 start, __u64 end) {
-  __u64 size = end - start;
-  OPAQUE(size);
-  if (size > WINDOW_BYTES) return false;
-  scratch->walk.window_start = start;
-  scratch->walk.window_size = size - 7;  // Counts the places where a word can start.
-  if (bpf_probe_read_user(&scratch->words[FRAME_WORDS], size, (const void*)start) == 0) return true;
-  scratch->walk.window_size = 0;
-  return false;
-}
-
-// A read that crosses into unmapped memory fails whole. So it ends with the page of `high`, unless
-// the scratch's last walk has shown where this stack ends.
-static __always_inline bool move_window(struct scratch* scratch, __u64 low, __u64 high) {
-  const __u64 start = low & ~63ULL;  // A copy is much faster between equally aligned places.
-  const __u64 last_top = scratch->walk.last_top;
-  scratch->walk.last_top = 0;
-  if (last_top >= high + 8 && copy_window(scratch, start, last_top)) return true;
-  __u64 end = ((high + 7) | (STACK_PAGE - 1)) + 1;
-  if (scratch->walk.stack_top < end && scratch->walk.stack_top >= high + 8)
-    end = scratch->walk.stack_top;
-  return copy_window(scratch, start, end);
 }
 
 // Null if userspace must be asked.
@@ -96,12 +69,6 @@ static __always_inline bool load_base_register(const struct walk_state* walk,
   OPAQUE(address);
   return bpf_probe_read_kernel(value, sizeof(*value),
                                (const void*)(address + rule->base_register * 8ULL)) == 0;
-}
-
-static __always_inline __u64 user_word(__u64 address) {
-  __u64 word;
-  bpf_probe_read_user(&word, sizeof(word), (const void*)address);
-  return word;
 }
 
 // Once the scheduler has put the goroutine aside, morestack is the outermost frame.
@@ -245,10 +212,15 @@ static long walk_frames(__u32 round, struct scratch** call) {
   struct scratch* scratch = *call;
   volatile struct walk_state* walk = &scratch->walk;
   if (walk->next_word >= walk->last_word) return stop(scratch, WALK_TOO_DEEP);
+  if (WALKS_JIT && scratch->script.builtins && !walk->blind) {
+    const int step = jit_step(scratch->record.scratch);
+    if (step != NOT_JIT_CODE) return step & STEP_STOP;
+  }
   if (general_step(scratch, walk->next_word != walk->first_word) == STEP_STOP)
     return walk->ask && !walk->blind ? guess_unless_room(scratch) : STEP_STOP;
   if (walk->blind) return STEP_ON;
-  if (KNOWS_STACKS && round == 0 && recognize_callers(scratch)) return stop(scratch, WALK_COMPLETE);
+  if (KNOWS_STACKS && round == 0 && !has_runtime(scratch) && recognize_callers(scratch))
+    return stop(scratch, WALK_COMPLETE);
   if (walk->next_word + FRAMES_PER_CALL >= walk->last_word) return STEP_ON;
   if (quick_steps(scratch)) return stop(scratch, WALK_COMPLETE);
   return walk->pc + 1 == 0 ? stop(scratch, end_at_zero(false)) : STEP_ON;
@@ -263,24 +235,51 @@ static __always_inline void walk_user_stack(struct scratch* scratch) {
   walk->window_size = 0;
   walk->bx_at = BX_IN_REGISTER;
   walk->blind = walk->ask = walk->is_unproven = walk->is_interrupted = false;
+  if (WALKS_JIT) begin_jit_walk_if_any(scratch);
   bpf_loop(MAX_USER_FRAMES + 2, walk_frames, &scratch, 0);
 
-  if (walk->ask && !walk->blind) {
-    // Only a walk from the innermost frame knows all registers.
-    if (walk->sp - first_sp < RESTART_BYTES) {
-      walk->pc = first_pc;
-      walk->sp = first_sp;
-      walk->fp = first_fp;
-      walk->next_word = walk->first_word;
-      walk->is_unproven = false;
-    }
-    hand_over(scratch->record.scratch, walk->room);
+  // Only a walk from the innermost frame knows all registers. But a JIT's frames are best read now.
+  if (walk->ask && !walk->blind && walk->sp - first_sp < RESTART_BYTES &&
+      walk->last_word == walk->first_word + MAX_USER_FRAMES) {
+    walk->pc = first_pc;
+    walk->sp = first_sp;
+    walk->fp = first_fp;
+    walk->next_word = walk->first_word;
+    walk->is_unproven = false;
   }
+  scratch->record.user_frames = walk->next_word - walk->first_word;
+  scratch->record.guessed_frames = walk->blind ? walk->next_word - walk->first_guess : 0;
+  if (settings.script_frames && scratch->record.runtimes[ROLE_INTERPRETER])
+    walk_python(scratch->record.scratch, MAX_USER_FRAMES);
+  if (FRESH(walk->ask) && !FRESH(walk->blind)) hand_over(scratch->record.scratch, walk->room);
   if (!walk->ask && scratch->record.walk_end == WALK_COMPLETE) walk->last_top = walk->sp;
   if (KNOWS_STACKS && walk->first.pc) {
     walk->first.callers_hash = scratch->record.hash;
     scratch->record.hash = hash_add(scratch->record.hash, walk->first.inner_hash);
   }
-  scratch->record.user_frames = walk->next_word - walk->first_word;
-  scratch->record.guessed_frames = walk->blind ? walk->next_word - walk->first_guess : 0;
+}
+
+// For a query that names the sampled code and has no stacks: the script's innermost function. A
+// JIT's may lie beyond a stub or two.
+static __always_inline void find_script_leaf(struct scratch* scratch) {
+  struct walk_state* walk = &scratch->walk;
+  const __u32 index = scratch->record.scratch;
+  if (WALKS_JIT && scratch->record.runtimes[ROLE_JIT] && !scratch->frame.inputs[INPUT_KERNEL]) {
+    const struct registers* regs = user_registers(bpf_get_current_task_btf());
+    walk->pc = regs->words[REG_IP];
+    walk->sp = regs->words[REG_SP];
+    walk->fp = regs->words[REG_FP];
+    walk->first_word = walk->next_word;
+    walk->window_size = walk->last_top = 0;
+    walk->stack_top = ~0ULL;
+    begin_jit_walk(index);
+#pragma nounroll
+    for (int i = 0; i < SCRIPT_LEAF_FRAMES; ++i) {
+      if (jit_step(index) != STEP_ON ||
+          script_kind_of(scratch->script.jit.frame.function) >= SCRIPT_COMPILED)
+        break;
+    }
+    scratch->record.user_frames = walk->next_word - walk->first_word;
+  }
+  if (scratch->record.runtimes[ROLE_INTERPRETER]) walk_python(index, SCRIPT_LEAF_FRAMES);
 }

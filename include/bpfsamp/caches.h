@@ -6,6 +6,7 @@
 
 #include "bpfsamp/hash.h"
 #include "bpfsamp/rule_tables.h"
+#include "bpfsamp/runtimes/layouts.h"
 
 enum {
   CACHE_WAYS = 4,
@@ -13,6 +14,7 @@ enum {
   FILE_SETS = 2048,
   VERDICT_SETS = 8192,
   PROCESS_SLOTS = 16384,
+  RUNTIME_FILE_SETS = 512,
   MOVED_CODE_SETS = 512,
   MOVED_CODE_WAYS = 8,
   MAX_PIDS = 1 << 22,
@@ -43,8 +45,9 @@ enum { GENERATED_CODE = 0 };
 
 // By process ID. Processes that share a slot only make each other's caches miss.
 struct process_slot {
-  __u64 stamp;  // Of the process, its image and the size of its code.
-  __u64 epoch;  // Grows when an address may have come to hold other code.
+  __u64 stamp;                 // Of the process, its image and the size of its code.
+  __u64 epoch;                 // Grows when an address may have come to hold other code.
+  __u64 runtimes[ROLE_COUNT];  // See runtime_word(). Both sides write them.
 };
 
 // Adding `to_code` makes a code address of an address in it. That is 0 for generated code.
@@ -70,7 +73,9 @@ struct code_caches {
   struct cache_set files[FILE_SETS];    // From a file's identity to its ID.
   struct process_slot processes[PROCESS_SLOTS];
   struct moved_code moved_code[MOVED_CODE_SETS][MOVED_CODE_WAYS];  // By process ID.
-  struct unwind_rule generated_code_rules[2];  // For 64-bit and 32-bit processes.
+  struct unwind_rule generated_code_rules[2];         // For 64-bit and 32-bit processes.
+  struct cache_set runtime_files[RUNTIME_FILE_SETS];  // From a file's ID to an index of these.
+  struct runtime runtimes[RUNTIME_SLOTS];
 };
 
 #define VERDICT_IN_SCOPE (1U << 31)

@@ -3,6 +3,7 @@
 #pragma once
 
 #include "bpfsamp/caches.h"
+#include "bpfsamp/runtimes/jit_walk.h"
 #include "bpfsamp/settings.h"
 #include "bpfsamp/unwind_rule.h"
 
@@ -37,6 +38,7 @@ enum record_flags {
   RECORD_UNFINISHED = 2,      // Userspace must finish the walk.
   RECORD_UNKNOWN_CGROUP = 4,  // Its cgroup may be out of scope, so the key is only the cgroup's ID.
   RECORD_UNLOCATED = 8,       // Holds run-time addresses of this process, not code addresses.
+  RECORD_SCRIPT_CUT = 16,     // The interpreter has more frames.
 };
 
 #define NO_SLOT (~0U)
@@ -53,8 +55,8 @@ struct unknown_file {
 // What kind of memory a data address is in. A file is the last of these plus its inode number.
 enum data_area { DATA_UNKNOWN, DATA_ANONYMOUS, DATA_HEAP, DATA_STACK, DATA_FIRST_FILE };
 
-// Followed by the key area, the kernel frames and the user frames, both innermost first. Then, if
-// unfinished, by a walk_start and the stack's bytes.
+// Followed by the key area, the kernel frames, the user frames and an interpreter's frames, all
+// innermost first. Then, if unfinished, by a walk_start and the stack's bytes.
 struct record {
   __u32 event;
   __u32 scratch;  // The CPU times MAX_SCRATCHES, plus which of its scratches.
@@ -64,8 +66,9 @@ struct record {
   struct hist_sums hist_before;
   __u64 hash;
   __u64 time;
-  __u64 epoch;  // Run-time addresses of code mean the same for as long as this does.
-  __u64 image;  // Stands for the process from one exec to the next.
+  __u64 epoch;                 // Run-time addresses of code mean the same for as long as this does.
+  __u64 image;                 // Stands for the process from one exec to the next.
+  __u64 runtimes[ROLE_COUNT];  // As in its process_slot, or 0.
   __u64 period;
   __u64 hist_value;
   __u64 leaf;  // The sampled instruction's code address.
@@ -74,7 +77,8 @@ struct record {
   __u64 stack_hash;  // If it equals the scratch's last one other than 0, the bytes are left out.
   struct unknown_file unknown_file;
   __u16 kernel_frames;
-  __u16 user_frames;
+  __u16 user_frames;  // In words, with a JIT's script frames.
+  __u16 script_words;
   __u16 guessed_frames;  // The last user frames came from following frame pointers blindly.
   __u8 walk_end;
   __u8 flags;
@@ -85,22 +89,22 @@ struct walk_start {
   __u64 sp;
   __u64 fp;
   __u64 copy_address;
-  __u32 copy_serial;               // That of its stack_pages.
+  __u32 copy_serial;               // That of its memory pieces.
   __u32 is_unproven;               // As in walk_state.
   __u64 registers[MAX_REGISTERS];  // Only if no user frame precedes.
 };
 
 enum { STACK_PAGE = 4096 };
-#define STACK_PAGE_MARK (~0U)
+#define MEMORY_PIECE_MARK (~0U)
 
-// A far part of the stack of its scratch's next unfinished record.
-struct stack_page {
+// Some memory for its scratch's next record, followed by at most a page of bytes: a far part of an
+// unfinished stack, or what a script's names are made from.
+struct memory_piece {
   __u32 mark;  // Where a record has its event.
   __u32 event;
   __u32 scratch;
-  __u32 serial;
+  __u32 serial;  // 0 for a script's.
   __u64 address;
-  __u8 bytes[STACK_PAGE];
 };
 
 enum loss {
@@ -207,8 +211,40 @@ enum {
   MAX_KERNEL_FRAMES = 128,
   NEAR_STACK_COPY = 16 << 10,  // Travels within a record.
   MAX_STACK_COPY = 256 << 10,
-  FRAME_WORDS = 2048,  // A power of two above the key area and all frames.
+  FRAME_WORDS = 4096,  // A power of two above the key area and all frames.
   SCRATCH_WORDS = FRAME_WORDS + (sizeof(struct walk_start) + NEAR_STACK_COPY) / 8,
+  JIT_SITES = CALL_SITE_SETS * 2,
+  TOLD_FUNCTIONS = 4096,
+  PYTHON_THREADS = 256,
+};
+
+enum python_copy { COPY_OF_FRAMES, COPY_OF_CODE, COPY_OF_TEXT, PYTHON_COPIES };
+
+struct copied_range {
+  __u64 start;
+  __u64 places;  // Where a whole object can start.
+  __u64 last;    // The object that it was made for.
+};
+
+// See bpf/runtimes/.
+struct script_state {
+  struct jit_walk jit;
+  __u64 jit_epoch;
+  __u64 builtins;  // A code address.
+  __u64 builtins_bytes;
+  __u32 now;
+  __u32 goes_on;
+  struct copied_range copies[PYTHON_COPIES];
+  __u64 thread_pointer;
+  __u64 python_link;  // Where the next interpreter's address is.
+  __u64 python_thread;
+  __u64 python_frame;
+  __u64 python_function;
+  __u64 python_position;
+  __u64 python_file;  // Of the last frame.
+  __u64 python_file_check;
+  __u64 python_threads[PYTHON_THREADS];  // Their states, by thread pointer.
+  __u32 told[TOLD_FUNCTIONS];
 };
 
 // The working memory of one running program. A CPU has one for each event, or several where
@@ -222,6 +258,7 @@ struct scratch {
   __u64 hits;  // Of the present round of settings.every.
   __u64 chosen_hit;
   __u64 last_wake;
+  __u64 wants_wake;
   __u64 sent_stack_hash;
   __u64 record_bytes;
   struct query_frame frame;
@@ -229,10 +266,14 @@ struct scratch {
   __u64 padding[(64 - sizeof(struct record) % 64) / 8] __attribute__((aligned(64)));
   struct record record;
   __u64 words[SCRATCH_WORDS];  // Straight after the record, and at the start of a cache line.
-  struct call_site call_sites[CALL_SITE_SETS][2] __attribute__((aligned(64)));  // The newer first.
+  union {
+    struct call_site call_sites[CALL_SITE_SETS][2];  // The newer first.
+    struct jit_site jit_sites[JIT_SITES];            // Their tags tell them apart.
+  } __attribute__((aligned(64)));
   __u8 return_slot_hints[RETURN_SLOT_HINTS];  // In words, by return address. They may be wrong.
   struct known_stack known_stacks[KNOWN_STACKS];
   struct process_mappings processes[SCRATCH_PROCESSES];
   __u64 pivots[MAPLE_SLOTS];
   struct capture capture;
+  struct script_state script;
 } __attribute__((aligned(64)));

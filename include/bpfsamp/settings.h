@@ -88,6 +88,7 @@ struct settings {
   __u8 locates_code;
   __u8 stacks;
   __u8 knows_stacks;  // See bpf/known_stacks.h.
+  __u8 script_frames;
   __u8 kernel_stacks;
   __u8 may_read_user;
   __u8 is_hardware;

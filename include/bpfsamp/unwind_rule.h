@@ -83,7 +83,8 @@ enum walk_end {
   WALK_COPY_EXHAUSTED,  // Userspace ran out of copied stack bytes.
   WALK_UNMAPPED_CODE,
   WALK_NO_RULE,
-  WALK_SKID,  // The interrupt came where the sampled instruction's callers cannot be found.
+  WALK_SKID,       // The interrupt came where the sampled instruction's callers cannot be found.
+  WALK_NO_SCRIPT,  // Frames of a script are missing.
   WALK_END_COUNT,
 };
 

@@ -22,10 +22,10 @@ TEST(Encoding, GivesBackWhatWentIn) {
     const auto got = std::get<FinishWalk>(decode<Request>(encode(Request(sent))).value());
     ASSERT_EQ(std::tie(got.epoch, got.pc, got.sp, got.fp, got.max_frames, got.registers),
               std::tie(sent.epoch, sent.pc, sent.sp, sent.fp, sent.max_frames, sent.registers));
-    ASSERT_TRUE(
-        std::ranges::equal(got.stack, sent.stack, [](const StackBytes& a, const StackBytes& b) {
-          return a.address == b.address && a.bytes == b.bytes;
-        }));
+    ASSERT_TRUE(std::ranges::equal(got.stack, sent.stack,
+                                   [](const runtimes::Piece& a, const runtimes::Piece& b) {
+                                     return a.address == b.address && a.bytes == b.bytes;
+                                   }));
   }
 }
 

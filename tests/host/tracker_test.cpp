@@ -57,7 +57,7 @@ class Tracking : public testing::Test {
     options.threads = {getpid()};
     tracker_ = &tracked_.emplace().tracker;
     tracked_->watching = must(tracker_->rings().watch(options));
-    tracker_->open_files_of(getpid());
+    tracker_->all_code(getpid(), monotonic_ns());
   }
   // Returns a time at which it was mapped.
   uint64_t map_code(int fd) {

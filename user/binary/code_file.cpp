@@ -41,7 +41,7 @@ Result<Fd> open_perf_map(const CodeFile& file) {
 
 }  // namespace
 
-ElfSummary ElfSummary::of(int fd) {
+ElfSummary ElfSummary::of(int fd, const std::function<uint32_t(const ElfFile&)>& runtime_of) {
   const Result<ElfFile> elf = ElfFile::open(fd);
   if (!elf) return {FileRange(fd, 0, SELFMAG).bytes(0, SELFMAG) == ELFMAG};
   ElfSummary summary{true, elf->build_id(), debug_link_name(*elf)};
@@ -53,6 +53,8 @@ ElfSummary ElfSummary::of(int fd) {
         all.bytes(0, kEndBytes) +
         all.bytes(all.size() - std::min(all.size(), kEndBytes), kEndBytes));
   }
+  summary.has_lines = elf->section(".debug_line") != nullptr;
+  if (runtime_of) summary.runtime = runtime_of(*elf);
   const uint64_t lowest = elf->layout().lowest_address();
   for (const GElf_Phdr& segment : elf->segments()) {
     if (segment.p_type != PT_LOAD) continue;

@@ -14,6 +14,9 @@
 
 namespace bpfsamp::binary {
 
+class ElfFile;
+class LocationTable;
+
 // What a privileged process may know of an ELF file without parsing it.
 struct ElfSummary {
   // `start` counts from the image's lowest load address.
@@ -29,9 +32,12 @@ struct ElfSummary {
   uint64_t image_size = 0;  // With .bss.
   std::vector<Segment> code;
   std::vector<Segment> data;
-  uint64_t checksum = 0;  // Of both ends of a file without a build ID.
+  uint64_t checksum = 0;   // Of both ends of a file without a build ID.
+  bool has_lines = false;  // In the file itself.
+  uint32_t runtime = 0;    // A runtime_kind.
 
-  [[nodiscard]] static ElfSummary of(int fd);
+  [[nodiscard]] static ElfSummary of(
+      int fd, const std::function<uint32_t(const ElfFile&)>& runtime_of = {});
   [[nodiscard]] bool has_content_of(const ElfSummary& other) const {
     return build_id == other.build_id && checksum == other.checksum;
   }
@@ -52,6 +58,7 @@ struct CodeFile {
   enum class Kind : uint8_t {
     kElf,        // Also the vDSO, as a memfd.
     kAnonymous,  // Generated code of one process. Offsets count from `base`.
+    kScript,     // The scripts of one runtime. Offsets are numbers in `locations`.
   };
 
   uint32_t id = 0;  // The file ID of its code addresses. Never reused.
@@ -67,6 +74,7 @@ struct CodeFile {
       inherited;  // kAnonymous: of the process that this one was forked from.
   uint64_t forked_ns = 0;
   std::shared_ptr<const CodeFile> jit_dump;  // kAnonymous: what the process has announced, or null.
+  std::shared_ptr<const LocationTable> locations;  // kScript.
   // kElf: as it was when opened. A file that is rewritten in place no longer names that code.
   FileStamp stamp = FileStamp::of(fd.get());
   ElfSummary summary;

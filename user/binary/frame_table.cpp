@@ -253,4 +253,16 @@ FrameTable::Found FrameTable::find(uint64_t address) {
   return found;
 }
 
+std::vector<std::pair<uint64_t, uint64_t>> FrameTable::gaps(uint64_t least_bytes) {
+  std::vector<std::pair<uint64_t, uint64_t>> found;
+  for (size_t index = 0, last = 0; index < row_count_; ++index) {
+    const uint64_t end = code_origin_ + row(index).code;
+    if (end - std::exchange(last, end) < least_bytes || index == 0) continue;
+    const Found gap = find(end - 1);
+    if (!gap.entry && gap.gap_start != 0 && end - gap.gap_start >= least_bytes)
+      found.emplace_back(gap.gap_start, end);
+  }
+  return found;
+}
+
 }  // namespace bpfsamp::binary

@@ -63,6 +63,8 @@ class FrameTable {
                                           uint64_t size, const ElfFile& elf);
 
   [[nodiscard]] Found find(uint64_t address);
+  // The starts and ends of the long stretches between entries.
+  [[nodiscard]] std::vector<std::pair<uint64_t, uint64_t>> gaps(uint64_t least_bytes);
   [[nodiscard]] size_t memory() const;
 
  private:

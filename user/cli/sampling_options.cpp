@@ -87,6 +87,7 @@ std::vector<Option> SamplingOptions::describe() {
        &max_keys},
       {"--source-lines", "", "Read debug information even where that is costly", tuning,
        &source_lines},
+      {"--native", "", "Leave out the frames of Python, Java and JavaScript", tuning, &native},
       {"--table-slots", "N", "Keys that the kernel holds per CPU and event", tuning, &table_slots},
       {"--ring-kib", "KIB", "Size of each CPU's ring buffer", tuning, &ring_kib},
   };
@@ -107,6 +108,7 @@ Result<plan::Options> SamplingOptions::parse(const std::string& default_by) cons
   options.host_root = host_root;
   options.max_keys = TRY(count_option("--max-keys", max_keys, INT_MAX, options.max_keys));
   options.all_source_lines = source_lines;
+  options.only_native = native;
   options.table_slots = TRY(count_option("--table-slots", table_slots, 1 << 20));
   options.ring_bytes = TRY(count_option("--ring-kib", ring_kib, 1 << 20)) * 1024;
   return options;

@@ -30,6 +30,7 @@ struct SamplingOptions {
   std::string weight;
   std::string max_keys;
   bool source_lines = false;
+  bool native = false;
   std::string table_slots;
   std::string ring_kib;
 

@@ -14,8 +14,10 @@ RecordView::RecordView(const RecordFormat& format, std::span<const std::byte> it
       known_frames(kernel_frames.data() + kernel_frames.size(),
                    head.user_frames - head.guessed_frames),
       guessed_frames(known_frames.data() + known_frames.size(), head.guessed_frames),
-      rest(bytes.subspan(sizeof head +
-                         ((key.size() + head.kernel_frames + head.user_frames) * 8))) {}
+      script_words(guessed_frames.data() + guessed_frames.size(), head.script_words),
+      rest(bytes.subspan(
+          sizeof head +
+          ((key.size() + head.kernel_frames + head.user_frames + head.script_words) * 8))) {}
 
 void decode(const RecordFormat& format, const RecordView& record, Decoded& decoded) {
   const ::record& head = record.head;

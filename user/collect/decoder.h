@@ -28,6 +28,7 @@ class RecordView {
   const std::span<const __u64> kernel_frames;
   const std::span<const __u64> known_frames;
   const std::span<const __u64> guessed_frames;
+  const std::span<const __u64> script_words;
   const std::span<const std::byte> rest;  // Of an unfinished one: a walk_start, and stack bytes.
 };
 

@@ -40,7 +40,9 @@ void Drain::FreeRing::operator()(ring_buffer* ring) const { ring_buffer__free(ri
 
 size_t Drain::Miss::bytes() const {
   constexpr size_t kOverhead = 256;  // With its ticket, and later its answer.
-  return kOverhead + (words.size() * 8) + (far_pages.size() * STACK_PAGE);
+  size_t sum = kOverhead + (words.size() * 8);
+  for (const runtimes::Piece& piece : pieces) sum += sizeof piece + piece.bytes.size();
+  return sum;
 }
 
 Drain::Drain(const Parts& parts)
@@ -245,17 +247,17 @@ void Drain::report_pile() {
 }
 
 int Drain::handle_record(std::span<const std::byte> bytes) {
-  if (const auto* page = reinterpret_cast<const stack_page*>(bytes.data());
-      page->mark == STACK_PAGE_MARK) {
-    stack_pages_.add(*page);
-    collector_.count_ring_bytes(page->event, bytes.size());
+  if (const auto* piece = reinterpret_cast<const memory_piece*>(bytes.data());
+      piece->mark == MEMORY_PIECE_MARK) {
+    pieces_.add(*piece, bytes.subspan(sizeof *piece));
+    collector_.count_ring_bytes(piece->event, bytes.size());
     return 0;
   }
   const RecordView record(collector_.format(), bytes);
-  std::vector<helper::StackBytes> far_pages = stack_pages_.take(record);
+  std::vector<runtimes::Piece> pieces = pieces_.take(record);
   if (const std::optional<Ticket> ticket = collector_.post(record, backlog_ < max_backlog_)) {
     const auto* words = reinterpret_cast<const uint64_t*>(bytes.data());
-    misses_.push_back({*ticket, {words, words + (bytes.size() / 8)}, std::move(far_pages)});
+    misses_.push_back({*ticket, {words, words + (bytes.size() / 8)}, std::move(pieces)});
     add_backlog(static_cast<ptrdiff_t>(misses_.back().bytes()));
   }
   return record.head.time > round_start_ns_ ? -EAGAIN : 0;
@@ -276,7 +278,7 @@ void Drain::resolve(std::vector<Miss>& misses) {
     const std::vector<uint64_t> words = std::move(miss.words);
     const RecordView record(collector_.format(), std::as_bytes(std::span(words)));
     answers.emplace_back(record.head.event, miss.ticket,
-                         completer_.complete(record, std::exchange(miss.far_pages, {})));
+                         completer_.complete(record, std::exchange(miss.pieces, {})));
     add_backlog(-bytes);
   }
   const auto lock = lock_first();

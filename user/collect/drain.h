@@ -9,7 +9,7 @@
 
 #include "collect/collector.h"
 #include "collect/completer.h"
-#include "collect/stack_pages.h"
+#include "collect/memory_pieces.h"
 #include "kernel/counters.h"
 #include "kernel/hotplug.h"
 #include "kernel/program.h"
@@ -65,7 +65,7 @@ class Drain {
   struct Miss {
     Ticket ticket;
     std::vector<uint64_t> words;
-    std::vector<helper::StackBytes> far_pages;
+    std::vector<runtimes::Piece> pieces;
 
     [[nodiscard]] size_t bytes() const;
   };
@@ -101,7 +101,7 @@ class Drain {
   std::mutex mutex_;  // Guards the parts and the members down to the next comment.
   std::map<int, std::unique_ptr<ring_buffer, FreeRing>> rings_;  // By CPU.
   Collector collector_;
-  StackPages stack_pages_;
+  MemoryPieces pieces_;
   std::vector<Miss> misses_;  // Of the present round.
   std::vector<kernel::Reading> reported_;
   std::function<void()> on_pile_;

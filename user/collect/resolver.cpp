@@ -52,6 +52,7 @@ Resolver::Resolver(std::unique_ptr<helper::Spawner> spawner, std::unique_ptr<ker
       host_(std::move(spawner), [this](pid_t pid) { code_->replace_code(pid); }),
       teacher_(host_, code_->rules()),
       generated_rules_(host_, *code_),
+      scripts_(host_, *code_),
       wake_(std::move(wake)),
       thread_(&Resolver::run, this) {}
 
@@ -148,6 +149,7 @@ void Resolver::run() {
     lock.unlock();
     for (; !tasks.empty(); tasks.pop_front()) tasks.front()();
     if (is_ending_) return;
+    scripts_.trim();
     forget_before(settled_ns);
   }
 }

@@ -11,6 +11,7 @@
 
 #include "collect/generated_rules.h"
 #include "collect/rule_teacher.h"
+#include "collect/script_host.h"
 #include "host/host.h"
 #include "kernel/code_maps.h"
 
@@ -51,6 +52,7 @@ class Resolver {
   // For tasks only.
   [[nodiscard]] RuleTeacher& teacher() { return teacher_; }
   [[nodiscard]] GeneratedRules& generated_rules() { return generated_rules_; }
+  [[nodiscard]] ScriptHost& scripts() { return scripts_; }
   void join(Member& member) { members_.push_back(&member); }
   void leave(Member& member) { std::erase(members_, &member); }
   void follow_cgroups(containers::Directory& cgroups);
@@ -68,6 +70,7 @@ class Resolver {
   host::Host host_;
   RuleTeacher teacher_;
   GeneratedRules generated_rules_;
+  ScriptHost scripts_;
   std::vector<Member*> members_;
   uint64_t forgotten_ns_ = 0;
   bool is_ending_ = false;

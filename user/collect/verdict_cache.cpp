@@ -80,7 +80,7 @@ std::vector<std::string> VerdictCache::function_names(const binary::CodeFilePtr&
   return names;
 }
 
-VerdictCache::CodeVerdict VerdictCache::judge_code(uint64_t code) {
+VerdictCache::CodeVerdict VerdictCache::judge_code(uint64_t code, uint64_t script) {
   const std::vector<query::NameTest>& tests = job_.plan.code_tests;
   const binary::CodeFilePtr file = code_is_in_file(code) ? host_.file(code_file(code)) : nullptr;
   std::string module(symbols::kUnknown);
@@ -93,6 +93,11 @@ VerdictCache::CodeVerdict VerdictCache::judge_code(uint64_t code) {
     const symbols::KernelLocation location = host_.kernel_names().locate(code);
     module = location.module;
     functions = {location.function, location.function + std::string(profile::kKernelSuffix)};
+  }
+  if (script != 0) {
+    if (functions.front() == binary::kGeneratedCode) functions.clear();
+    std::ranges::move(function_names(host_.file(code_file(script)), code_offset(script)),
+                      std::back_inserter(functions));
   }
   std::string masks;
   if (std::ranges::count(tests, query::Name::kMasks, &query::NameTest::name) > 0) {
@@ -111,8 +116,10 @@ VerdictCache::CodeVerdict VerdictCache::judge_code(uint64_t code) {
   // Generated code may get its name later, and a file that is set aside may come back.
   if (functions.front() == binary::kGeneratedCode || (file && host_.tables().is_resting(file->id)))
     return {bits, true};
-  // The kernel never has a code address for generated code.
-  if (code_is_kernel(code) || (file && file->kind == binary::CodeFile::Kind::kElf))
+  // The kernel never has a code address for generated code. A runtime's own depends on the script.
+  if (code_is_kernel(code) ||
+      (file && file->kind == binary::CodeFile::Kind::kElf &&
+       (file->summary.runtime == RUNTIME_NONE || !job_.has_script_frames())))
     remember_name(INPUT_CODE_VERDICT, code, 0, bits);
   return {bits};
 }

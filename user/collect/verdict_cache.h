@@ -24,7 +24,8 @@ class VerdictCache {
   // Sets the verdicts on the names that the sample itself spells out.
   void judge_texts(query_frame& frame);
   uint32_t judge_cgroup(uint64_t id, containers::Directory& cgroups);
-  CodeVerdict judge_code(uint64_t code);
+  // `script` is the place in a script that it counts as too, or 0.
+  CodeVerdict judge_code(uint64_t code, uint64_t script = 0);
 
  private:
   uint32_t judge_comm(uint64_t low, uint64_t high);

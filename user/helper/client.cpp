@@ -256,6 +256,12 @@ uint8_t Client::masks_used(const binary::CodeFilePtr& file, uint64_t offset) {
   return call<uint8_t>(FindMasks{file->id, offset}, {file}).value_or(UINT8_MAX);
 }
 
+runtimes::RuntimeFile Client::describe_runtime(const binary::CodeFilePtr& file) {
+  const std::lock_guard lock(mutex_);
+  return call<runtimes::RuntimeFile>(DescribeRuntime{file->id}, {file})
+      .value_or(runtimes::RuntimeFile{});
+}
+
 symbols::Names Client::names(const binary::CodeFilePtr& file, symbols::Detail detail,
                              symbols::Question question, std::span<const uint64_t> offsets,
                              std::span<const uint64_t> times) {

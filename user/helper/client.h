@@ -40,6 +40,7 @@ class Client {
   [[nodiscard]] unwind::ChunkRules rules(const binary::CodeFilePtr& file, unwind::CodeCopy copy);
   // A bit for each mask register that the function there uses; all if that is not known.
   [[nodiscard]] uint8_t masks_used(const binary::CodeFilePtr& file, uint64_t offset);
+  [[nodiscard]] runtimes::RuntimeFile describe_runtime(const binary::CodeFilePtr& file);
   [[nodiscard]] symbols::Names names(const binary::CodeFilePtr& file, symbols::Detail detail,
                                      symbols::Question question, std::span<const uint64_t> offsets,
                                      std::span<const uint64_t> times = {});

@@ -8,6 +8,7 @@
 
 #include "base/result.h"
 #include "binary/code_file.h"
+#include "runtimes/runtime.h"
 #include "symbols/names.h"
 #include "unwind/unwinder.h"
 
@@ -21,11 +22,6 @@ struct Summarize {
   using Reply = binary::ElfSummary;
 };
 
-struct StackBytes {
-  uint64_t address = 0;
-  std::string bytes;
-};
-
 struct FinishWalk {
   using Reply = unwind::Walk;
   uint64_t epoch = 0;  // Mappings that came with another request of this epoch still hold.
@@ -34,8 +30,9 @@ struct FinishWalk {
   uint64_t fp = 0;
   uint64_t max_frames = 0;
   std::vector<__u64> registers;
-  std::vector<StackBytes> stack;  // The nearest first.
+  std::vector<runtimes::Piece> stack;  // The nearest first.
   bool is_unproven = false;
+  unwind::JitStop jit_stop;
 };
 
 struct ConfirmWalk {
@@ -63,6 +60,11 @@ struct FindMasks {
   uint64_t offset = 0;
 };
 
+struct DescribeRuntime {
+  using Reply = runtimes::RuntimeFile;
+  uint32_t file = 0;
+};
+
 struct NamesAndWarnings {
   symbols::Names names;
   std::vector<std::string> warnings;
@@ -83,7 +85,7 @@ struct Forget {
 };
 
 using Request = std::variant<Summarize, FinishWalk, ConfirmWalk, CompileRules, DeriveRules,
-                             FindMasks, FindNames, Forget>;
+                             FindMasks, DescribeRuntime, FindNames, Forget>;
 
 // Comes with the file's descriptor, if it has one.
 struct FileDescription {
@@ -126,9 +128,10 @@ using HelperMessage = std::variant<Answer, NeedFile, NeedMapping, NeedCompanion>
 // The members that travel. A type without an entry here must be plain bytes without padding.
 #define BPFSAMP_FIELDS(Type, ...) \
   inline auto fields(Type& it) { return std::tie(__VA_ARGS__); }
-BPFSAMP_FIELDS(StackBytes, it.address, it.bytes)
+BPFSAMP_FIELDS(runtimes::Piece, it.address, it.bytes)
+BPFSAMP_FIELDS(runtimes::RuntimeFile, it.anchor, it.code, it.names, it.values, it.table)
 BPFSAMP_FIELDS(FinishWalk, it.epoch, it.pc, it.sp, it.fp, it.max_frames, it.registers, it.stack,
-               it.is_unproven)
+               it.is_unproven, it.jit_stop)
 BPFSAMP_FIELDS(ConfirmWalk, it.epoch, it.guessed, it.end)
 BPFSAMP_FIELDS(CompileRules, it.file, it.chunks, it.offset, it.with_costly)
 BPFSAMP_FIELDS(DeriveRules, it.frame, it.start, it.bytes, it.is_32_bit, it.is_kept)
@@ -142,8 +145,8 @@ BPFSAMP_FIELDS(NeedCompanion, it.file, it.companion, it.name)
 BPFSAMP_FIELDS(Answer, it.bytes)
 BPFSAMP_FIELDS(Error, it.cause, it.fix, it.error_number)
 BPFSAMP_FIELDS(binary::ElfSummary, it.is_elf, it.build_id, it.debug_link, it.image_size, it.code,
-               it.data, it.checksum)
-BPFSAMP_FIELDS(unwind::Walk, it.frames, it.costly, it.end, it.corrected)
+               it.data, it.checksum, it.has_lines, it.runtime)
+BPFSAMP_FIELDS(unwind::Walk, it.frames, it.costly, it.end, it.corrected, it.jit_frame)
 BPFSAMP_FIELDS(unwind::ChunkRules, it.rules, it.rows)
 #undef BPFSAMP_FIELDS
 

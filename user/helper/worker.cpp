@@ -92,18 +92,18 @@ class Worker {
   }
 
   binary::ElfSummary handle(const Summarize& /*request*/) {
-    return binary::ElfSummary::of(passed_.get());
+    return binary::ElfSummary::of(passed_.get(), runtimes::recognize);
   }
 
   unwind::Walk handle(const FinishWalk& request) {
     std::vector<unwind::StackPiece> pieces;
-    for (const StackBytes& piece : request.stack) {
+    for (const runtimes::Piece& piece : request.stack) {
       pieces.push_back({piece.address, std::as_bytes(std::span(piece.bytes))});
     }
     return unwinder_.finish(
         mappings_of(request.epoch),
         {request.pc, request.sp, request.fp, request.registers, pieces.at(0).address,
-         pieces[0].bytes, std::span(pieces).subspan(1), request.is_unproven},
+         pieces[0].bytes, std::span(pieces).subspan(1), request.is_unproven, request.jit_stop},
         request.max_frames);
   }
 
@@ -120,6 +120,10 @@ class Worker {
   uint8_t handle(const FindMasks& request) {
     return binary::masks_used(unwinder_.function_code(file(request.file), request.offset))
         .value_or(UINT8_MAX);
+  }
+
+  runtimes::RuntimeFile handle(const DescribeRuntime& request) {
+    return runtimes::describe(file(request.file)->fd.get());
   }
 
   NamesAndWarnings handle(const FindNames& request) {

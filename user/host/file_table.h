@@ -19,6 +19,7 @@ namespace bpfsamp::host {
 class FileTable {
  public:
   using File = binary::CodeFilePtr;
+  using Inode = std::pair<uint64_t, uint64_t>;
   // Whoever parses the files.
   struct Reader {
     std::function<std::optional<binary::ElfSummary>(const Fd& fd, const std::string& path)>
@@ -39,6 +40,8 @@ class FileTable {
   // `inherited` is the parent's, of a process that was forked at `forked_ns`.
   [[nodiscard]] File add_anonymous(const Mapper& mapper, uint64_t base, const File& jit_dump,
                                    const File& inherited, uint64_t forked_ns);
+  // Gives it an ID.
+  [[nodiscard]] File add(binary::CodeFile file, const Inode& inode = {});
   [[nodiscard]] File find(uint32_t id) const;
   // Its ID is known outside, where it may be for a while before anything holds the file.
   void mark_used(uint32_t id);
@@ -47,7 +50,6 @@ class FileTable {
   void drop_idle(uint64_t settled_ns);
 
  private:
-  using Inode = std::pair<uint64_t, uint64_t>;
   struct Entry {
     File file;
     Inode inode;
@@ -60,7 +62,6 @@ class FileTable {
                                                 Writes writes);
   [[nodiscard]] CodeOwner owner_of(const Mapper& mapper);
   [[nodiscard]] File held(const Inode& inode);
-  [[nodiscard]] File add(binary::CodeFile file, const Inode& inode = {});
   void erase(uint32_t id);
   [[nodiscard]] File vdso(const Mapping& mapping);
   [[nodiscard]] File narrow_vdso(const Mapping& mapping, const Mapper& mapper);

@@ -22,6 +22,15 @@ Result<std::shared_ptr<containers::Directory>> Host::cgroups(const std::string& 
   return directory;
 }
 
+binary::CodeFilePtr Host::add_script_file(std::string_view runtime,
+                                          std::shared_ptr<const binary::LocationTable> locations) {
+  binary::CodeFilePtr file = files_.add({.kind = binary::CodeFile::Kind::kScript,
+                                         .path = '[' + std::string(runtime) + ']',
+                                         .locations = std::move(locations)});
+  files_.mark_used(file->id);
+  return file;
+}
+
 void Host::forget_before(uint64_t time_ns) {
   tracker_.forget_before(time_ns);
   files_.drop_idle(time_ns);

@@ -21,6 +21,9 @@ class Host {
   [[nodiscard]] helper::Client& tables() { return tables_; }
   // `root` is where the container runtimes' files are. It ends with its last holder.
   [[nodiscard]] Result<std::shared_ptr<containers::Directory>> cgroups(const std::string& root);
+  // A file for the places in the scripts of a runtime, such as "python".
+  [[nodiscard]] binary::CodeFilePtr add_script_file(
+      std::string_view runtime, std::shared_ptr<const binary::LocationTable> locations);
   // Nobody will ask about earlier times.
   void forget_before(uint64_t time_ns);
 
@@ -28,6 +31,8 @@ class Host {
   [[nodiscard]] binary::CodeFilePtr file(uint32_t id) const { return files_.find(id); }
   [[nodiscard]] helper::Client& names() { return names_; }
   [[nodiscard]] symbols::KernelNames& kernel_names() { return kernel_names_; }
+  [[nodiscard]] TimedCalls& calls() { return calls_; }
+  void warn(std::string text) { warnings_.add(std::move(text)); }
   [[nodiscard]] std::vector<std::string> take_warnings() { return warnings_.take(); }
   // Of the helper processes.
   [[nodiscard]] helper::Client::Usage usage() const;

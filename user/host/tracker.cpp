@@ -205,12 +205,17 @@ std::optional<binary::CodeMapping> Tracker::code_at(pid_t pid, uint64_t time_ns,
   return mapping;
 }
 
-void Tracker::open_files_of(pid_t pid) {
-  const std::shared_ptr<Image> image = image_at(pid, monotonic_ns());
-  if (!image) return;
+std::vector<binary::CodeMapping> Tracker::all_code(pid_t pid, uint64_t time_ns) {
+  const std::shared_ptr<Image> image = image_at(pid, time_ns);
+  if (!image) return {};
   complete(image);
-  for (const auto& [end, piece] : image->code.pieces())
-    std::ignore = open({piece, image}, piece.start);
+  std::vector<binary::CodeMapping> mappings;
+  for (std::shared_ptr<Image> each = image; each; each = each->parent) {
+    for (const auto& [end, piece] : each->code.pieces()) {
+      if (auto mapping = open({piece, each}, piece.start)) mappings.push_back(std::move(*mapping));
+    }
+  }
+  return mappings;
 }
 
 // Variables follow their image's code, and constants may precede it.

@@ -54,8 +54,8 @@ class Tracker {
   // `area` is what the kernel found there, as in a record.
   [[nodiscard]] profile::DataPlace data_place(pid_t pid, uint64_t time_ns, uint64_t address,
                                               uint64_t area);
-  // While it is sure to be alive.
-  void open_files_of(pid_t pid);
+  // Opens all their files.
+  std::vector<binary::CodeMapping> all_code(pid_t pid, uint64_t time_ns);
   // Nobody will ask about earlier times: drops old mappings and ended processes.
   void forget_before(uint64_t time_ns) { processes_.forget_before(time_ns); }
 

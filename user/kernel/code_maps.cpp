@@ -7,6 +7,7 @@
 #include "base/arch.h"
 #include "base/random.h"
 #include "base/time.h"
+#include "bpfsamp/code_address.h"
 #include "unwind/cfi_row.h"
 
 namespace bpfsamp::kernel {
@@ -93,6 +94,28 @@ void CodeMaps::teach_anonymous(pid_t pid, uint64_t image, const binary::CodeMapp
   if (std::ranges::count(set, entry.check, &moved_code::check) != 0) return;
   std::shift_right(set.begin(), set.end(), 1);
   set.front() = entry;
+  invalidate(pid);
+}
+
+void CodeMaps::teach_runtime(uint32_t index, const runtime& layout) {
+  const uint64_t file = code_file(layout.anchor);
+  caches().runtimes[index] = layout;
+  shared_store(
+      choose_way(caches().runtime_files[file % RUNTIME_FILE_SETS], file, HASHED_VALUE_BITS),
+      file << HASHED_VALUE_BITS | index);
+  invalidate_all();  // A process is seen to have a runtime when its mapping is looked up.
+}
+
+void CodeMaps::forget_runtime(uint32_t file) {
+  if (__u64* way =
+          find_way(caches().runtime_files[file % RUNTIME_FILE_SETS], file, HASHED_VALUE_BITS))
+    shared_store(*way, 0);
+}
+
+void CodeMaps::teach_process(pid_t pid, runtime_role role, uint64_t word) {
+  __u64& taught = caches().processes[pid % PROCESS_SLOTS].runtimes[role];
+  if (shared_load(taught) == word) return;
+  shared_store(taught, word);
   invalidate(pid);
 }
 

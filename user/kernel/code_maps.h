@@ -28,6 +28,11 @@ class CodeMaps {
   void teach_file(const binary::CodeFilePtr& file, const unknown_file& met);
   // Teaches what some anonymous memory of a process image holds.
   void teach_anonymous(pid_t pid, uint64_t image, const binary::CodeMapping& held);
+  // Teaches a build of a runtime, under an index that no other has.
+  void teach_runtime(uint32_t index, const runtime& layout);
+  void forget_runtime(uint32_t file);
+  // `word` is a runtime_word().
+  void teach_process(pid_t pid, runtime_role role, uint64_t word);
   // Lets go of the files that nothing else has held for a while.
   void drop_idle_files();
   // Some address of the process holds other code than before.

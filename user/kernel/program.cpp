@@ -49,6 +49,7 @@ settings choose_settings(const plan::Job& job, size_t event, const plan::ScopePl
   // A sample that waits for vector registers could not go back to its stack.
   chosen.knows_stacks =
       chosen.stacks && kHostArch == Arch::kX86 && !sampling.vectors.forces_switch();
+  chosen.script_frames = job.has_script_frames();
   chosen.kernel_stacks = !chosen.skip_kernel;
   chosen.may_read_user = job.may_read_user;
   if (chosen.precise && chosen.stacks) chosen.late_inputs |= INPUT_BIT(INPUT_CODE);

@@ -80,6 +80,13 @@ bool Job::names_addresses() const {
          plan.has(query::Column::Kind::kStack) || plan.has(query::Column::Kind::kDataSym);
 }
 
+bool Job::has_script_frames() const {
+  using Kind = query::Column::Kind;
+  return !options.only_native && may_read_user &&
+         (plan.has(Kind::kStack) || plan.has(Kind::kSym) || plan.has(Kind::kSrcline) ||
+          std::ranges::count(plan.code_tests, query::Name::kSym, &query::NameTest::name) > 0);
+}
+
 bool Job::forces_switches() const {
   return std::any_of(samplings.begin(), samplings.end(),
                      [](const sources::Sampling& each) { return each.vectors.forces_switch(); });

@@ -30,6 +30,7 @@ struct Job {
     return options.all_source_lines || plan.has(query::Column::Kind::kSrcline);
   }
   [[nodiscard]] bool forces_switches() const;  // To capture vector registers.
+  [[nodiscard]] bool has_script_frames() const;
   // The words of query_frame, by index, from which userspace can decide a sample.
   [[nodiscard]] std::vector<uint16_t> operands() const;
   // The words of a record that hold the key or the operands.

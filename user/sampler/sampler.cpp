@@ -153,7 +153,8 @@ struct Sampler::State {
   void open_files() const {
     if (!watching || scope.wanted().pids.empty()) return;
     resolver->call([this] {
-      for (const pid_t pid : scope.list_processes()) resolver->host().tracker().open_files_of(pid);
+      for (const pid_t pid : scope.list_processes())
+        resolver->host().tracker().all_code(pid, monotonic_ns());
     });
   }
 

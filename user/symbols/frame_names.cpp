@@ -60,6 +60,8 @@ void FrameNames::name_in_file(const binary::CodeFilePtr& file, std::vector<RawFr
 
   profile::Frame frame{.module = builder_.intern(file->path),
                        .build_id = builder_.intern(file->summary.build_id)};
+  if (file->kind == binary::CodeFile::Kind::kScript)  // Its path is that in brackets.
+    frame.runtime = builder_.intern(file->path.substr(1, file->path.size() - 2));
   for (size_t i = 0; i < ids.size(); ++i) {
     Named& named = named_[ids[i]];
     named.function = strings[names.of(i).front().name];

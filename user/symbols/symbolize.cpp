@@ -26,7 +26,7 @@ using Need = FrameNames::Need;
 
 constexpr std::array<const char*, WALK_END_COUNT> kWalkEndNames = {
     "complete", "too_deep", "unreadable_stack", "stack_copy_exhausted", "unmapped_code",
-    "no_rule",  "skid"};
+    "no_rule",  "skid",     "no_script_frames"};
 
 std::span<const __u64> query_key(const RawKey& key) {
   return {reinterpret_cast<const __u64*>(key.words.data()), key.words.size()};

@@ -6,6 +6,7 @@
 
 #include "base/files.h"
 #include "base/time.h"
+#include "binary/location_table.h"
 #include "profile/hash_index.h"
 #include "symbols/elf_file_names.h"
 #include "symbols/generated_names.h"
@@ -18,6 +19,19 @@ class Unreadable : public FileNames {
   void refresh(const binary::CodeFile& /*file*/) override {}
   std::string function(const binary::CodeFile& file, uint64_t offset) override {
     return nameless(file, offset);
+  }
+  [[nodiscard]] size_t memory() const override { return 0; }
+};
+
+class ScriptNames : public FileNames {
+ public:
+  void refresh(const binary::CodeFile& /*file*/) override {}
+  std::vector<binary::SourceFrame> frames(const binary::CodeFile& file, uint64_t offset,
+                                          size_t /*limit*/) override {
+    return file.locations->frames(offset);
+  }
+  std::string function(const binary::CodeFile& file, uint64_t offset) override {
+    return std::move(frames(file, offset, 0).front().function);
   }
   [[nodiscard]] size_t memory() const override { return 0; }
 };
@@ -79,6 +93,10 @@ Names missing_names(const binary::CodeFile& file, Question question,
 
 Names own_or_inherited_names(NameSource& source, const binary::CodeFilePtr& file, Question question,
                              std::span<const uint64_t> offsets, std::span<const uint64_t> times) {
+  if (file->kind == binary::CodeFile::Kind::kScript) {
+    ScriptNames known;
+    return answer(known, *file, question, offsets, {}, 0);
+  }
   Names names = source.names(file, question, offsets, times);
   if (!file->inherited) return names;
   const Names inherited = own_or_inherited_names(source, file->inherited, question, offsets,

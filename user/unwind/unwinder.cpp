@@ -203,8 +203,16 @@ struct Unwinder::State {
     return true;
   }
 
-  walk_end finish(const FindMapping& find, Cursor at, size_t max_frames, Walk& walk) {
+  walk_end finish(const FindMapping& find, Cursor at, const JitStop& stop, size_t max_frames,
+                  Walk& walk) {
     while (walk.frames.size() < max_frames) {
+      if (const binary::CodeMapping* mapping = stop.is_set != 0 ? find(at.pc) : nullptr;
+          mapping != nullptr && (mapping->file->kind == binary::CodeFile::Kind::kAnonymous ||
+                                 mapping->code_of(at.pc) - stop.start < stop.end - stop.start)) {
+        walk.jit_frame = {at.pc, at.registers.get(kSp).value_or(0),
+                          at.registers.get(kFp).value_or(0)};
+        return WALK_NO_SCRIPT;
+      }
       const Interned* row = enter(find, at.pc, walk);
       if (row == nullptr) return WALK_UNMAPPED_CODE;
       if (at.is_unproven && is_entered_without_call(&row->second) == 0 &&
@@ -250,7 +258,7 @@ Walk Unwinder::finish(const FindMapping& find, const Start& start, size_t max_fr
   at.registers.set(kSp, start.sp);
   at.registers.set(kFp, start.fp);
   Walk walk;
-  walk.end = state_->finish(find, at, max_frames, walk);
+  walk.end = state_->finish(find, at, start.jit_stop, max_frames, walk);
   return walk;
 }
 

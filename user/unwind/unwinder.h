@@ -15,6 +15,20 @@
 
 namespace bpfsamp::unwind {
 
+struct Frame {
+  uint64_t pc = 0;
+  uint64_t sp = 0;
+  uint64_t fp = 0;
+};
+
+// In a process whose JIT's frames are known, a walk stops at generated code and between these two
+// code addresses.
+struct JitStop {
+  uint64_t is_set = 0;
+  uint64_t start = 0;
+  uint64_t end = 0;
+};
+
 // Where the kernel's walk stopped.
 struct Start {
   uint64_t pc = 0;  // Points into the instruction: a return address is already less 1.
@@ -26,6 +40,7 @@ struct Start {
   std::span<const std::byte> copy;
   std::span<const StackPiece> far_copies;
   bool is_unproven = false;  // pc is a return address only if a call precedes it.
+  JitStop jit_stop;
 };
 
 // The mapping of a process that holds an address, or null. Valid until the next call.
@@ -37,6 +52,7 @@ struct Walk {
   std::vector<uint64_t> costly;  // Those of them whose rules come only `with_costly`.
   walk_end end = WALK_COMPLETE;
   std::vector<uint64_t> corrected;  // Those whose tables have just proved wrong.
+  Frame jit_frame;                  // Where it has stopped for a JIT, if it has.
 };
 
 // Walks stacks with call-frame information. For one thread at a time.

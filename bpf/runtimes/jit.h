@@ -1,0 +1,147 @@
+// SPDX-License-Identifier: MIT OR GPL-2.0-only
+// Takes the native walk through the frames of HotSpot and V8.
+#pragma once
+
+#include "../stack_window.h"
+#include "script_frames.h"
+
+#define JIT_INLINE static __always_inline
+#define JIT_OPAQUE OPAQUE
+#include "bpfsamp/runtimes/hotspot_step.h"
+#include "bpfsamp/runtimes/v8_step.h"
+
+#define WALKS_JIT (IS_X86 && settings.script_frames)
+
+JIT_INLINE struct scratch* scratch_of(struct jit_walk* walk) {
+  return (struct scratch*)((char*)walk - offsetof(struct scratch, script.jit));
+}
+
+JIT_INLINE void jit_copy(struct jit_walk* walk, void* to, __u32 size, __u64 address) {
+  bpf_probe_read_user(to, size, (const void*)address);
+}
+
+__noinline __u64 far_stack_word(__u32 scratch_index, __u64 address) {
+  if (!WALKS_JIT) return 0;
+  struct scratch* scratch = scratch_at(scratch_index);
+  // The slots of one frame are read in any order.
+  const __u64 low = address & ~(__u64)(STACK_PAGE - 1);
+  if (!scratch ||
+      !move_window(scratch,
+                   scratch->script.jit.sp - low <= address - low ? scratch->script.jit.sp : low,
+                   address))
+    return 0;
+  return window_word(scratch, address - scratch->walk.window_start);
+}
+
+JIT_INLINE __u64 jit_stack(struct jit_walk* walk, __u64 address) {
+  const struct scratch* scratch = scratch_of(walk);
+  const __u64 offset = address - scratch->walk.window_start;
+  if (offset < scratch->walk.window_size) return window_word(scratch, offset);
+  return far_stack_word(scratch->record.scratch, address);
+}
+
+JIT_INLINE __u64 jit_register(struct jit_walk* walk, enum jit_register which) {
+  return user_registers(bpf_get_current_task_btf())->words[which];
+}
+
+static __always_inline bool is_jit_code(const struct scratch* scratch, __u64 address) {
+  const __u64 to_code = scratch->walk.mapping.to_code;
+  return !to_code || address + to_code - scratch->script.builtins < scratch->script.builtins_bytes;
+}
+
+__noinline int holds_jit_code(__u32 scratch_index, __u64 address) {
+  if (!WALKS_JIT) return false;
+  struct scratch* scratch = scratch_at(scratch_index);
+  if (!scratch) return false;
+  // It may be any number, which must not pass for a file that the sample has met.
+  const __u64 unknown = scratch->record.unknown_file.address;
+  const bool is_mapped = find_mapping(scratch, address);
+  scratch->record.unknown_file.address = unknown;
+  return is_mapped && is_jit_code(scratch, address);
+}
+
+JIT_INLINE int jit_is_code(struct jit_walk* walk, __u64 address) {
+  return holds_jit_code(scratch_of(walk)->record.scratch, address);
+}
+
+// It takes a collection and a compilation before other code can have the address of code that was
+// on a stack. So what was read holds for as long as it is met every 2 ms.
+JIT_INLINE struct jit_site* jit_site_for(struct jit_walk* walk, __u64 key) {
+  enum { HOLDS_FOR = 2048 };
+  struct scratch* scratch = scratch_of(walk);
+  __u64 tag = hash_add(scratch->record.image, key);
+  OPAQUE(tag);
+  struct jit_site* site = &scratch->jit_sites[(tag >> 32) % JIT_SITES];
+  const __u32 now = scratch->script.now;
+  site->function &= ~all_ones_unless_zero((site->tag ^ tag) | (now - site->seen) / HOLDS_FOR);
+  site->tag = tag;
+  site->seen = now;
+  return site;
+}
+
+// Names are read from the living process. A new function cannot wait long, and a new line longer.
+static __always_inline void hurry_names(struct scratch* scratch, const struct script_frame* frame) {
+  __u32 mark;
+  __u32* told = told_function(scratch, frame->function, frame->check, &mark);
+  scratch->wants_wake |= *told ^ mark;
+  *told = mark;
+}
+
+__noinline int begin_jit_walk(__u32 scratch_index) {
+  enum { WAKE_GAPS_FOR_LINES = 16 };
+  if (!WALKS_JIT) return 0;
+  struct scratch* scratch = scratch_at(scratch_index);
+  const struct runtime* runtime = scratch ? runtime_of(scratch, ROLE_JIT) : NULL;
+  if (!runtime) return 0;
+  struct script_state* script = &scratch->script;
+  const __u64 now = bpf_ktime_get_ns();
+  script->now = now >> 10;
+  scratch->wants_wake |=
+      (settings.wake_gap_ns * WAKE_GAPS_FOR_LINES - (now - scratch->last_wake)) >> 63;
+  script->jit.anchor = runtime_anchor(scratch->record.runtimes[ROLE_JIT]);
+  script->jit.hotspot.interpreter_size &=
+      ~all_ones_unless_zero(script->jit_epoch ^ scratch->record.epoch);
+  script->jit_epoch = scratch->record.epoch;
+  const __u64 is_v8 = ~all_ones_unless_zero(runtime->kind ^ RUNTIME_V8);
+  script->builtins = runtime->anchor + (runtime->v8.builtins_start & is_v8);
+  script->builtins_bytes = runtime->v8.builtins_bytes & is_v8;
+  return 0;
+}
+
+static __always_inline void begin_jit_walk_if_any(struct scratch* scratch) {
+  scratch->script.builtins = 0;
+  if (scratch->record.runtimes[ROLE_JIT]) begin_jit_walk(scratch->record.scratch);
+}
+
+enum { NOT_JIT_CODE = STEP_STOP + 1 };
+
+// Gives a step, or that.
+__noinline int jit_step(__u32 scratch_index) {
+  if (!WALKS_JIT) return NOT_JIT_CODE;
+  struct scratch* scratch = scratch_at(scratch_index);
+  const struct runtime* runtime = scratch ? runtime_of(scratch, ROLE_JIT) : NULL;
+  if (!runtime) return NOT_JIT_CODE;
+  struct walk_state* walk = &scratch->walk;
+  if (!find_mapping(scratch, walk->pc) || !is_jit_code(scratch, walk->pc)) return NOT_JIT_CODE;
+  struct jit_walk* jit = &scratch->script.jit;
+  jit->pc = jit->frame_pc = walk->pc;
+  jit->sp = walk->sp;
+  jit->fp = walk->fp;
+  jit->is_leaf = ~all_ones_unless_zero(walk->next_word ^ walk->first_word);
+  jit->is_builtin = walk->mapping.to_code;
+  jit->frame = (struct script_frame){.function = script_tag(SCRIPT_STUB)};
+  const bool goes_on = runtime->kind == RUNTIME_V8 ? v8_step(jit, &runtime->v8)
+                                                   : hotspot_step(jit, &runtime->hotspot);
+  scratch->script.goes_on = goes_on;
+  push_frame(scratch, FRESH(jit->frame_pc) + FRESH(jit->is_builtin));
+  push_script_frame(scratch, jit->frame.function, jit->frame.position, jit->frame.check);
+  hurry_names(scratch, &jit->frame);
+  scratch->record.flags |= RECORD_UNLOCATED;
+  walk->last_word += sizeof(struct script_frame) / 8;
+  walk->pc = jit->pc;
+  walk->sp = jit->sp;
+  walk->fp = jit->fp;
+  walk->bx_at = 0;
+  walk->is_unproven = true;
+  return FRESH(scratch->script.goes_on) ? STEP_ON : stop(scratch, WALK_NO_RULE);
+}
