@@ -56,10 +56,15 @@ static __always_inline void notice_runtime(struct scratch* scratch) {
   struct code_caches* caches = element(&code_caches, 0);
   if (!caches) return;
   const struct mapping* mapping = &scratch->walk.mapping;
+  // Only userspace can tell whose generated code that is.
+  if (!mapping->to_code) {
+    scratch->wants_wake |= !scratch->record.runtimes[ROLE_JIT];
+    return;
+  }
   const __u64 file = code_file(mapping->start + mapping->to_code);
   __u64 index =
       cached_word(&caches->runtime_files[file % RUNTIME_FILE_SETS], file, HASHED_VALUE_BITS);
-  if (!index || !mapping->to_code) return;
+  if (!index) return;
   OPAQUE(index);
   const struct runtime* runtime = &caches->runtimes[index % RUNTIME_SLOTS];
   const __u64 anchor = runtime->anchor - mapping->to_code;

@@ -10,7 +10,6 @@
 namespace bpfsamp::collect {
 namespace {
 
-constexpr uint64_t kRuntimeLookPauseNs = 10'000'000;
 constexpr uint64_t kIdleProcessNs = 120'000'000'000;
 constexpr uint64_t kTrimPauseNs = 10'000'000'000;
 constexpr size_t kBytesPerPlace = 48;
@@ -38,9 +37,7 @@ unwind::JitStop ScriptHost::Build::stop() const {
 }
 
 template <typename Read>
-auto ScriptHost::with_memory(const record& head, std::span<const runtimes::Piece> pieces,
-                             Read read) {
-  const auto pid = static_cast<pid_t>(head.pid);
+auto ScriptHost::with_memory(pid_t pid, std::span<const runtimes::Piece> pieces, Read read) {
   return host_.calls().run(
       TimedCalls::alone(pid), [pid, read, own = std::vector(pieces.begin(), pieces.end())] {
         pid_t thread = pid;
@@ -50,47 +47,71 @@ auto ScriptHost::with_memory(const record& head, std::span<const runtimes::Piece
 }
 
 void ScriptHost::meet(const record& head, const binary::CodeMapping& mapping) {
-  if (mapping.file->summary.runtime != RUNTIME_NONE) return meet_runtime(head, mapping);
+  std::ignore = meet_runtime(head, mapping);
   if (mapping.file->kind != binary::CodeFile::Kind::kAnonymous || head.runtimes[ROLE_JIT] != 0)
     return;
   // No walk gets from a JIT's code to its file by itself.
   Process& process = processes_[head.image];
   process.used_ns = head.time;
-  if (head.time < process.next_look_ns || std::exchange(process.was_searched, true)) return;
+  if (const Instance& known = process.instances[ROLE_JIT]) return tell_kernel(head, known);
+  if (std::exchange(process.was_searched, true)) return;
   added_bytes_ += sizeof process;
   for (const binary::CodeMapping& other :
-       host_.tracker().all_code(static_cast<pid_t>(head.pid), head.time)) {
-    if (other.file->summary.runtime != RUNTIME_NONE) meet_runtime(head, other);
-  }
+       host_.tracker().all_code(static_cast<pid_t>(head.pid), head.time))
+    process.was_searched &= meet_runtime(head, other);
 }
 
-void ScriptHost::meet_runtime(const record& head, const binary::CodeMapping& mapping) {
+void ScriptHost::tell_kernel(const record& head, const Instance& instance) {
+  code_.teach_process(static_cast<pid_t>(head.pid), role_of(instance.build->type->kind),
+                      runtime_word(head.image, instance.build->index, instance.anchor));
+}
+
+// Null unless it is known by now, and the mapping has its anchor.
+ScriptHost::Instance ScriptHost::instance_in(pid_t pid, const binary::CodeMapping& mapping) {
   const runtimes::RuntimeType* type = runtimes::type_of(mapping.file->summary.runtime);
-  if (type == nullptr || head.runtimes[role_of(type->kind)] != 0) return;
+  if (type == nullptr) return {};
   std::shared_ptr<Build>& build = builds_[mapping.file->id];
   if (!build)
     build = std::make_shared<Build>(
         Build{mapping.file->id, type, host_.tables().describe_runtime(mapping.file)});
   const uint64_t anchor = mapping.start + (build->description.anchor - code_offset(mapping.code));
-  if (build->has_failed || (!mapping.holds(anchor) && build->description.anchor != 0)) return;
-  Process& process = processes_[head.image];
-  process.used_ns = head.time;
-  Instance& instance = process.instances[role_of(type->kind)];
-  if (!build->runtime && head.time >= process.next_look_ns) {
-    open(head, *build, anchor, mapping.file->path);
-    process.next_look_ns = monotonic_ns() + kRuntimeLookPauseNs;
-    process.was_searched = build->runtime || build->has_failed;
+  if (!mapping.holds(anchor) && build->description.anchor != 0) return {};
+  if (!build->runtime && monotonic_ns() >= build->next_look_ns) {
+    // It takes at most a tenth of the time, however long a runtime stays unready.
+    const uint64_t start_ns = monotonic_ns();
+    open(pid, *build, anchor, mapping.file->path);
+    build->next_look_ns =
+        std::max(build->next_look_ns, start_ns + (10 * (monotonic_ns() - start_ns)));
     if (build->runtime) taught_[build->index] = build;
   }
-  if (!build->runtime) return;
-  if (!instance) instance = {build, anchor};
-  code_.teach_process(static_cast<pid_t>(head.pid), role_of(type->kind),
-                      runtime_word(head.image, instance.build->index, instance.anchor));
+  return build->runtime ? Instance{build, anchor} : Instance{};
 }
 
-void ScriptHost::open(const record& head, Build& build, uint64_t anchor, const std::string& path) {
+void ScriptHost::prepare(pid_t pid, const binary::CodeMapping& mapping) {
+  if (instance_in(pid, mapping)) code_.teach_file(mapping.file);
+}
+
+// False if it is a runtime that may be ready later.
+bool ScriptHost::meet_runtime(const record& head, const binary::CodeMapping& mapping) {
+  const uint32_t kind = mapping.file->summary.runtime;
+  if (kind == RUNTIME_NONE || head.runtimes[role_of(kind)] != 0) return true;
+  Instance found = instance_in(static_cast<pid_t>(head.pid), mapping);
+  if (!found) {
+    const auto build = builds_.find(mapping.file->id);
+    return build == builds_.end() || build->second->runtime ||
+           build->second->next_look_ns == UINT64_MAX;
+  }
+  Process& process = processes_[head.image];
+  process.used_ns = head.time;
+  Instance& instance = process.instances[role_of(kind)];
+  if (!instance) instance = std::move(found);
+  tell_kernel(head, instance);
+  return true;
+}
+
+void ScriptHost::open(pid_t pid, Build& build, uint64_t anchor, const std::string& path) {
   Result<runtimes::RuntimePtr> opened =
-      with_memory(head, {},
+      with_memory(pid, {},
                   [open = build.type->open, file = build.description,
                    anchor](runtimes::Memory& memory) { return open(file, memory, anchor); })
           .value_or(nullptr);
@@ -98,7 +119,7 @@ void ScriptHost::open(const record& head, Build& build, uint64_t anchor, const s
     opened = failure(fmt::format("{} other builds of runtimes are in use", int{RUNTIME_SLOTS}),
                      "sample fewer of them at once");
   if (!opened) {
-    build.has_failed = true;
+    build.next_look_ns = UINT64_MAX;
     host_.warn(fmt::format("{} shows only native frames: {}; {}", path, opened.error().cause,
                            opened.error().fix));
   }
@@ -167,7 +188,7 @@ std::vector<uint64_t> ScriptHost::name(const record& head, Instance& instance,
 
   if (!instance.reader) instance.reader = instance.build->runtime->reader(instance.anchor);
   const size_t bytes_before = instance.reader->bytes();
-  const auto named = with_memory(head, pieces,
+  const auto named = with_memory(static_cast<pid_t>(head.pid), pieces,
                                  [reader = instance.reader, held = instance.build->runtime,
                                   unknown](runtimes::Memory& memory) {
                                    std::vector<std::vector<binary::SourceFrame>> found;
@@ -224,7 +245,8 @@ ScriptHost::JitSteps ScriptHost::walk(const record& head, Process& process,
     found.next = {walker.pc, walker.sp, walker.fp};
     return found;
   };
-  return with_memory(head, stack, steps).value_or(JitSteps{.end = WALK_NO_SCRIPT});
+  return with_memory(static_cast<pid_t>(head.pid), stack, steps)
+      .value_or(JitSteps{.end = WALK_NO_SCRIPT});
 }
 
 size_t ScriptHost::bytes_of(const Process& process) const {

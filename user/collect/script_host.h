@@ -33,7 +33,7 @@ class ScriptHost {
     const runtimes::RuntimeType* type = nullptr;
     runtimes::RuntimeFile description;
     runtimes::RuntimePtr runtime;  // Null until a process has told enough, or if it is not known.
-    bool has_failed = false;
+    uint64_t next_look_ns = 0;
     uint32_t index = 0;  // In the kernel.
 
     // Whether a code address is in the description's code.
@@ -54,7 +54,6 @@ class ScriptHost {
   struct Process {
     std::array<Instance, ROLE_COUNT> instances;
     uint64_t used_ns = 0;
-    uint64_t next_look_ns = 0;
     bool was_searched = false;
     uint64_t code_epoch = 0;
     std::shared_ptr<const runtimes::JitCode> code;
@@ -69,6 +68,8 @@ class ScriptHost {
   // Both must outlive it.
   ScriptHost(host::Host& host, kernel::CodeMaps& code) : host_(host), code_(code) {}
 
+  // Before a process is sampled: if the mapping is a runtime's, the kernel is taught that build.
+  void prepare(pid_t pid, const binary::CodeMapping& mapping);
   // A record's process has this mapping. If it is a runtime's, the kernel is told.
   void meet(const record& head, const binary::CodeMapping& mapping);
   // Null if it has no runtime. Valid until trim().
@@ -95,9 +96,11 @@ class ScriptHost {
 
   // Gives `read` the process's memory, on a thread that may hang.
   template <typename Read>
-  auto with_memory(const record& head, std::span<const runtimes::Piece> pieces, Read read);
-  void meet_runtime(const record& head, const binary::CodeMapping& mapping);
-  void open(const record& head, Build& build, uint64_t anchor, const std::string& path);
+  auto with_memory(pid_t pid, std::span<const runtimes::Piece> pieces, Read read);
+  [[nodiscard]] Instance instance_in(pid_t pid, const binary::CodeMapping& mapping);
+  void tell_kernel(const record& head, const Instance& instance);
+  [[nodiscard]] bool meet_runtime(const record& head, const binary::CodeMapping& mapping);
+  void open(pid_t pid, Build& build, uint64_t anchor, const std::string& path);
   [[nodiscard]] uint64_t place(const Instance& instance,
                                std::span<const binary::SourceFrame> frames);
   [[nodiscard]] size_t bytes_of(const Process& process) const;

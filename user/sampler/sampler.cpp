@@ -153,8 +153,12 @@ struct Sampler::State {
   void open_files() const {
     if (!watching || scope.wanted().pids.empty()) return;
     resolver->call([this] {
-      for (const pid_t pid : scope.list_processes())
-        resolver->host().tracker().all_code(pid, monotonic_ns());
+      for (const pid_t pid : scope.list_processes()) {
+        for (const binary::CodeMapping& mapping :
+             resolver->host().tracker().all_code(pid, monotonic_ns())) {
+          if (job.has_script_frames()) resolver->scripts().prepare(pid, mapping);
+        }
+      }
     });
   }
 

@@ -146,7 +146,7 @@ JIT_INLINE __u64 hotspot_leaf_depth(struct jit_walk* walk, const struct jit_site
   const __u64 whole = site->frame_words - 1;
   const __u64 next = jit_word(walk, walk->pc);
   if (site->is_prologue) {
-    enum { SUB_SP = 0xec8148, ANY_WIDTH = 0xfffdff, SET_FP = 0xec8b48 };
+    enum { SUB_SP = 0xec8148, ANY_WIDTH = 0xfffdff };
     __u64 has_not_moved = 1;
     jit_copy(walk, &walk->copy, HOTSPOT_LOOK_BACK, walk->pc - HOTSPOT_LOOK_BACK);
     const __u8* before = walk->copy.bytes;
@@ -160,8 +160,8 @@ JIT_INLINE __u64 hotspot_leaf_depth(struct jit_walk* walk, const struct jit_site
     }
     if (!has_not_moved) return whole;
     last = last >> 8 | (__u32)before[HOTSPOT_LOOK_BACK - 1] << 16;
-    const int goes_on = (next & ANY_WIDTH) == SUB_SP || (next & 0xffffff) == SET_FP;
-    return goes_on && (last >> 16 == PUSH_FP || last == SET_FP);
+    const int goes_on = (next & ANY_WIDTH) == SUB_SP || jit_sets_fp(next);
+    return goes_on && (last >> 16 == PUSH_FP || jit_sets_fp(last));
   }
   if ((__u8)next == POP_FP) return 1;
   // After that come a poll for a safepoint, in one of its forms, and the return.
@@ -186,10 +186,9 @@ JIT_INLINE int hotspot_leave_blob(struct jit_walk* walk, const struct hotspot_la
     // Dispatch stubs and adapters have no frame. The others keep a frame pointer.
     slot = walk->fp + 8;
     if (walk->is_leaf) {
-      const __u64 top = jit_stack(walk, walk->sp);
-      if (top == walk->fp) {
+      if (jit_sets_fp(jit_int(walk, walk->pc))) {
         slot = walk->sp + 8;
-      } else if (jit_is_code(walk, top)) {
+      } else if (jit_is_code(walk, jit_stack(walk, walk->sp))) {
         slot = walk->sp;
         has_saved_fp = 0;
       }

@@ -36,6 +36,11 @@ JIT_INLINE __u32 jit_int(struct jit_walk* walk, __u64 address) {
     (walk)->copy.array[place % (JIT_COPY_BYTES / sizeof((walk)->copy.array[0]))]; \
   })
 
+// Whether some code begins by pointing rbp at what it has just pushed.
+JIT_INLINE int jit_sets_fp(__u64 code) {
+  return (code & 0xffffff) == 0xec8b48 || (code & 0xffffff) == 0xe58948;
+}
+
 // Leaves a frame whose return address is at `slot`. False if that cannot be so.
 JIT_INLINE int jit_return(struct jit_walk* walk, __u64 slot, int has_saved_fp) {
   enum { LARGEST_FRAME = 1 << 20 };

@@ -36,7 +36,8 @@ struct jit_walk {
   __u64 sp;
   __u64 fp;
   __u64 is_leaf;
-  __u64 is_builtin;  // pc lies in the runtime's file.
+  __u64 follows_leaf;  // One without a frame.
+  __u64 is_builtin;    // pc lies in the runtime's file.
   __u64 anchor;
   // What it has found.
   __u64 frame_pc;

@@ -36,15 +36,18 @@ JIT_INLINE void v8_read_function(struct jit_walk* walk, const struct v8_layout* 
 // False if the walk ends here. The frame is known even then.
 JIT_INLINE int v8_step(struct jit_walk* walk, const struct v8_layout* layout) {
   const __u64 fp = walk->fp;
+  // The code at a leaf's pc may have no frame, and the word on top of its stack may be stale.
+  const __u64 is_unsure = walk->is_leaf | walk->follows_leaf;
+  walk->follows_leaf = 0;
   if (walk->is_leaf) {
-    enum { PUSH_FP = 0x55, RET = 0xc3, RET_AND_POP = 0xc2 };
-    const __u8 next = jit_int(walk, walk->pc);
-    const __u64 top = jit_stack(walk, walk->sp);
-    const int may_be_frameless =
-        walk->is_builtin || next == PUSH_FP || next == RET || next == RET_AND_POP;
-    const int has_only_fp = top == fp;
-    const int is_frameless = has_only_fp || (may_be_frameless && jit_is_code(walk, top));
+    enum { PUSH_FP = 0x55, RET = 0xc2 };  // With a number of bytes to pop, or plus 1.
+    const __u32 next = jit_int(walk, walk->pc);
+    const int may_be_frameless = walk->is_builtin || (__u8)next == PUSH_FP || (next & 0xfe) == RET;
+    const int has_only_fp = jit_sets_fp(next);
+    const int is_frameless =
+        has_only_fp || (may_be_frameless && jit_is_code(walk, jit_stack(walk, walk->sp)));
     if (is_frameless || (!walk->is_builtin && fp - V8_FUNCTION_SLOT < walk->sp)) {
+      walk->follows_leaf = 1;
       if (!walk->is_builtin) walk->frame.function = script_tag(SCRIPT_UNBUILT);
       return jit_return(walk, is_frameless ? walk->sp + (has_only_fp ? 8 : 0) : fp + 8,
                         !is_frameless);
@@ -61,8 +64,8 @@ JIT_INLINE int v8_step(struct jit_walk* walk, const struct v8_layout* layout) {
       bytecode = jit_stack(walk, fp + layout->bytecode_slot);
       key = hash_add(hash_add(key, function), bytecode);
     }
-    struct jit_site* site = jit_site_for(walk, key);
-    if (!site->function || walk->is_leaf) v8_read_function(walk, layout, function, bytecode, site);
+    struct jit_site* site = jit_site_for(walk, is_unsure ? 0 : key);
+    if (!site->function || is_unsure) v8_read_function(walk, layout, function, bytecode, site);
     walk->frame.function = site->function;
     walk->frame.check = site->check;
     if (script_kind_of(site->function) == SCRIPT_INTERPRETED)

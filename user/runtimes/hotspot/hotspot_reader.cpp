@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "binary/x86_instruction.h"
 #include "runtimes/hotspot/compressed_stream.h"
 #include "runtimes/jit_walker.h"
 // After the walker, which it is written against.
@@ -9,6 +10,26 @@
 
 namespace bpfsamp::runtimes {
 namespace {
+
+// Whether the code from `pc` up to `end` jumps back to a poll for a safepoint at `poll`, or before.
+bool loops_back_to_poll(Memory& memory, uint64_t poll, uint64_t pc, uint64_t end) {
+  constexpr uint64_t kMaxLoopBytes = 512;
+  if (pc - poll > kMaxLoopBytes) return false;
+  const std::string code = memory.bytes(poll, std::min(end, pc + kMaxLoopBytes) - poll);
+  const binary::X86Instruction test(code, false);
+  if (!test.is_valid() || test->mnemonic != ZYDIS_MNEMONIC_TEST ||
+      test.operands()[0].type != ZYDIS_OPERAND_TYPE_MEMORY)
+    return false;
+  while (pc - poll < code.size()) {
+    const binary::X86Instruction next(std::string_view(code).substr(pc - poll), false);
+    if (!next.is_valid()) break;
+    if (next->meta.branch_type != ZYDIS_BRANCH_TYPE_NONE &&
+        next.target(pc).value_or(pc + 1) <= poll)
+      return true;
+    pc += next->length;
+  }
+  return false;
+}
 
 class HotSpotReader : public FrameReader {
  public:
@@ -102,22 +123,34 @@ class HotSpotReader : public FrameReader {
            (part.short_offset != 0 ? memory.get<uint16_t>(blob + part.short_offset) : 0);
   }
 
-  // That of the first described instruction that ends after the position, or 0.
+  // Compiled code is described only at its calls and safepoints, so an instruction gets the scope
+  // of the next of those. 0 if there is none.
   uint32_t scope_at(Memory& memory, uint64_t blob, uint32_t position) const {
-    const uint32_t code =
-        memory.get<uint32_t>(blob + layout_.blob_code) - (layout_.has_code_pointer != 0 ? blob : 0);
+    const uint64_t code = layout_.has_code_pointer != 0
+                              ? memory.word(blob + layout_.blob_code)
+                              : blob + memory.get<uint32_t>(blob + layout_.blob_code);
     const uint64_t first = part(memory, blob, names_.pcs);
     const auto count =
         static_cast<uint32_t>((part(memory, blob, names_.pcs_end) - first) / names_.pc_bytes);
     const auto entry = [&](uint64_t index) { return first + (index * names_.pc_bytes); };
-    uint32_t low = 0;
-    for (uint32_t high = count; low < high;) {
-      const uint32_t middle = low + ((high - low) / 2);
-      const bool is_before = memory.get<int32_t>(entry(middle) + names_.pc_offset) <=
-                             static_cast<int32_t>(position - code);
-      (is_before ? low : high) = middle + (is_before ? 1 : 0);
+    const auto place = [&](uint32_t index) {
+      return code + memory.get<int32_t>(entry(index) + names_.pc_offset);
+    };
+    const uint64_t pc = blob + position;
+    uint32_t next = 0;
+    for (uint32_t high = count; next < high;) {
+      const uint32_t middle = next + ((high - next) / 2);
+      if (place(middle) <= pc) {
+        next = middle + 1;
+      } else {
+        high = middle;
+      }
     }
-    return low < count ? memory.get<uint32_t>(entry(low) + names_.pc_scope) : 0;
+    if (next == count) return 0;
+    if (next > 0 && place(next) != pc + 1 &&
+        loops_back_to_poll(memory, place(next - 1), pc, place(next)))
+      --next;
+    return memory.get<uint32_t>(entry(next) + names_.pc_scope);
   }
 
   std::vector<binary::SourceFrame> inlined_calls(Memory& memory, uint64_t blob, uint32_t position) {

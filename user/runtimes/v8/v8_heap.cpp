@@ -42,6 +42,10 @@ uint64_t V8Heap::element(uint64_t array, uint32_t index) const {
   return index < length(array) ? object(array + kArrayData + (uint64_t{index} * 8)) : 0;
 }
 
+int32_t V8Heap::integer_element(uint64_t array, uint64_t index) const {
+  return index < length(array) ? integer(array + kArrayData + (index * 8)) : 0;
+}
+
 std::string V8Heap::bytes(uint64_t array) const {
   constexpr uint32_t kMaxArrayBytes = 1 << 20;
   return memory_.bytes(array + kArrayData, std::min(length(array), kMaxArrayBytes));

@@ -23,7 +23,7 @@ struct V8Names {
   uint16_t script_name = 0;
   uint16_t bytecode_header = 0;
   uint16_t bytecode_positions = 0;
-  uint16_t code_header = 0;  // If it holds its instructions itself.
+  uint16_t code_header = 0;  // Of the object that holds the instructions.
   uint16_t code_data = 0;    // For deoptimization.
   uint16_t code_positions = 0;
   uint16_t data_literals_index = 0;
@@ -49,6 +49,7 @@ class V8Heap {
   [[nodiscard]] bool is_string(uint64_t address) const;
   // Of an array of objects.
   [[nodiscard]] uint64_t element(uint64_t array, uint32_t index) const;
+  [[nodiscard]] int32_t integer_element(uint64_t array, uint64_t index) const;
   // Of an array of bytes.
   [[nodiscard]] std::string bytes(uint64_t array) const;
   // The first so many characters of a string. Fewer if it cannot be read.

@@ -151,29 +151,18 @@ class V8Reader : public FrameReader {
   [[nodiscard]] std::optional<Code> code_at(const V8Heap& heap, uint64_t pc) {
     constexpr uint64_t kAlignment = 32;
     constexpr uint64_t kMaxCodeBytes = 1 << 20;
-    constexpr uint64_t kHeaderBytes = 128;
     const uint16_t header_type = names_.stream_type != 0 ? names_.stream_type : names_.code_type;
-    uint64_t header = pc / kAlignment * kAlignment;
+    uint64_t header = (pc / kAlignment * kAlignment) - names_.code_header;
     for (;; header -= kAlignment) {
       const uint64_t map = heap.memory().word(header);
+      if (header_map_ == 0 && heap.type(header) == header_type) header_map_ = map;
       if (map != 0 && map == header_map_) break;
       if (pc - header > kMaxCodeBytes || (map == 0 && heap.memory().bytes(header, 1).empty()))
         return std::nullopt;
-      if (header_map_ == 0 && map >> 47 == 0 && heap.type(header) == header_type) {
-        header_map_ = map;
-        break;
-      }
     }
-    if (names_.stream_type == 0) return Code{header, header + names_.code_header};
-    for (uint64_t member = header + 8; member < header + kAlignment + 16; member += 8) {
-      const uint64_t code = heap.object(member);
-      if (heap.type(code) != names_.code_type) continue;
-      for (uint64_t offset = 8; offset < kHeaderBytes; offset += 8) {
-        const uint64_t start = heap.memory().word(code + offset);
-        if (start % kAlignment == 0 && start - header <= kHeaderBytes) return Code{code, start};
-      }
-    }
-    return std::nullopt;
+    const uint64_t code = names_.stream_type != 0 ? heap.object(header + 8) : header;
+    if (heap.type(code) != names_.code_type) return std::nullopt;
+    return Code{code, header + names_.code_header};
   }
 
   // The function of optimized code.
@@ -184,6 +173,27 @@ class V8Reader : public FrameReader {
     return heap.type(owner) == names_.wrapper_type ? heap.object(owner + 8) : owner;
   }
 
+  // The calls of deoptimized code return to its exits instead, which follow all other instructions.
+  [[nodiscard]] std::optional<int64_t> original_offset(const V8Heap& heap, uint64_t data,
+                                                       int64_t offset) const {
+    enum : uint32_t {
+      kExitStart = 1,
+      kEagerExits,
+      kLazyExits,
+      kFirstEntry,
+      kEntrySlots = 3,
+      kExitBytes = 4
+    };
+    const auto number = [&](uint64_t index) {
+      return heap.integer_element(data, names_.data_inlining_index + index);
+    };
+    const int64_t start = number(kExitStart);
+    if (offset + 1 < start || number(kEagerExits) + int64_t{number(kLazyExits)} <= 0) return offset;
+    const int64_t call_end =
+        number(kFirstEntry + (((offset + 1 - start) / kExitBytes + 1) * kEntrySlots) - 1);
+    return call_end > 0 && call_end < start ? std::optional(call_end - 1) : std::nullopt;
+  }
+
   std::vector<binary::SourceFrame> inlined_calls(const V8Heap& heap, const Code& code, uint64_t pc,
                                                  const Function& own) {
     struct Inlining {
@@ -191,9 +201,12 @@ class V8Reader : public FrameReader {
       int32_t literal;
     };
     const uint64_t data = heap.object(code.object + names_.code_data);
+    const std::optional<int64_t> offset =
+        original_offset(heap, data, static_cast<int64_t>(pc - code.instructions));
+    if (!offset) return {own.at(-1)};
     SourcePosition position =
         position_at(heap.bytes(heap.object(code.object + names_.code_positions)),
-                    names_.has_breakable_positions, static_cast<int64_t>(pc - code.instructions));
+                    names_.has_breakable_positions, *offset);
     const std::string inlinings =
         position.inlining < 0 ? "" : heap.bytes(heap.element(data, names_.data_inlining_index));
     std::vector<binary::SourceFrame> frames;

@@ -1,0 +1,2 @@
+bpfsamp_test(runtimes bpfsamp_collect bpfsamp_test_guest)
+add_dependencies(runtimes_test bpfsamp)
