@@ -127,7 +127,7 @@ function tell() {
 for (let turn = 0;; ++turn) {{
   tells = turn == 0;
   if (turn == process.argv[2]) {{
-    steps = 6000000;
+    steps = 20000000;
     require('fs').writeSync(1, 'ready\n');
   }}
   all();

@@ -68,10 +68,10 @@ class Chains : public InRuntime {
     EXPECT_TRUE(eventually([&] { return child.out().ends_with("ready\n"); })) << child.err();
     // The JITs' own threads have no script.
     const std::string threads = by_language("pid != tid", "comm == 'java'", "pid == tid");
-    return {
-        script_stacks(sample_json({"-e", "cpu-clock", "-F", "997", "--children", "-p",
-                                   std::to_string(child.pid()), "-d", "2s", "--filter", threads})),
-        child.out()};
+    return {script_stacks(
+                sample_json({"-e", "cpu-clock", "-F", "997", "--children", "-p",
+                             std::to_string(child.pid()), "-d", "1500ms", "--filter", threads})),
+            child.out()};
   }
 
   static void expect_exact(const Agreement& found) {

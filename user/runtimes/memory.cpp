@@ -18,7 +18,6 @@ std::string Memory::read(uint64_t address, size_t size) {
 }
 
 std::string Memory::bytes(uint64_t address, size_t size) {
-  constexpr size_t kBlock = 1024;
   std::string found;
   while (found.size() < size) {
     const uint64_t at = address + found.size();
@@ -33,6 +32,11 @@ std::string Memory::bytes(uint64_t address, size_t size) {
     found += more.substr(0, size - found.size());
   }
   return found;
+}
+
+void Memory::forget(uint64_t address, size_t size) {
+  for (size_t more = 0; more < size + kBlock; more += kBlock)
+    blocks_.erase((address + more) / kBlock);
 }
 
 std::string Memory::text(uint64_t address) {

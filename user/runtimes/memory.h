@@ -43,10 +43,14 @@ class Memory {
     return value;
   }
   [[nodiscard]] uint64_t word(uint64_t address) { return get<uint64_t>(address); }
+  // So that it is read anew.
+  void forget(uint64_t address, size_t size);
   // Only what the kernel has copied.
   [[nodiscard]] std::string_view copied(uint64_t address) const;
 
  private:
+  static constexpr size_t kBlock = 1024;
+
   [[nodiscard]] std::string read(uint64_t address, size_t size);
 
   std::span<const Piece> pieces_;

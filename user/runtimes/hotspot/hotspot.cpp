@@ -68,6 +68,7 @@ HotSpotNames names_layout(VmStructs& vm) {
           // The same release renamed this member.
           .avoids_zero_bytes =
               !vm.find("GrowableArrayBase::_max") && !vm.find("GenericGrowableArray::_max"),
+          .block_used = at("HeapBlock::Header::_used"),
           .blob_name = at("CodeBlob::_name"),
           .blob_size = at("CodeBlob::_size"),
           .nmethod_method = at("nmethod::_method", "CompiledMethod::_method"),

@@ -172,21 +172,31 @@ class HotSpotReader : public FrameReader {
     return frames;
   }
 
+  // What is left of an unloaded nmethod points to methods that others may have replaced.
+  [[nodiscard]] bool is_alive(Memory& memory, Key id) const {
+    const uint64_t blob = id.first;
+    return memory.get<uint32_t>(blob + layout_.nmethod_id) == id.second &&
+           memory.get<uint16_t>(blob + layout_.blob_header_size) == layout_.nmethod_bytes &&
+           memory.get<uint8_t>(blob - layout_.heap_block_bytes + names_.block_used) != 0 &&
+           memory.word(blob + names_.nmethod_method) != 0;
+  }
+
   std::vector<binary::SourceFrame> compiled(Memory& memory, const Captured& captured) {
     const uint64_t blob = captured.address();
     const Key id(blob, captured.frame.check);
     if (captured.is_doubtful &&
         captured.frame.position >= memory.get<uint32_t>(blob + names_.blob_size))
       return {};
-    if (memory.get<uint32_t>(blob + layout_.nmethod_id) == id.second &&
-        memory.get<uint16_t>(blob + layout_.blob_header_size) == layout_.nmethod_bytes) {
-      if (!nmethods_.contains(id)) {
-        nmethods_[id] = key_of(memory, memory.word(blob + names_.nmethod_method));
-        count(2 * sizeof id);
-      }
+    if (is_alive(memory, id)) {
+      const Key own = key_of(memory, memory.word(blob + names_.nmethod_method));
+      std::ignore = method_at(memory, own.first, own.second);
       std::vector<binary::SourceFrame> frames =
           inlined_calls(memory, blob, captured.frame.position);
-      if (!frames.empty()) return frames;
+      memory.forget(blob - layout_.heap_block_bytes, layout_.nmethod_bytes);
+      if (is_alive(memory, id)) {
+        if (nmethods_.try_emplace(id, own).second) count(2 * sizeof id);
+        if (!frames.empty()) return frames;
+      }
     }
     // What has been freed still has the name that it had.
     const auto known = nmethods_.find(id);

@@ -16,6 +16,7 @@ struct HotSpotNames {
 
   int64_t call_stub_return = 0;    // A static.
   bool avoids_zero_bytes = false;  // In its compressed numbers, from JDK 20.
+  uint16_t block_used = 0;
   uint16_t blob_name = 0;
   uint16_t blob_size = 0;
   uint16_t nmethod_method = 0;
