@@ -96,10 +96,10 @@ static __always_inline bool prepend(struct query_frame* frame, const void* bytes
   return true;
 }
 
-#define PREPEND_LITERAL(frame, literal)                     \
-  ({                                                        \
-    const char bytes[PATH_PREFIX_BYTES] = literal;          \
-    prepend(frame, bytes, sizeof(literal) - 1, 0);          \
+#define PREPEND_LITERAL(frame, literal)            \
+  ({                                               \
+    const char bytes[PATH_PREFIX_BYTES] = literal; \
+    prepend(frame, bytes, sizeof(literal) - 1, 0); \
   })
 
 static __always_inline bool prepend_name(struct query_frame* frame, const struct dentry* dentry) {
@@ -113,7 +113,8 @@ static long climb_path(__u32 round, struct path_walk* at) {
   at->is_whole = dentry == at->root && mounted == at->root_mount;
   if (at->is_whole) return 1;
   if (dentry == BPF_CORE_READ(mounted, mnt_root)) {
-    const __u64 within = __builtin_preserve_field_info(((struct mount*)0)->mnt, BPF_FIELD_BYTE_OFFSET);
+    const __u64 within =
+        __builtin_preserve_field_info(((struct mount*)0)->mnt, BPF_FIELD_BYTE_OFFSET);
     const struct mount* mount = (const void*)mounted - within;
     const struct mount* parent = BPF_CORE_READ(mount, mnt_parent);
     at->dentry = BPF_CORE_READ(mount, mnt_mountpoint);
@@ -148,8 +149,12 @@ static __always_inline __u64 spell_path(struct query_frame* frame, __u64 descrip
       PREPEND_LITERAL(frame, "socket:");
     }
   } else {
-    struct path_walk at = {frame, dentry, BPF_CORE_READ(file, f_path.mnt),
-                           BPF_CORE_READ(task, fs, root.dentry), BPF_CORE_READ(task, fs, root.mnt), false};
+    struct path_walk at = {frame,
+                           dentry,
+                           BPF_CORE_READ(file, f_path.mnt),
+                           BPF_CORE_READ(task, fs, root.dentry),
+                           BPF_CORE_READ(task, fs, root.mnt),
+                           false};
     bpf_loop(MAX_PATH_STEPS, climb_path, &at, 0);
     if (!at.is_whole) PREPEND_LITERAL(frame, "...");
     if (FRESH(*path_start(frame)) == PATH_END) PREPEND_LITERAL(frame, "/");

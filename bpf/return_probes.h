@@ -80,5 +80,6 @@ static __always_inline void undo_return_probes(struct scratch* scratch, struct t
                                                __u64 first_word, __u64 address, __u64 size) {
   const struct task_struct___probed* probed = (const void*)task;
   if (!IS_X86 || !bpf_core_field_exists(probed->utask) || !probed->utask) return;
-  repair_returns(scratch->record.scratch, address_of(&scratch->frame, task), first_word, address, size);
+  repair_returns(scratch->record.scratch, address_of(&scratch->frame, task), first_word, address,
+                 size);
 }

@@ -14,7 +14,8 @@ static __always_inline int handle_overflow(struct overflow_context* context, enu
   if (settings.watch_throttling && is_throttled(context)) ++scratch->counts.throttled;
   __u64 ip = context->regs.words[REG_IP];
   if (settings.ip_from_data) ip = ip_from_sample_data(context, ip);
-  close_sample(context, hook, scratch, index, open_sample(context, hook, scratch, ip, settings.every ?: context->sample_period));
+  close_sample(context, hook, scratch, index,
+               open_sample(context, hook, scratch, ip, settings.every ?: context->sample_period));
   return 0;
 }
 
@@ -39,7 +40,8 @@ int on_tracepoint(void* context) {
   bpf_probe_read_kernel(&regs, sizeof(void*), context);
   if (settings.ip_from_task) regs = user_registers(bpf_get_current_task_btf());
   bpf_probe_read_kernel(&ip, sizeof(ip), &regs->words[REG_IP]);
-  const enum admission admission = open_sample(context, HOOK_TRACEPOINT, scratch, ip, settings.every);
+  const enum admission admission =
+      open_sample(context, HOOK_TRACEPOINT, scratch, ip, settings.every);
   if (admission == IN_SCOPE && settings.field_count) load_tracepoint_fields(context, scratch);
   close_sample(context, HOOK_TRACEPOINT, scratch, index, admission);
   return LET_OTHERS_SEE;

@@ -33,15 +33,15 @@ static long send_sleepers_far_page(__u32 round, struct sleeper_copy* copy) {
   void* ring = ring_of(copy->scratch);
   if (!ring || copy->next >= copy->end) return STEP_STOP;
   // Not straight into the ring: while a record is reserved, none after it can be read.
-  struct stack_page* page = (struct stack_page*)copy->scratch->call_sites;
-  page->mark = STACK_PAGE_MARK;
+  struct memory_piece* page = (struct memory_piece*)copy->scratch->call_sites;
+  page->mark = MEMORY_PIECE_MARK;
   page->event = settings.event;
   page->scratch = copy->scratch->record.scratch;
   page->serial = copy->scratch->walk.copy_serial;
   page->address = copy->next;
   copy->next += STACK_PAGE;
-  return bpf_copy_from_user_task(page->bytes, STACK_PAGE, (const void*)page->address, copy->task, 0) ||
-         bpf_ringbuf_output(ring, page, sizeof(*page), BPF_RB_NO_WAKEUP);
+  return bpf_copy_from_user_task(page + 1, STACK_PAGE, (const void*)page->address, copy->task, 0) ||
+         bpf_ringbuf_output(ring, page, sizeof(*page) + STACK_PAGE, BPF_RB_NO_WAKEUP);
 }
 
 static __always_inline __u64 end_of_sleepers_stack(struct task_struct* task, __u64 sp) {

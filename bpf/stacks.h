@@ -57,8 +57,10 @@ static __always_inline void load_user_state(void* context, enum hook hook, struc
 static __always_inline void capture_stacks(void* context, enum hook hook, struct scratch* scratch) {
   struct task_struct* task = bpf_get_current_task_btf();
   if (settings.precise) scratch->record.hash = hash_add(scratch->record.hash, scratch->record.leaf);
-  if ((hook <= HOOK_OVERFLOW || hook == HOOK_TRACEPOINT) && settings.kernel_stacks && scratch->frame.inputs[INPUT_KERNEL]) {
-    add_kernel_frames(scratch, bpf_get_stack(context, kernel_frames_of(scratch), MAX_KERNEL_FRAMES * 8, 0));
+  if ((hook <= HOOK_OVERFLOW || hook == HOOK_TRACEPOINT) && settings.kernel_stacks &&
+      scratch->frame.inputs[INPUT_KERNEL]) {
+    add_kernel_frames(scratch,
+                      bpf_get_stack(context, kernel_frames_of(scratch), MAX_KERNEL_FRAMES * 8, 0));
   }
   // The kernel gives no frames while a virtual machine runs, or once it has returned to user mode.
   if (hook == HOOK_OVERFLOW && !settings.precise && scratch->frame.inputs[INPUT_KERNEL] &&

@@ -72,7 +72,7 @@ struct query_frame {
   __u64 vectors[MAX_VECTOR_WORDS];                 // Indexed like the plan's list of vector words.
   __u64 texts[MAX_TEXTS][TEXT_WORDS];  // Zero-padded. Indexed like the plan's list of texts.
   __u64 text_sources[MAX_TEXTS];       // The address or descriptor of each; all ones for none.
-  __u64 waker[2];  // Its name, from which a text is read.
+  __u64 waker[2];                      // Its name, from which a text is read.
   __u64 weight;
   __u64 spare;
   __u64 temporaries[MAX_TEMPORARIES];

@@ -25,28 +25,31 @@ format:
 
 print fmt: "field:%d;", REC->Level
 )";
-constexpr char kOperands[] = "-4@%eax 8@-16(%rbp) -2@4(%rdx,%rcx,2) -4@$-1 1@%bh 8@x(%rip) 8f@%xmm0";
+constexpr char kOperands[] =
+    "-4@%eax 8@-16(%rbp) -2@4(%rdx,%rcx,2) -4@$-1 1@%bh 8@x(%rip) 8f@%xmm0";
 
 // As "SIZE OFFSET BASE INDEX<<SCALE", with * before one in memory.
 std::vector<std::string> operands_in(std::string_view text, uint16_t machine) {
   std::vector<std::string> described;
   for (const probe_operand& each : parse_usdt_operands(text, machine)) {
-    described.push_back(each.size == 0 ? "unreadable"
-                                       : fmt::format("{}{} {} {} {}<<{}", each.is_in_memory ? "*" : "",
-                                                     each.is_signed ? -each.size : each.size,
-                                                     each.offset, each.base, each.index, each.scale));
+    described.push_back(each.size == 0
+                            ? "unreadable"
+                            : fmt::format("{}{} {} {} {}<<{}", each.is_in_memory ? "*" : "",
+                                          each.is_signed ? -each.size : each.size, each.offset,
+                                          each.base, each.index, each.scale));
   }
   return described;
 }
 
 TEST(TracepointFormat, GivesWhatBpfCanRead) {
   using Type = Field::Type;
-  EXPECT_EQ(parse_tracepoint_format(kFormat), (std::vector<Field>{{"args.comm", Type::kCharacters, 8, 16},
-                                                                  {"args.level", Type::kSigned, 24, 2},
-                                                                  {"args.saddr[0]", Type::kUnsigned, 26, 1},
-                                                                  {"args.saddr[1]", Type::kUnsigned, 27, 1},
-                                                                  {"args.name", Type::kDataLoc, 28, 4},
-                                                                  {"args.page", Type::kAddress, 32, 8}}));
+  EXPECT_EQ(parse_tracepoint_format(kFormat),
+            (std::vector<Field>{{"args.comm", Type::kCharacters, 8, 16},
+                                {"args.level", Type::kSigned, 24, 2},
+                                {"args.saddr[0]", Type::kUnsigned, 26, 1},
+                                {"args.saddr[1]", Type::kUnsigned, 27, 1},
+                                {"args.name", Type::kDataLoc, 28, 4},
+                                {"args.page", Type::kAddress, 32, 8}}));
 }
 
 TEST(UsdtOperands, AreReadInEachAssembly) {
@@ -62,7 +65,8 @@ TEST(UsdtOperands, AreReadInEachAssembly) {
 TEST(DamagedText, NeverMakesBpfReadOutOfBounds) {
   std::mt19937 random(1);
   const auto damaged = [&random](std::string text) {
-    for (int i = 0; i < 4; ++i) text.replace(random() % text.size(), random() % 3, 1, "[]();@,-% 9x"[random() % 12]);
+    for (int i = 0; i < 4; ++i)
+      text.replace(random() % text.size(), random() % 3, 1, "[]();@,-% 9x"[random() % 12]);
     return text;
   };
   for (int round = 0; round < 2000; ++round) {
@@ -73,7 +77,8 @@ TEST(DamagedText, NeverMakesBpfReadOutOfBounds) {
     for (const uint16_t machine : {EM_X86_64, EM_AARCH64, EM_PPC64}) {
       for (const probe_operand& each : parse_usdt_operands(damaged(kOperands), machine)) {
         const auto is_register = [](int index) { return index == NO_REGISTER || index < 32; };
-        ASSERT_TRUE(each.size == 0 || (each.size <= 8 && is_register(each.base) && is_register(each.index)));
+        ASSERT_TRUE(each.size == 0 ||
+                    (each.size <= 8 && is_register(each.base) && is_register(each.index)));
       }
     }
   }

@@ -63,12 +63,15 @@ TEST(Weights, AreZeroWhereNegativeOrMissing) {
 }
 
 TEST(Texts, AreSharedLimitedAndNoNumbers) {
-  const Plan plan = test::must(compile({.filter = "str(arg0) ~ 'a*'", .by = {"str(arg0),path(arg0)"}}));
+  const Plan plan =
+      test::must(compile({.filter = "str(arg0) ~ 'a*'", .by = {"str(arg0),path(arg0)"}}));
   EXPECT_EQ(plan.texts.size(), 2U);
   EXPECT_EQ(cause_of({.by = {"str(1),str(2),str(3),str(4)"}}), "compiled");
-  EXPECT_THAT(cause_of({.by = {"str(1),str(2),str(3),str(4),str(5)"}}), testing::HasSubstr("limit of 4"));
+  EXPECT_THAT(cause_of({.by = {"str(1),str(2),str(3),str(4),str(5)"}}),
+              testing::HasSubstr("limit of 4"));
   EXPECT_THAT(cause_of({.by = {"str(arg0) + 1"}}), testing::HasSubstr("is a name, not a number"));
-  EXPECT_THAT(cause_of({.by = {"str(comm == 'a')"}}), testing::HasSubstr("cannot depend on a name"));
+  EXPECT_THAT(cause_of({.by = {"str(comm == 'a')"}}),
+              testing::HasSubstr("cannot depend on a name"));
 }
 
 }  // namespace

@@ -103,7 +103,9 @@ std::string listing_as_table(const Listing& listing) {
              event.can_sample                                     ? "yes"
              : event.source == "metric" && event.obstacle.empty() ? "count"
                                                                   : "no",
-             data_column(event), (event.deprecated ? "(deprecated) " : "") + event.description + describe_fields(event.fields));
+             data_column(event),
+             (event.deprecated ? "(deprecated) " : "") + event.description +
+                 describe_fields(event.fields));
   }
   return text;
 }
@@ -169,8 +171,9 @@ Result<int> run_list(ListOptions& options) {
     }
   }
   if (options.search.words.empty()) {
-    log::note("breakpoints (mem:0xADDRESS), uprobe:PATH:SYMBOL and raw codes are events too; "
- "`bpfsamp list usdt:PATH` shows the static probes of a file");
+    log::note(
+        "breakpoints (mem:0xADDRESS), uprobe:PATH:SYMBOL and raw codes are events too; "
+        "`bpfsamp list usdt:PATH` shows the static probes of a file");
   }
   return 0;
 }

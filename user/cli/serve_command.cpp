@@ -168,7 +168,8 @@ QueryOptions overlay(std::vector<QueryOptions> layers) {
 // Metrics come from counts, unless the query needs samples.
 Status add_query(const std::string& name, QueryOptions typed, bool may_only_count,
                  std::vector<serve::QuerySettings>& queries) {
-  std::vector<std::string_view> keys(profile::kContainerKeys.begin(), profile::kContainerKeys.end());
+  std::vector<std::string_view> keys(profile::kContainerKeys.begin(),
+                                     profile::kContainerKeys.end());
   if (const events::HookEvent* event = typed.sampling.hook_event(); event && typed.counted.empty())
     keys.push_back(split(event->usual_keys, ',').front());
   Result<plan::Options> options = typed.sampling.parse(fmt::format("{}", fmt::join(keys, ",")));

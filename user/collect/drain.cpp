@@ -112,7 +112,8 @@ void Drain::sweep_waits() {
       lock.unlock();
       parts_.resolver.call([] {});
     });
-    if (!swept) problems_.add("threads that are still waiting are left out: " + swept.error().cause);
+    if (!swept)
+      problems_.add("threads that are still waiting are left out: " + swept.error().cause);
   });
 }
 

@@ -41,7 +41,8 @@ void VerdictCache::judge_texts(query_frame& frame) {
   for (size_t i = 0; i < tests.size(); ++i) {
     if (tests[i].matches(query::text_of(frame.texts[tests[i].text]))) verdict |= 1U << i;
   }
-  inputs[INPUT_TEXT_VERDICT] = remember_name(INPUT_TEXT_VERDICT, inputs[INPUT_TEXT_HASH], 0, verdict);
+  inputs[INPUT_TEXT_VERDICT] =
+      remember_name(INPUT_TEXT_VERDICT, inputs[INPUT_TEXT_HASH], 0, verdict);
 }
 
 uint32_t VerdictCache::judge_cgroup(uint64_t id, containers::Directory& cgroups) {

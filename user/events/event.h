@@ -50,7 +50,7 @@ struct Counter {
   uint32_t mem_op = 0;                    // PERF_MEM_OP_*, if the event has only one.
   uint64_t default_period = 0;            // From the tables, or 0.
   Supplies supplies;
-  uint64_t cookie = 0;    // Tells the program which of a probe's places it is at.
+  uint64_t cookie = 0;     // Tells the program which of a probe's places it is at.
   Only only = Only::kAll;  // IBS samples every op, so the sampler has to drop the others.
 };
 

@@ -6,12 +6,22 @@ namespace bpfsamp::events {
 namespace {
 
 constexpr HookEvent kHookEvents[] = {
-    {"off-cpu", Kind::kOffCpu, {.waits = true},
-     "Time in which threads are asleep, in I/O or waiting for a CPU", "state,comm,stack"},
-    {"wall", Kind::kWall, {.waits = true}, "All time of threads, running or waiting",
+    {"off-cpu",
+     Kind::kOffCpu,
+     {.waits = true},
+     "Time in which threads are asleep, in I/O or waiting for a CPU",
      "state,comm,stack"},
-    {"syscalls", Kind::kSystemCalls, {.calls = true, .syscall = true},
-     "All system calls, with their results and latency", "syscall,errno", "duration"},
+    {"wall",
+     Kind::kWall,
+     {.waits = true},
+     "All time of threads, running or waiting",
+     "state,comm,stack"},
+    {"syscalls",
+     Kind::kSystemCalls,
+     {.calls = true, .syscall = true},
+     "All system calls, with their results and latency",
+     "syscall,errno",
+     "duration"},
 };
 
 }  // namespace

@@ -43,7 +43,9 @@ std::optional<Exits> x86_exits(std::string_view code, uint64_t start, uint64_t e
     }
     at += instruction->length;
   }
-  const auto is_amiss = [&](uint64_t to) { return to - start < code.size() && !starts[to - start]; };
+  const auto is_amiss = [&](uint64_t to) {
+    return to - start < code.size() && !starts[to - start];
+  };
   if (is_amiss(entry) || std::ranges::any_of(exits.jump_targets, is_amiss)) return std::nullopt;
   return exits;
 }
@@ -57,7 +59,7 @@ Exits arm64_exits(std::string_view code, uint64_t start) {
       exits.jump_targets.push_back(start + (words * 4));
     };
     if (word == 0xd65f03c0) exits.returns.push_back(start);
-    if (word >> 26 == 5) jump(0, 26);                                     // b
+    if (word >> 26 == 5) jump(0, 26);                                    // b
     if (word >> 24 == 0x54 || (word >> 25 & 0x3f) == 0x1a) jump(5, 19);  // b.cond, cbz, cbnz
   }
   return exits;

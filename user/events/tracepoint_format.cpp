@@ -14,11 +14,14 @@ constexpr uint64_t kMostElements = 16;
 constexpr uint64_t kLargestRecord = 8192;
 
 // The format calls each argument of a system call an unsigned word, whatever its type.
-constexpr std::string_view kSignedInts = " int pid_t clockid_t timer_t mqd_t key_t key_serial_t __s32 s32 rwf_t ";
-constexpr std::string_view kUnsignedInts = " unsigned unsigned_int u32 __u32 uint32_t uid_t gid_t qid_t ";
+constexpr std::string_view kSignedInts =
+    " int pid_t clockid_t timer_t mqd_t key_t key_serial_t __s32 s32 rwf_t ";
+constexpr std::string_view kUnsignedInts =
+    " unsigned unsigned_int u32 __u32 uint32_t uid_t gid_t qid_t ";
 constexpr std::string_view kSignedLongs = " long off_t loff_t ssize_t ";
 // Words that are addresses or sets of bits, though their types do not say so.
-constexpr std::string_view kAddressNames = " addr address ip call_site caller brk flags gfp_flags vm_flags ";
+constexpr std::string_view kAddressNames =
+    " addr address ip call_site caller brk flags gfp_flags vm_flags ";
 
 bool is_among(std::string_view words, std::string word) {
   std::ranges::replace(word, ' ', '_');
@@ -57,7 +60,8 @@ std::optional<Declaration> parse_declaration(std::string_view line) {
 
 void add_numbers(Declaration declared, bool is_argument, std::vector<Field>& fields) {
   if (is_argument && declared.size == 8) {
-    declared.is_signed |= is_among(kSignedInts, declared.type) || is_among(kSignedLongs, declared.type);
+    declared.is_signed |=
+        is_among(kSignedInts, declared.type) || is_among(kSignedLongs, declared.type);
     if (is_among(kSignedInts, declared.type) || is_among(kUnsignedInts, declared.type))
       declared.size = 4;
   }

@@ -50,7 +50,8 @@ std::vector<ProbeNote> parse_probe_notes(std::string_view section) {
 // A note that has come to point elsewhere must not make us corrupt the program.
 bool is_nop(const binary::ElfFile& elf, uint64_t offset) {
   const std::string code = elf.read(offset, 4, 4).value_or("");
-  if (elf.header().e_machine == EM_X86_64) return code.starts_with('\x90') || code.starts_with("\x0f\x1f");
+  if (elf.header().e_machine == EM_X86_64)
+    return code.starts_with('\x90') || code.starts_with("\x0f\x1f");
   const auto word = ByteReader(code).get<uint32_t>();
   return word == (elf.header().e_machine == EM_AARCH64 ? 0xd503201f : 0x60000000);
 }

@@ -15,12 +15,26 @@ namespace {
 constexpr size_t kMostOperands = 12;
 
 // In the order of user_pt_regs.
-constexpr std::string_view kX86Registers[] = {
-    "r15 r15d r15w r15b", "r14 r14d r14w r14b", "r13 r13d r13w r13b", "r12 r12d r12w r12b",
-    "rbp ebp bp bpl",     "rbx ebx bx bl bh",   "r11 r11d r11w r11b", "r10 r10d r10w r10b",
-    "r9 r9d r9w r9b",     "r8 r8d r8w r8b",     "rax eax ax al ah",   "rcx ecx cx cl ch",
-    "rdx edx dx dl dh",   "rsi esi si sil",     "rdi edi di dil",     "", "", "", "",
-    "rsp esp sp spl"};
+constexpr std::string_view kX86Registers[] = {"r15 r15d r15w r15b",
+                                              "r14 r14d r14w r14b",
+                                              "r13 r13d r13w r13b",
+                                              "r12 r12d r12w r12b",
+                                              "rbp ebp bp bpl",
+                                              "rbx ebx bx bl bh",
+                                              "r11 r11d r11w r11b",
+                                              "r10 r10d r10w r10b",
+                                              "r9 r9d r9w r9b",
+                                              "r8 r8d r8w r8b",
+                                              "rax eax ax al ah",
+                                              "rcx ecx cx cl ch",
+                                              "rdx edx dx dl dh",
+                                              "rsi esi si sil",
+                                              "rdi edi di dil",
+                                              "",
+                                              "",
+                                              "",
+                                              "",
+                                              "rsp esp sp spl"};
 
 class OperandParser {
  public:

@@ -40,7 +40,8 @@ settings choose_settings(const plan::Job& job, size_t event, const plan::ScopePl
   chosen.keys_per_process = job.plan.has(query::Column::Kind::kDataSym);
   chosen.hist = job.plan.hist.has_value();
 
-  if (scope.follows_threads() && sampling.follows_scope()) chosen.skip_idle = false;  // They never count the idle task.
+  if (scope.follows_threads() && sampling.follows_scope())
+    chosen.skip_idle = false;  // They never count the idle task.
   chosen.check_member = scope.checks_members(sampling);
   chosen.check_selectors = !scope.wanted().selectors.empty();
 
@@ -59,8 +60,8 @@ settings choose_settings(const plan::Job& job, size_t event, const plan::ScopePl
 }
 
 // The shared maps need each hook once, so it comes with the first event that calls for it.
-std::vector<const char*> shared_hooks(const plan::Job& job,
-                                        size_t event, const plan::ScopePlan& scope) {
+std::vector<const char*> shared_hooks(const plan::Job& job, size_t event,
+                                      const plan::ScopePlan& scope) {
   std::vector<const char*> programs;
   if (event == 0 && job.names_addresses()) programs.push_back("on_new_area");
   if (job.samplings[event].vectors.forces_switch()) programs.push_back("on_switch_out");
@@ -157,7 +158,8 @@ Status Program::set_up_maps() {
     bpf_map& map = object_.map(own.name);
     bpf_map__set_max_entries(&map, own.entries);
     if (own.content.empty()) continue;
-    const MappedArray array = TRY(MappedArray::create(own.name, bpf_map__value_size(&map), own.entries));
+    const MappedArray array =
+        TRY(MappedArray::create(own.name, bpf_map__value_size(&map), own.entries));
     own.content.copy(array.at<char>(), array.bytes());
     TRY(share_map(map, array.fd()));
   }
@@ -177,7 +179,8 @@ Status Program::load_object() {
   std::vector<bpf_program*> wanted;
   for (const char* hook : hooks) wanted.push_back(&object_.program(hook));
   if (waits_) wanted.push_back(&waits_->sweep_program());
-  for (const sources::Hook& hook : sampling_.hooks) wanted.push_back(&object_.program(hook.program));
+  for (const sources::Hook& hook : sampling_.hooks)
+    wanted.push_back(&object_.program(hook.program));
   if (sampling_.program != nullptr) wanted.push_back(&object_.program(sampling_.program));
   for (bpf_program* each : std::set(wanted.begin(), wanted.end())) TRY(add_query(each, job.plan));
   TRY(load_programs(object_.skeleton(), wanted));

@@ -107,9 +107,9 @@ Unexpected unknown_event_field(const std::string& name, std::span<const EventFie
   std::vector<std::string> known;
   for (const EventField& field : fields) known.push_back(field.name);
   return mistake(fmt::format("the events do not supply '{}'", name),
-                 known.empty() ? "args.NAME is a field of a tracepoint; `bpfsamp list` shows them"
-                               : fmt::format("they have {:.400}",
-                                             fmt::to_string(fmt::join(known, ", "))));
+                 known.empty()
+                     ? "args.NAME is a field of a tracepoint; `bpfsamp list` shows them"
+                     : fmt::format("they have {:.400}", fmt::to_string(fmt::join(known, ", "))));
 }
 
 Unexpected unknown_field(const std::string& name, Arch arch) {
@@ -134,7 +134,8 @@ bool is_name_field(std::string_view typed) {
   const std::string name = lower_case(typed);
   const NameField* named = entry_named(kNameFields, name);
   const DataSourceField* decoded = entry_named(data_source_fields(), name);
-  return name == "waker" || entry_named(kWordFields, name) != nullptr || (named != nullptr && named->tested_as) ||
+  return name == "waker" || entry_named(kWordFields, name) != nullptr ||
+         (named != nullptr && named->tested_as) ||
          (decoded != nullptr && !decoded->vocabulary.empty());
 }
 
@@ -250,8 +251,9 @@ Result<Term> Fields::text(Text text, const Term& source) {
   }
   const auto group = static_cast<input>(INPUT_FIRST_TEXT + index);
   const auto word = [&](size_t number) {
-    return graph_.load(offsetof(query_frame, texts) + ((index * TEXT_WORDS) + number) * sizeof(__u64),
-                       INPUT_BIT(group));
+    return graph_.load(
+        offsetof(query_frame, texts) + ((index * TEXT_WORDS) + number) * sizeof(__u64),
+        INPUT_BIT(group));
   };
   Term term{Term::Type::kName, word(0), presence(group), Notation::kText};
   for (size_t number = 1; number < text.words(); ++number) term.parts.push_back(word(number));
@@ -321,7 +323,7 @@ Result<Term> Fields::verdict(const NameTest& test) {
   const Subject subject =
       test.name == Name::kComm   ? Subject{plan_.comm_tests, INPUT_COMM_VERDICT, "comm"}
       : test.name == Name::kText ? Subject{plan_.text_tests, INPUT_TEXT_VERDICT, "strings"}
-      : is_code ? Subject{plan_.code_tests, INPUT_CODE_VERDICT, "sym and dso"}
+      : is_code                  ? Subject{plan_.code_tests, INPUT_CODE_VERDICT, "sym and dso"}
                 : Subject{plan_.cgroup_tests, INPUT_CGROUP_VERDICT, "cgroup and container names"};
   const size_t bit = index_or_append(subject.tests, test);
   if (bit >= MAX_NAME_TESTS) {

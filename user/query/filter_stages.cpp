@@ -8,7 +8,6 @@
 namespace bpfsamp::query {
 namespace {
 
-
 bool joins_conditions(const Graph& graph, const Node& node, uint64_t operation) {
   return node.kind == Node::Kind::kOperation && node.number == operation &&
          graph.nodes()[node.left].bits <= 1 && graph.nodes()[node.right].bits <= 1;

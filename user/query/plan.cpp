@@ -38,7 +38,8 @@ bool NameTest::matches(std::string_view value) const {
     });
   };
   if (is_listed(value)) return true;
-  if (value.empty() && name != Name::kText) return std::ranges::count(patterns, Pattern{"[none]"}) > 0;
+  if (value.empty() && name != Name::kText)
+    return std::ranges::count(patterns, Pattern{"[none]"}) > 0;
   if (name != Name::kDso) return false;
   // Also as ldd shows it: below /lib, which is a link to /usr/lib, and with less of its version.
   const size_t base = value.rfind('/') + 1;

@@ -152,8 +152,9 @@ Result<Term> compare_name(std::string_view sign, const Term& field, std::string 
   if (field.test.name == Name::kComm && (!glob || text.find_first_of("*[\\") >= kCommBytes)) {
     text = text.substr(0, kCommBytes);
   }
-  return Term{
-      .type = Type::kNameTest, .test = {field.test.name, {{text, glob}}, field.test.text}, .negated = negated};
+  return Term{.type = Type::kNameTest,
+              .test = {field.test.name, {{text, glob}}, field.test.text},
+              .negated = negated};
 }
 
 Result<Term> classify(const std::string& function, const Term& argument) {
@@ -232,9 +233,8 @@ Result<Term> Translator::call(const std::string& function, const Term& argument)
   if (std::ranges::count(known, function) == 0) {
     const std::string nearest = nearest_name(function, known);
     return mistake(fmt::format("unknown function '{}'", function),
-                   nearest.empty()
-                       ? fmt::format("there are {}", fmt::join(known, ", "))
-                       : fmt::format("did you mean '{}'?", nearest));
+                   nearest.empty() ? fmt::format("there are {}", fmt::join(known, ", "))
+                                   : fmt::format("did you mean '{}'?", nearest));
   }
   if (function == "str" && argument.notation == Notation::kText) return argument;
   const Term x = TRY(integer(argument));

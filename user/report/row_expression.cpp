@@ -23,10 +23,10 @@ using Use = query::Translator::Use;
 struct Translation {
   query::Graph graph;
   query::Plan plan;
+  query::Fields fields{graph, plan, kHostArch, {}};
 
   Result<Term> of(const query::Source& source, std::vector<Token> postfix, Use use) {
-    return query::Translator(graph, plan, kHostArch)
-        .translate(source, {"", std::move(postfix)}, use);
+    return query::Translator(graph, fields).translate(source, {"", std::move(postfix)}, use);
   }
 
   // In a sample that lacks every field.

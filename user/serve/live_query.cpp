@@ -42,7 +42,7 @@ Result<std::vector<std::string>> operator_keys(const QuerySettings& settings) {
 
 // A stack at every switch or system call costs too much to take unasked.
 Result<plan::Options> with_profile_keys(plan::Options options, const std::vector<std::string>& keys,
-                                bool names_containers) {
+                                        bool names_containers) {
   std::vector<std::string_view> needed = {"comm", profile::kStackKey};
   if (names_containers)
     needed.insert(needed.begin(), profile::kContainerKeys.begin(), profile::kContainerKeys.end());
@@ -103,7 +103,8 @@ Result<std::unique_ptr<sampler::Recorder>> LiveQuery::prepare_recorder() {
   if (settings_.only_counts) {
     recorder = TRY(sampler::Counter::prepare(settings_.options, &shared_));
   } else {
-    const plan::Options options = TRY(with_profile_keys(settings_.options, keys_, names_containers_));
+    const plan::Options options =
+        TRY(with_profile_keys(settings_.options, keys_, names_containers_));
     recorder = TRY(sampler::Sampler::prepare(options, shared_));
   }
   cgroup_path_ = std::move(path);
@@ -128,7 +129,7 @@ void LiveQuery::begin(LiveQuery* earlier) {
 bool LiveQuery::has_form_of(const LiveQuery& other) const {
   return keys_ == other.keys_ && events_ == other.events_ &&
          settings_.options.query.hist == other.settings_.options.query.hist &&
- settings_.options.query.weight == other.settings_.options.query.weight;
+         settings_.options.query.weight == other.settings_.options.query.weight;
 }
 
 void LiveQuery::start_windows() {

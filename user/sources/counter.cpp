@@ -15,7 +15,7 @@ namespace {
 using events::Counter;
 using Driver = Counter::Driver;
 
-constexpr uint64_t kSwitchingFrequency = 149;  // Each sample costs two context switches.
+constexpr uint64_t kSwitchingFrequency = 149;      // Each sample costs two context switches.
 constexpr uint64_t kShortestClockPeriod = 10'000;  // The kernel's timer never fires sooner.
 constexpr uint64_t kShortestIbsPeriod = 144;
 
@@ -201,7 +201,8 @@ Status plan_counter(Sampling& sampling, const Request& request) {
   fixed.addr_may_be_zero = !hardware;
   fixed.traps_after =
       kHostArch == Arch::kX86 && is_breakpoint && first.attr.bp_type != HW_BREAKPOINT_X;
-  const bool is_plain = !hardware && plan.texts.empty() && (NeededInputs(plan).all() & ~kPlainInputs) == 0;
+  const bool is_plain =
+      !hardware && plan.texts.empty() && (NeededInputs(plan).all() & ~kPlainInputs) == 0;
   sampling.program = is_plain ? "on_plain_overflow" : "on_overflow";
 
   choose_rate(sampling, request);

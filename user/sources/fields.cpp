@@ -60,8 +60,9 @@ Result<std::vector<events::Field>> fields_read(const events::Event& event,
              text.source_inputs == INPUT_BIT(INPUT_FIRST_FIELD + read.size());
     });
     if (field == event.fields.end() || field->is_text() != is_text) {
-      return mistake(fmt::format("the event '{}' does not supply '{}' as the others do", event.name, name),
-                     "give it a query of its own");
+      return mistake(
+          fmt::format("the event '{}' does not supply '{}' as the others do", event.name, name),
+          "give it a query of its own");
     }
     read.push_back(*field);
   }
@@ -80,8 +81,9 @@ Status plan_fields(Sampling& sampling, const query::Plan& plan) {
     } else if (text.kind == query::Text::Kind::kWaker) {
       reading.kind = TEXT_WAKER;
     } else if (sampling.object == Object::kWaits) {
-      return mistake(fmt::format("the event '{}' does not supply str() or path()", sampling.event.name),
-                     "use -e syscalls, with --weight duration");
+      return mistake(
+          fmt::format("the event '{}' does not supply str() or path()", sampling.event.name),
+          "use -e syscalls, with --weight duration");
     } else if (text.kind == query::Text::Kind::kPath) {
       reading.kind = TEXT_PATH;
     } else if (!is_chosen_by_kernel(sampling, text)) {

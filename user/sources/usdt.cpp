@@ -8,8 +8,9 @@ namespace bpfsamp::sources {
 Status plan_usdt(Sampling& sampling, const Request& request) {
   events::Event& event = sampling.event;
   if (request.plan.registers >> MAX_REGISTERS != 0) {
-    return mistake(fmt::format("the event '{}' has only {} operands", event.name, event.fields.size()),
-                   "they count from arg0");
+    return mistake(
+        fmt::format("the event '{}' has only {} operands", event.name, event.fields.size()),
+        "they count from arg0");
   }
   const std::vector<events::Field> fields = TRY(fields_read(event, request.plan));
   OwnMap sites{"probe_sites", event.counters.size()};

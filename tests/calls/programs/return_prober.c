@@ -1,4 +1,5 @@
-// return_prober OFFSET PROGRAM ARGUMENT...: runs the program under one of the kernel's return probes.
+// return_prober OFFSET PROGRAM ARGUMENT...: runs the program under one of the kernel's return
+// probes.
 #include <linux/perf_event.h>
 #include <stdio.h>
 #include <stdlib.h>
