@@ -138,7 +138,7 @@ Comparison compare_stacks(const std::string& path, bool has_breakpoints) {
     }
     if (has_breakpoints)
       truth.insert(truth.end(), to_main.frames.begin() + 1, to_main.frames.end());
-    const auto [frames, costly, end, corrected] =
+    const auto [frames, costly, end, corrected, jit_frame] =
         unwinder.finish(find, program.sample(), MAX_USER_FRAMES);
     if (end == WALK_COMPLETE && frames == truth) continue;
     truth.resize(std::min(truth.size(), frames.size()));
