@@ -49,12 +49,14 @@ profile::EventProfile describe(const sources::Sampling& sampling, const plan::Jo
                               .unit = sampling.unit,
                               .frequency = sampling.frequency,
                               .period = sampling.period,
-                              .notes = sampling.notes};
+                              .notes = sampling.notes,
+                              .weight = sampling.weight};
   event.vector_source = sampling.vectors.source_name();
   for (const query::Column& column : plan.columns) event.keys.push_back(column.title);
   if (plan.hist) {
     event.hist = plan.hist->title;
     event.hist_is_float = plan.hist->type == query::NumberType::kFloat;
+    if (plan.hist->is_time) event.hist_unit = profile::kNanoseconds;
   }
   if (plan.has(query::Column::Kind::kStack) && !job.may_read_user) {
     event.notes.emplace_back(
