@@ -100,8 +100,9 @@ class Waits : public Sampling {
       worst = std::max(worst, std::abs((static_cast<double>(ns) / span) - 1));
     RecordProperty("worst", std::to_string(worst));
     EXPECT_LT(worst, 0.02) << event.text;
-    EXPECT_NEAR(time_of({{"stack", "*;*;sleep_for_ever;read_pipe;*pipe_read_*"}}) / span,
-                threads / 2, threads / 100.0);
+    const size_t sleepers = (threads / 2) + 1;  // With the main thread.
+    EXPECT_NEAR(time_of({{"stack", "*;*;sleep_for_ever;read_pipe;*pipe_read_*"}}) / span / sleepers,
+                1, 0.01);
     EXPECT_NEAR(time_of({{"stack", "_start;*;main;*read_pipe;*"}}) / span, 1, 0.001);
   }
 
