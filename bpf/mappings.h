@@ -155,12 +155,11 @@ __noinline enum mapping_state load_mapping(__u32 scratch_index, __u64 address) {
       return MAPPED;
     }
   }
-  struct mapping mapping;
-  const enum mapping_state state = read_mapping(scratch, address, &mapping);
+  const enum mapping_state state = read_mapping(scratch, address, &scratch->new_mapping);
   if (state != MAPPED) return state;
   __u64 place = FRESH(known->count)++;
   OPAQUE(place);
-  scratch->walk.mapping = known->mappings[place % PROCESS_MAPPINGS] = mapping;
+  scratch->walk.mapping = known->mappings[place % PROCESS_MAPPINGS] = scratch->new_mapping;
   if (settings.script_frames) notice_runtime(scratch);
   return MAPPED;
 }

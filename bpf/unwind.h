@@ -213,7 +213,7 @@ static long walk_frames(__u32 round, struct scratch** call) {
   volatile struct walk_state* walk = &scratch->walk;
   if (walk->next_word >= walk->last_word) return stop(scratch, WALK_TOO_DEEP);
   if (WALKS_JIT && scratch->script.builtins && !walk->blind) {
-    const int step = jit_step(scratch->record.scratch);
+    const int step = try_jit_step(scratch);
     if (step != NOT_JIT_CODE) return step & STEP_STOP;
   }
   if (general_step(scratch, walk->next_word != walk->first_word) == STEP_STOP)
@@ -236,7 +236,7 @@ static __always_inline void walk_user_stack(struct scratch* scratch) {
   walk->bx_at = BX_IN_REGISTER;
   walk->blind = walk->ask = walk->is_unproven = walk->is_interrupted = false;
   if (WALKS_JIT) begin_jit_walk_if_any(scratch);
-  bpf_loop(MAX_USER_FRAMES + 2, walk_frames, &scratch, 0);
+  bpf_loop(MAX_USER_FRAMES + 4, walk_frames, &scratch, 0);
 
   // Only a walk from the innermost frame knows all registers. But a JIT's frames are best read now.
   if (walk->ask && !walk->blind && walk->sp - first_sp < RESTART_BYTES &&
@@ -259,6 +259,13 @@ static __always_inline void walk_user_stack(struct scratch* scratch) {
   }
 }
 
+static long step_to_script_leaf(__u32 round, struct scratch** call) {
+  struct scratch* scratch = *call;
+  return try_jit_step(scratch) != STEP_ON ||
+         (scratch->walk.next_word != scratch->walk.first_word &&
+          script_kind_of(scratch->script.jit.frame.function) >= SCRIPT_COMPILED);
+}
+
 // For a query that names the sampled code and has no stacks: the script's innermost function. A
 // JIT's may lie beyond a stub or two.
 static __always_inline void find_script_leaf(struct scratch* scratch) {
@@ -273,12 +280,7 @@ static __always_inline void find_script_leaf(struct scratch* scratch) {
     walk->window_size = walk->last_top = 0;
     walk->stack_top = ~0ULL;
     begin_jit_walk(index);
-#pragma nounroll
-    for (int i = 0; i < SCRIPT_LEAF_FRAMES; ++i) {
-      if (jit_step(index) != STEP_ON ||
-          script_kind_of(scratch->script.jit.frame.function) >= SCRIPT_COMPILED)
-        break;
-    }
+    bpf_loop(SCRIPT_LEAF_FRAMES + 2, step_to_script_leaf, &scratch, 0);
     scratch->record.user_frames = walk->next_word - walk->first_word;
   }
   if (scratch->record.runtimes[ROLE_INTERPRETER]) walk_python(index, SCRIPT_LEAF_FRAMES);

@@ -12,6 +12,9 @@
 
 #define WALKS_JIT (IS_X86 && settings.script_frames)
 
+// What the innermost word of the stack is.
+enum { TOP_IS_WANTED = 1, TOP_IS_CODE = 2, TOP_IS_DATA = 4 };
+
 JIT_INLINE struct scratch* scratch_of(struct jit_walk* walk) {
   return (struct scratch*)((char*)walk - offsetof(struct scratch, script.jit));
 }
@@ -49,19 +52,12 @@ static __always_inline bool is_jit_code(const struct scratch* scratch, __u64 add
   return !to_code || address + to_code - scratch->script.builtins < scratch->script.builtins_bytes;
 }
 
-__noinline int holds_jit_code(__u32 scratch_index, __u64 address) {
-  if (!WALKS_JIT) return false;
-  struct scratch* scratch = scratch_at(scratch_index);
-  if (!scratch) return false;
-  // It may be any number, which must not pass for a file that the sample has met.
-  const __u64 unknown = scratch->record.unknown_file.address;
-  const bool is_mapped = find_mapping(scratch, address);
-  scratch->record.unknown_file.address = unknown;
-  return is_mapped && is_jit_code(scratch, address);
-}
-
-JIT_INLINE int jit_is_code(struct jit_walk* walk, __u64 address) {
-  return holds_jit_code(scratch_of(walk)->record.scratch, address);
+// A search of the mappings would not fit on the BPF stack here. So try_jit_step() does that, and
+// the step is taken again.
+JIT_INLINE int jit_top_is_code(struct jit_walk* walk) {
+  struct script_state* script = &scratch_of(walk)->script;
+  script->top |= TOP_IS_WANTED;
+  return !(script->top & TOP_IS_DATA);
 }
 
 // It takes a collection and a compilation before other code can have the address of code that was
@@ -99,6 +95,7 @@ __noinline int begin_jit_walk(__u32 scratch_index) {
   scratch->wants_wake |=
       (settings.wake_gap_ns * WAKE_GAPS_FOR_LINES - (now - scratch->last_wake)) >> 63;
   script->jit.anchor = runtime_anchor(scratch->record.runtimes[ROLE_JIT]);
+  script->jit.collections = script->top = 0;
   script->jit.hotspot.interpreter_size &=
       ~all_ones_unless_zero(script->jit_epoch ^ scratch->record.epoch);
   script->jit_epoch = scratch->record.epoch;
@@ -113,16 +110,13 @@ static __always_inline void begin_jit_walk_if_any(struct scratch* scratch) {
   if (scratch->record.runtimes[ROLE_JIT]) begin_jit_walk(scratch->record.scratch);
 }
 
-enum { NOT_JIT_CODE = STEP_STOP + 1 };
-
-// Gives a step, or that.
+// In the latest mapping.
 __noinline int jit_step(__u32 scratch_index) {
-  if (!WALKS_JIT) return NOT_JIT_CODE;
+  if (!WALKS_JIT) return STEP_STOP;
   struct scratch* scratch = scratch_at(scratch_index);
   const struct runtime* runtime = scratch ? runtime_of(scratch, ROLE_JIT) : NULL;
-  if (!runtime) return NOT_JIT_CODE;
+  if (!runtime) return STEP_STOP;
   struct walk_state* walk = &scratch->walk;
-  if (!find_mapping(scratch, walk->pc) || !is_jit_code(scratch, walk->pc)) return NOT_JIT_CODE;
   struct jit_walk* jit = &scratch->script.jit;
   jit->pc = jit->frame_pc = walk->pc;
   jit->sp = walk->sp;
@@ -133,6 +127,7 @@ __noinline int jit_step(__u32 scratch_index) {
   const bool goes_on = runtime->kind == RUNTIME_V8 ? v8_step(jit, &runtime->v8)
                                                    : hotspot_step(jit, &runtime->hotspot);
   scratch->script.goes_on = goes_on;
+  if (FRESH(scratch->script.top) == TOP_IS_WANTED) return STEP_ON;
   push_frame(scratch, FRESH(jit->frame_pc) + FRESH(jit->is_builtin));
   push_script_frame(scratch, jit->frame.function, jit->frame.position, jit->frame.check);
   hurry_names(scratch, &jit->frame);
@@ -144,4 +139,22 @@ __noinline int jit_step(__u32 scratch_index) {
   walk->bx_at = 0;
   walk->is_unproven = true;
   return FRESH(scratch->script.goes_on) ? STEP_ON : stop(scratch, WALK_NO_RULE);
+}
+
+enum { NOT_JIT_CODE = STEP_STOP + 1 };
+
+// Gives a step, or that.
+static __always_inline int try_jit_step(struct scratch* scratch) {
+  struct script_state* script = &scratch->script;
+  const bool wants_top = script->top == TOP_IS_WANTED;
+  __u64 address = wants_top ? user_word(scratch->walk.sp) : scratch->walk.pc;
+  OPAQUE(address);
+  // That may be any number, which must not pass for a file that the sample has met.
+  const __u64 unknown = scratch->record.unknown_file.address;
+  const bool is_code = find_mapping(scratch, address) && is_jit_code(scratch, address);
+  scratch->record.unknown_file.address = unknown;
+  if (FRESH(script->top) != TOP_IS_WANTED)
+    return is_code ? jit_step(scratch->record.scratch) : NOT_JIT_CODE;
+  script->top = is_code ? TOP_IS_CODE : TOP_IS_DATA;
+  return STEP_ON;
 }

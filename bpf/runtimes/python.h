@@ -25,8 +25,7 @@ __noinline int copy_python_object(__u32 scratch_index, __u32 which, __u64 addres
   struct scratch* scratch = scratch_at(scratch_index);
   if (!scratch) return false;
   which %= PYTHON_COPIES;
-  OPAQUE(which);
-  struct copied_range* range = &scratch->script.copies[which % PYTHON_COPIES];
+  struct copied_range* range = &scratch->script.copies[which];
   const __u64 page = address & ~(__u64)(STACK_PAGE - 1);
   __u64 start = address & ~7ULL;
   __u64 end = start + PYTHON_OBJECT_BYTES + 8;
@@ -40,7 +39,7 @@ __noinline int copy_python_object(__u32 scratch_index, __u32 which, __u64 addres
   range->last = address;
   range->start = start;
   range->places = end - start - PYTHON_OBJECT_BYTES;
-  char* copy = copy_of(scratch, which % PYTHON_COPIES);
+  char* copy = copy_of(scratch, which);
   __u64 size = end - start;
   OPAQUE(size);
   if (bpf_probe_read_user(copy, size % STACK_PAGE, (const void*)start) == 0) return true;
@@ -121,7 +120,7 @@ __noinline int send_piece(__u32 scratch_index, __u64 address, __u64 size) {
   struct scratch* scratch = scratch_at(scratch_index);
   void* ring = scratch ? ring_of(scratch) : NULL;
   if (!ring || ring_backlog(ring) > settings.ring_bytes / 2) return false;
-  struct memory_piece* piece = (struct memory_piece*)copy_of(scratch, PYTHON_COPIES);
+  struct memory_piece* piece = (struct memory_piece*)copy_of(scratch, COPY_TO_SEND);
   // Userspace must read the rest, and what is not in memory, while the process lives.
   scratch->wants_wake |= size / STACK_PAGE;
   if (size > STACK_PAGE) size = STACK_PAGE;
@@ -245,7 +244,7 @@ __noinline int walk_python(__u32 scratch_index, __u32 frames) {
   if (!runtime) return 0;
   struct script_state* script = &scratch->script;
   struct walk_state* walk = &scratch->walk;
-  for (int i = 0; i < PYTHON_COPIES; ++i) script->copies[i].places = 0;
+  for (int i = 0; i < COPY_TO_SEND; ++i) script->copies[i].places = 0;
   script->python_frame = script->python_file = script->python_file_check = 0;
   script->thread_pointer = thread_pointer(bpf_get_current_task_btf());
   script->python_link = runtime_anchor(scratch->record.runtimes[ROLE_INTERPRETER]) +

@@ -218,7 +218,7 @@ enum {
   PYTHON_THREADS = 256,
 };
 
-enum python_copy { COPY_OF_FRAMES, COPY_OF_CODE, COPY_OF_TEXT, PYTHON_COPIES };
+enum python_copy { COPY_OF_FRAMES, COPY_OF_CODE, COPY_OF_TEXT, COPY_TO_SEND, PYTHON_COPIES };
 
 struct copied_range {
   __u64 start;
@@ -233,7 +233,8 @@ struct script_state {
   __u64 builtins;  // A code address.
   __u64 builtins_bytes;
   __u32 now;
-  __u32 goes_on;
+  __u16 top;
+  __u16 goes_on;
   struct copied_range copies[PYTHON_COPIES];
   __u64 thread_pointer;
   __u64 python_link;  // Where the next interpreter's address is.
@@ -273,6 +274,7 @@ struct scratch {
   __u8 return_slot_hints[RETURN_SLOT_HINTS];  // In words, by return address. They may be wrong.
   struct known_stack known_stacks[KNOWN_STACKS];
   struct process_mappings processes[SCRATCH_PROCESSES];
+  struct mapping new_mapping;  // The deepest calls have no room for it on the BPF stack.
   __u64 pivots[MAPLE_SLOTS];
   struct capture capture;
   struct script_state script;

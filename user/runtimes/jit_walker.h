@@ -64,8 +64,10 @@ inline __u64 jit_register(jit_walk* walk, enum jit_register which) {
   return static_cast<bpfsamp::runtimes::JitWalker*>(walk)->registers[which];
 }
 
-inline int jit_is_code(jit_walk* walk, __u64 address) {
-  return static_cast<bpfsamp::runtimes::JitWalker*>(walk)->code->holds(address) ? 1 : 0;
+inline int jit_top_is_code(jit_walk* walk) {
+  return static_cast<bpfsamp::runtimes::JitWalker*>(walk)->code->holds(jit_stack(walk, walk->sp))
+             ? 1
+             : 0;
 }
 
 inline jit_site* jit_site_for(jit_walk* walk, __u64 /*key*/) {

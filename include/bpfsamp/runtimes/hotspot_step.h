@@ -33,6 +33,8 @@ JIT_INLINE void hotspot_read_process(struct jit_walk* walk, const struct hotspot
     heap->shift = JIT_COPIED(walk, ints, layout->heap_shift) % 64;
     JIT_OPAQUE(i);
   }
+  process->collections_at =
+      jit_word(walk, walk->anchor + layout->collector) + layout->collector_runs;
   const __u64 queue = jit_word(walk, walk->anchor + layout->interpreter);
   process->interpreter = jit_word(walk, queue + layout->queue_start);
   process->interpreter_size = jit_int(walk, queue + layout->queue_size);
@@ -106,7 +108,7 @@ JIT_INLINE int hotspot_leave_entry(struct jit_walk* walk, __u64 sender_sp) {
   if (walk->fp - walk->sp < sender_sp - walk->sp) {
     if (!jit_return(walk, walk->fp + 8, 1)) return 0;
   } else {
-    const int is_on_top = jit_is_code(walk, top);
+    const int is_on_top = jit_top_is_code(walk);
     const __u64 below_fp = jit_stack(walk, walk->sp + 8);
     walk->pc = (is_on_top ? top : top == walk->fp ? below_fp : popped) - 1;
   }
@@ -123,7 +125,9 @@ JIT_INLINE int hotspot_leave_interpreter(struct jit_walk* walk,
     return hotspot_leave_entry(walk, bytecode);
   if (fp - HOTSPOT_METHOD_SLOT < walk->sp) return 0;
   const __u64 method = jit_stack(walk, fp - HOTSPOT_METHOD_SLOT);
-  struct jit_site* site = jit_site_for(walk, method);
+  // One quick collection is all that it takes to put another method there.
+  if (!walk->collections) walk->collections = jit_int(walk, walk->hotspot.collections_at) + 1ULL;
+  struct jit_site* site = jit_site_for(walk, hash_add(walk->collections, method));
   if (!site->function) {
     const __u64 const_method = jit_word(walk, method + layout->method_const);
     site->check = hotspot_method_check(walk, layout, const_method);
@@ -188,7 +192,7 @@ JIT_INLINE int hotspot_leave_blob(struct jit_walk* walk, const struct hotspot_la
     if (walk->is_leaf) {
       if (jit_sets_fp(jit_int(walk, walk->pc))) {
         slot = walk->sp + 8;
-      } else if (jit_is_code(walk, jit_stack(walk, walk->sp))) {
+      } else if (jit_top_is_code(walk)) {
         slot = walk->sp;
         has_saved_fp = 0;
       }

@@ -12,8 +12,8 @@ enum jit_register { JIT_R13 = 2, JIT_AX = 10 };  // As in user_pt_regs.
 JIT_INLINE void jit_copy(struct jit_walk* walk, void* to, __u32 size, __u64 address);
 JIT_INLINE __u64 jit_stack(struct jit_walk* walk, __u64 address);
 JIT_INLINE __u64 jit_register(struct jit_walk* walk, enum jit_register which);
-// Whether that is generated code, or a builtin.
-JIT_INLINE int jit_is_code(struct jit_walk* walk, __u64 address);
+// Whether the word at the innermost frame's sp points into generated code, or a builtin.
+JIT_INLINE int jit_top_is_code(struct jit_walk* walk);
 // Its function is 0 if it must be read anew.
 JIT_INLINE struct jit_site* jit_site_for(struct jit_walk* walk, __u64 key);
 

@@ -27,6 +27,7 @@ struct code_heap {
 struct hotspot_process {
   __u64 interpreter;
   __u64 interpreter_size;  // 0 until all this has been read.
+  __u64 collections_at;
   struct code_heap heaps[CODE_HEAPS];
 };
 
@@ -39,6 +40,7 @@ struct jit_walk {
   __u64 follows_leaf;  // One without a frame.
   __u64 is_builtin;    // pc lies in the runtime's file.
   __u64 anchor;
+  __u64 collections;  // HotSpot's count of them, plus 1. 0 until this walk has read it.
   // What it has found.
   __u64 frame_pc;
   struct script_frame frame;

@@ -47,8 +47,10 @@ struct python_layout {
 };
 
 struct hotspot_layout {
-  __s32 heaps;  // These two are statics.
+  __s32 heaps;  // These three are statics.
   __s32 interpreter;
+  __s32 collector;
+  __u16 collector_runs;
   __u16 has_heap_list;
   __u16 list_length;
   __u16 list_data;

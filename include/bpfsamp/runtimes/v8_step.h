@@ -44,8 +44,7 @@ JIT_INLINE int v8_step(struct jit_walk* walk, const struct v8_layout* layout) {
     const __u32 next = jit_int(walk, walk->pc);
     const int may_be_frameless = walk->is_builtin || (__u8)next == PUSH_FP || (next & 0xfe) == RET;
     const int has_only_fp = jit_sets_fp(next);
-    const int is_frameless =
-        has_only_fp || (may_be_frameless && jit_is_code(walk, jit_stack(walk, walk->sp)));
+    const int is_frameless = has_only_fp || (may_be_frameless && jit_top_is_code(walk));
     if (is_frameless || (!walk->is_builtin && fp - V8_FUNCTION_SLOT < walk->sp)) {
       walk->follows_leaf = 1;
       if (!walk->is_builtin) walk->frame.function = script_tag(SCRIPT_UNBUILT);

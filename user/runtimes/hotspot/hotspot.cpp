@@ -18,6 +18,8 @@ hotspot_layout walk_layout(VmStructs& vm) {
   const int64_t references = vm.need({"Symbol::_refcount", "Symbol::_hash_and_refcount"});
   return {.heaps = static_cast<int32_t>(vm.need({"CodeCache::_heaps", "CodeCache::_heap"})),
           .interpreter = static_cast<int32_t>(vm.need({"AbstractInterpreter::_code"})),
+          .collector = static_cast<int32_t>(vm.need({"Universe::_collectedHeap"})),
+          .collector_runs = at("CollectedHeap::_total_collections"),
           .has_heap_list = has_heap_list,
           .list_length = at("GrowableArrayBase::_len", "GenericGrowableArray::_len"),
           .list_data = at("GrowableArray<int>::_data"),

@@ -51,8 +51,10 @@ std::string V8Heap::bytes(uint64_t array) const {
   return memory_.bytes(array + kArrayData, std::min(length(array), kMaxArrayBytes));
 }
 
-std::u16string V8Heap::characters(uint64_t string, size_t limit) const {
+void V8Heap::read(uint64_t string, size_t limit,
+                  const std::function<void(std::u16string_view)>& visit) const {
   constexpr int kMaxStringParts = 4096;
+  constexpr uint64_t kPieceCharacters = 64 << 10;
   struct Part {
     uint64_t string;
     uint64_t start;
@@ -61,10 +63,8 @@ std::u16string V8Heap::characters(uint64_t string, size_t limit) const {
   const auto whole = [this](uint64_t part) {
     return Part{part, 0, memory_.get<uint32_t>(part + kStringLength)};
   };
-  std::u16string found;
   std::vector<Part> parts{whole(string)};
-  for (int visits = 0; !parts.empty() && found.size() < limit && visits < kMaxStringParts;
-       ++visits) {
+  for (int visits = 0; !parts.empty() && limit > 0 && visits < kMaxStringParts; ++visits) {
     const Part part = parts.back();
     parts.pop_back();
     const uint16_t its_type = type(part.string);
@@ -83,22 +83,21 @@ std::u16string V8Heap::characters(uint64_t string, size_t limit) const {
                             : (its_type & kUncached) != 0 ? memory_.word(memory_.word(first) + 8)
                                                           : memory_.word(second);
       const size_t width = (its_type & kOneByte) != 0 ? 1 : 2;
-      const size_t size = std::min(part.size, limit - found.size());
+      const size_t size = std::min({part.size, limit, kPieceCharacters});
       const std::string bytes = memory_.bytes(data + (part.start * width), size * width);
       if (bytes.size() < size * width) break;
-      if (width == 1) {
-        found.append(reinterpret_cast<const uint8_t*>(bytes.data()),
-                     reinterpret_cast<const uint8_t*>(bytes.data()) + size);
-      } else {
-        found.append(reinterpret_cast<const char16_t*>(bytes.data()), size);
-      }
+      const auto* narrow = reinterpret_cast<const uint8_t*>(bytes.data());
+      visit(width == 1 ? std::u16string(narrow, narrow + size)
+                       : std::u16string(reinterpret_cast<const char16_t*>(narrow), size));
+      limit -= size;
+      if (size < part.size) parts.push_back({part.string, part.start + size, part.size - size});
     }
   }
-  return found;
 }
 
 std::string V8Heap::name(uint64_t string) const {
-  const std::u16string found = characters(string, kMaxNameCharacters);
+  std::u16string found;
+  read(string, kMaxNameCharacters, [&found](std::u16string_view piece) { found += piece; });
   return from_characters({reinterpret_cast<const char*>(found.data()), found.size() * 2}, 2);
 }
 

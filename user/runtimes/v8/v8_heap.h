@@ -1,5 +1,6 @@
 #pragma once
 
+#include <functional>
 #include <string>
 
 #include "runtimes/runtime.h"
@@ -52,8 +53,9 @@ class V8Heap {
   [[nodiscard]] int32_t integer_element(uint64_t array, uint64_t index) const;
   // Of an array of bytes.
   [[nodiscard]] std::string bytes(uint64_t array) const;
-  // The first so many characters of a string. Fewer if it cannot be read.
-  [[nodiscard]] std::u16string characters(uint64_t string, size_t limit) const;
+  // The first so many characters of a string, in pieces. Fewer if it cannot be read.
+  void read(uint64_t string, size_t limit,
+            const std::function<void(std::u16string_view)>& visit) const;
   [[nodiscard]] std::string name(uint64_t string) const;
 
  private:

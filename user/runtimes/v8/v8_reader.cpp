@@ -38,8 +38,9 @@ class V8Reader : public FrameReader {
  private:
   struct Script {
     std::string name;
-    int32_t first_line = 1;
-    std::vector<uint32_t> line_starts;  // But for the first.
+    uint32_t first_line = 1;
+    int32_t characters = 0;            // As far as it was read.
+    std::vector<int32_t> line_starts;  // But for the first.
   };
 
   struct Function {
@@ -48,7 +49,7 @@ class V8Reader : public FrameReader {
     int32_t start = -1;
 
     [[nodiscard]] uint32_t line_of(int32_t offset) const {
-      if (!script || offset < 0) return 0;
+      if (!script || offset < 0 || offset > script->characters) return 0;
       return script->first_line +
              (std::ranges::upper_bound(script->line_starts, offset) - script->line_starts.begin());
     }
@@ -71,21 +72,27 @@ class V8Reader : public FrameReader {
 
   std::shared_ptr<const Script> script_at(const V8Heap& heap, uint64_t address) {
     constexpr size_t kMaxSourceCharacters = 64 << 20;
+    constexpr size_t kMaxLines = 1 << 20;
     if (heap.type(address) != names_.script_type) return nullptr;
     std::shared_ptr<const Script>& known =
         scripts_[{address, heap.integer(address + layout_.script_id)}];
     if (known) return known;
     Script script{heap.name(heap.object(address + names_.script_name)),
-                  heap.integer(address + names_.script_name + 8) + 1};
+                  static_cast<uint32_t>(heap.integer(address + names_.script_name + 8)) + 1};
     if (script.name.starts_with("file://"))
       script.name.erase(0, std::string_view("file://").size());
-    const std::u16string source =
-        heap.characters(heap.object(address + names_.script_source), kMaxSourceCharacters);
-    for (size_t i = 0; i < source.size(); ++i) {
-      const char16_t each = source[i];
-      if (each == '\n' || each >> 1 == u'\u2028' >> 1 || (each == '\r' && source[i + 1] != '\n'))
-        script.line_starts.push_back(i + 1);
-    }
+    char16_t last = 0;
+    heap.read(heap.object(address + names_.script_source), kMaxSourceCharacters,
+              [&](std::u16string_view piece) {
+                for (const char16_t each : piece) {
+                  if (script.line_starts.size() == kMaxLines) return;
+                  ++script.characters;
+                  if (std::exchange(last, each) == '\r' && each == '\n')
+                    script.line_starts.pop_back();
+                  if (each == '\n' || each == '\r' || each == u'\u2028' || each == u'\u2029')
+                    script.line_starts.push_back(script.characters);
+                }
+              });
     count(sizeof script + script.name.size() + (script.line_starts.size() * sizeof(uint32_t)));
     return known = std::make_shared<const Script>(std::move(script));
   }
