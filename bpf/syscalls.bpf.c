@@ -1,6 +1,7 @@
 // SPDX-License-Identifier: MIT OR GPL-2.0-only
 // All system calls through one pair of hooks. A call becomes a sample as it returns. The kernel
-// never runs one of these programs twice at a time on a CPU, so the scratch needs no lock.
+// never runs one of these programs twice at a time on a CPU, so the scratch needs no lock. Where it
+// lets them be preempted, it skips them meanwhile.
 #include "hooks.h"
 
 struct entered_call {
@@ -44,6 +45,11 @@ static __always_inline bool reads_duration(void) {
   return (settings.early_inputs | settings.late_inputs) & INPUT_BIT(INPUT_DURATION);
 }
 
+static __always_inline void lose_skipped_return(void) {
+  struct scratch* scratch = scratch_at(first_scratch());
+  if (scratch && !scratch->ignores_samples) count_loss(scratch, LOSS_BUSY);
+}
+
 SEC("raw_tp/sys_enter")
 int on_enter(struct bpf_raw_tracepoint_args* context) {
   if (!may_be_in_scope(NULL, HOOK_TASK)) return 0;
@@ -51,6 +57,7 @@ int on_enter(struct bpf_raw_tracepoint_args* context) {
   struct entered_call* call =
       bpf_task_storage_get(&entered_calls, task, NULL, BPF_LOCAL_STORAGE_GET_F_CREATE);
   if (!call) return 0;
+  if (call->start_ns) lose_skipped_return();
   call->number = call_number(task, context->args[1]);
   call->execs = task->self_exec_id;
   call->start_ns = reads_duration() ? bpf_ktime_get_ns() : 1;
