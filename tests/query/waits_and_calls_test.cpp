@@ -59,6 +59,8 @@ TEST(Weights, AreZeroWhereNegativeOrMissing) {
   EXPECT_EQ(weight_of(frame_with({{INPUT_RETVAL, 4096}})), 4096U);
   EXPECT_EQ(weight_of(frame_with({{INPUT_RETVAL, -11}})), 0U);
   EXPECT_EQ(weight_of(frame_with()), 0U);
+  EXPECT_EQ(weight_of(frame_with({{INPUT_RETVAL, 1}, {INPUT_OPEN_WAIT, 0}})), 0U)
+      << "until its end";
   EXPECT_THAT(cause_of({.weight = "comm == 'a'"}), testing::HasSubstr("cannot depend on a name"));
 }
 

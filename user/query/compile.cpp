@@ -61,6 +61,9 @@ class Compiler {
     return plan_.key_words - further_text_words_ > MAX_KEY_WORDS;
   }
 
+  // A wait that goes on is a sample in every window, but must be measured once.
+  Value has_ended() { return fields_.presence(INPUT_OPEN_WAIT) ^ 1; }
+
   static Result<std::optional<Expression>> parse_single(const Source& source, std::string fix) {
     std::vector<Expression> list = TRY(parse(source));
     if (list.empty()) return std::nullopt;
@@ -126,7 +129,7 @@ class Compiler {
     Term term = TRY(translator_.translate(source, *expression, Translator::Use::kHistogram));
     HistogramPlan& hist = plan_.hist.emplace(title_of(source, *expression));
     if ((term.value.node().inputs & INPUT_BIT(INPUT_DURATION)) != 0)
-      term.present = term.present & (fields_.presence(INPUT_OPEN_WAIT) ^ 1);
+      term.present = term.present & has_ended();
     hist.is_time = term.notation == Notation::kDuration;
     Value bucket;
     if (term.type == Term::Type::kFloat) {
@@ -155,7 +158,7 @@ class Compiler {
     const Term term = TRY(translator_.translate(source, *expression, Translator::Use::kWeight));
     const Value is_negative = (term.value >> 63) & uint64_t{term.notation == Notation::kSigned};
     const Store store{offsetof(query_frame, weight),
-                      term.value * (term.present & (is_negative ^ 1))};
+                      term.value * (term.present & (is_negative ^ 1) & has_ended())};
     plan_.weight = TRY(emit_stores(graph_, {&store, 1}));
     plan_.weight_title = title_of(source, *expression);
     plan_.weight_is_time = term.notation == Notation::kDuration;
