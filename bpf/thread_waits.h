@@ -37,6 +37,11 @@ struct thread_wait {
   __u32 position;     // Both are within the present stride; see weigh().
   __u32 chosen_point;
   struct waker waker;
+
+  // See short_runs.h.
+  __u64 ticked_ns;    // The weight of the ticks of the present run.
+  __s64 unticked_ns;  // Of all short runs, the length less that.
+  __u64 missed_ns;    // Running time that goes with the present wait.
 };
 
 // Made when a task is, since allocating under the scheduler's lock can deadlock older kernels.
@@ -49,7 +54,9 @@ struct {
 
 MAPPED_ARRAY(wait_control, struct wait_control);
 
-// The blocked or the runnable part of a wait, as a sample.
+enum { BLOCKED_PART, RUNNABLE_PART, RUNNING_PART };
+
+// One of those, as a sample.
 struct wait_part {
   __u64 weight;  // 0 if it is none.
   __u64 duration;
@@ -58,7 +65,7 @@ struct wait_part {
 };
 
 struct cpu_waits {
-  struct wait_part parts[2];
+  struct wait_part parts[4];  // A power of two.
   struct waker waker;
   __u64 has_waker;
   __u32 resumed_thread;  // The one whose parts wait for its stack.
@@ -78,7 +85,14 @@ struct {
   __type(value, struct cpu_waits);
 } cpu_waits SEC(".maps");
 
+#define INPUTS_OF_WAITS (INPUT_BIT(INPUT_DURATION) | INPUT_BIT(INPUT_WAKER_TID))
+
 enum { STRIDE_BITS = 26, STRIDE_POINTS = 1 << STRIDE_BITS };
+
+static __always_inline __u64 parts_left(const struct cpu_waits* cpu) {
+  return (cpu->parts[BLOCKED_PART].weight != 0) + (cpu->parts[RUNNABLE_PART].weight != 0) +
+         (cpu->parts[RUNNING_PART].weight != 0);
+}
 
 static __always_inline const struct task_struct___waiting* scheduled(struct task_struct* task) {
   return (const void*)task;
@@ -156,14 +170,19 @@ static __always_inline __u64 later(__u64 one, __u64 other) { return one > other 
 static __always_inline __u64 earlier(__u64 one, __u64 other) { return one < other ? one : other; }
 static __always_inline __u64 length_of(__u64 from, __u64 to) { return to > from ? to - from : 0; }
 
-// A stride stays small beside the time for which the thread has been watched.
-static __always_inline __u64 stride_for(const struct cpu_waits* cpu, __u64 watched_ns) {
-  enum { STRIDES_PER_LIFE = 256 };
-  return earlier(settings.wait_period << (cpu->stride_shift & 7),
-                 later(settings.wait_period, watched_ns / STRIDES_PER_LIFE));
+static __always_inline __u64 watched_ns(struct task_struct* task, __u64 now) {
+  const struct wait_control* control = element(&wait_control, 0);
+  return control ? length_of(later(control->begin_ns, task->start_time), now) : 0;
 }
 
-// Makes the CPU's parts of the wait between `from` and `now`. False if neither is a sample.
+// A stride stays small beside the time for which the thread has been watched.
+static __always_inline __u64 stride_for(const struct cpu_waits* cpu, __u64 life_ns) {
+  enum { STRIDES_PER_LIFE = 256 };
+  return earlier(settings.wait_period << (cpu->stride_shift & 7),
+                 later(settings.wait_period, life_ns / STRIDES_PER_LIFE));
+}
+
+// Makes the CPU's parts of the wait between `from` and `now`. False if none is a sample.
 static __always_inline bool split_wait(struct cpu_waits* cpu, struct thread_wait* wait,
                                        struct task_struct* task, __u64 from, __u64 now,
                                        bool is_open) {
@@ -177,15 +196,18 @@ static __always_inline bool split_wait(struct cpu_waits* cpu, struct thread_wait
   __u64 runnable = length_of(later(from, turn), to);
   if (settings.wait_period) {
     adapt_stride(cpu, now);
-    const __u64 stride = stride_for(cpu, now - later(control->begin_ns, task->start_time));
+    const __u64 stride = stride_for(cpu, watched_ns(task, now));
     blocked = weigh(wait, blocked, stride);
     runnable = weigh(wait, runnable, stride);
   }
-  if (!(blocked | runnable)) return false;
+  const __u64 running = settings.tick_period && !is_open ? wait->missed_ns : 0;
+  if (!(blocked | runnable | running)) return false;
+  wait->missed_ns -= running;
   cpu->round_walks += !is_open;
-  cpu->parts[0] =
+  cpu->parts[BLOCKED_PART] =
       (struct wait_part){blocked, turn - wait->start_ns, wait->state, !woken_ns && is_open};
-  cpu->parts[1] = (struct wait_part){runnable, now - turn, THREAD_RUNNABLE, is_open};
+  cpu->parts[RUNNABLE_PART] = (struct wait_part){runnable, now - turn, THREAD_RUNNABLE, is_open};
+  cpu->parts[RUNNING_PART] = (struct wait_part){.weight = running, .state = THREAD_RUNNING};
   cpu->has_waker = woken_ns && wait->state != THREAD_RUNNABLE && wait->waker.name[0];
   cpu->waker = wait->waker;
   return true;
@@ -206,5 +228,6 @@ static __always_inline enum progress begin_part(struct task_struct* task, enum h
   frame->waker[1] = cpu->waker.name[1];
   frame->missing ^= (all_ones_unless_zero(part->is_open) & INPUT_BIT(INPUT_OPEN_WAIT)) |
                     (~all_ones_unless_zero(cpu->has_waker) & INPUT_BIT(INPUT_WAKER_TID));
+  frame->missing |= ~all_ones_unless_zero(part->state ^ THREAD_RUNNING) & INPUTS_OF_WAITS;
   return filter_and_key(task, hook, scratch, scratch_index, admission);
 }

@@ -3,6 +3,7 @@
 // stack is worth a walk. At that switch the thread's memory is not yet mapped. So the CPU
 // interrupts itself, and the interrupt arrives in that thread, before it has left the scheduler.
 #include "hooks.h"
+#include "short_runs.h"
 #include "sleeping_stacks.h"
 #include "thread_waits.h"
 
@@ -21,7 +22,7 @@ static __always_inline bool names_waker(void) {
 
 static __always_inline void lose_parts(struct cpu_waits* cpu) {
   struct scratch* scratch = scratch_at(first_scratch() + SWITCH_SCRATCH);
-  const __u64 parts = (cpu->parts[0].weight != 0) + (cpu->parts[1].weight != 0);
+  const __u64 parts = parts_left(cpu);
   cpu->resumed_thread = 0;
   if (!scratch) return;
   scratch->counts.seen += parts;
@@ -39,7 +40,7 @@ static __always_inline void count_without_code(struct cpu_waits* cpu, struct tas
   const __u32 index = first_scratch() + SWITCH_SCRATCH;
   struct scratch* scratch = scratch_at(index);
 #pragma nounroll
-  for (int i = 0; scratch && i < 2; ++i) {
+  for (int i = 0; scratch && i < RUNNING_PART + (settings.tick_period != 0); ++i) {
     if (!cpu->parts[i].weight) continue;
     const enum progress progress =
         begin_part(task, HOOK_OTHER_TASK, index, scratch, cpu, &cpu->parts[i], 0);
@@ -59,6 +60,11 @@ static __always_inline void end_unseen_wait(struct cpu_waits* cpu, struct thread
     count_without_code(cpu, task);
 }
 
+static __always_inline void raise_interrupt(void* context, struct cpu_waits* cpu) {
+  bpf_perf_event_output(context, &interrupters, BPF_F_CURRENT_CPU, &cpu->resumed_thread,
+                        sizeof(cpu->resumed_thread));
+}
+
 static __always_inline void end_wait(void* context, struct cpu_waits* cpu, struct task_struct* task,
                                      __u64 now) {
   struct thread_wait* wait = wait_of(task);
@@ -75,15 +81,13 @@ static __always_inline void end_wait(void* context, struct cpu_waits* cpu, struc
     cpu->kernel_bytes =
         bpf_get_task_stack(task, kernel_frames_of(scratch), MAX_KERNEL_FRAMES * 8, 0);
   cpu->resumed_thread = task->pid;
-  bpf_perf_event_output(context, &interrupters, BPF_F_CURRENT_CPU, &cpu->resumed_thread,
-                        sizeof(cpu->resumed_thread));
+  raise_interrupt(context, cpu);
 }
 
 // For want of memory, or on older kernels because another program had the storage.
-static __always_inline void lose_unnoted_wait(__u64 now) {
+static __always_inline void lose_unnoted_wait(struct task_struct* task, __u64 now) {
   struct scratch* scratch = scratch_at(first_scratch() + SWITCH_SCRATCH);
-  const struct wait_control* control = element(&wait_control, 0);
-  if (scratch && control && now > control->begin_ns) count_loss(scratch, LOSS_BUSY);
+  if (scratch && watched_ns(task, now)) count_loss(scratch, LOSS_BUSY);
 }
 
 SEC("tp_btf/sched_switch")
@@ -99,8 +103,9 @@ int on_switch(__u64* arguments) {
   if (!is_previous_watched && !is_next_watched) return 0;
   const __u64 now = bpf_ktime_get_ns();
   struct thread_wait* leaving = is_previous_watched ? wait_of(previous) : NULL;
-  if (is_previous_watched && !leaving) lose_unnoted_wait(now);
+  if (is_previous_watched && !leaving) lose_unnoted_wait(previous, now);
   if (leaving) {
+    if (settings.tick_period) end_run(leaving, previous, now);
     if (leaving->credited_ns) end_unseen_wait(cpu, leaving, previous, now);
     // With a signal pending, a thread that meant to sleep stays runnable.
     const bool is_runnable = (__u8)arguments[0] || scheduled(previous)->__state == 0;
@@ -110,7 +115,8 @@ int on_switch(__u64* arguments) {
   return 0;
 }
 
-// Runs at the interrupt's entry and at its exit, and takes one part each time.
+// Runs at the interrupt's entry and at its exit, and takes one part each time. A third part needs
+// another interrupt.
 SEC("raw_tp")
 int on_resume(void* context) {
   struct cpu_waits* cpu = this_cpu();
@@ -119,16 +125,20 @@ int on_resume(void* context) {
   const __u32 index = first_scratch() + SWITCH_SCRATCH;
   struct scratch* scratch = scratch_at(index);
   if (!scratch) return 0;
-  __u64 which = 1 + all_ones_unless_zero(cpu->parts[0].weight);
+  const __u64 blocked = cpu->parts[BLOCKED_PART].weight;
+  __u64 which = RUNNING_PART + all_ones_unless_zero(blocked) +
+                all_ones_unless_zero(blocked | cpu->parts[RUNNABLE_PART].weight);
   OPAQUE(which);
-  struct wait_part* part = &cpu->parts[which & 1];
+  struct wait_part* part = &cpu->parts[which & 3];
   const enum progress progress =
       begin_part(task, HOOK_TASK, index, scratch, cpu, part, user_ip(task));
   part->weight = 0;
-  cpu->resumed_thread &= all_ones_unless_zero(cpu->parts[1].weight);
+  cpu->resumed_thread &=
+      all_ones_unless_zero(cpu->parts[RUNNABLE_PART].weight | cpu->parts[RUNNING_PART].weight);
   if (settings.stacks && progress == SAMPLE_NEEDS_STACK)
     add_kernel_frames(scratch, cpu->kernel_bytes);
   walk_and_count(task, HOOK_TASK, scratch, index, progress);
+  if (settings.tick_period && cpu->resumed_thread) raise_interrupt(context, cpu);
   return 0;
 }
 
@@ -182,30 +192,22 @@ int on_handler_exit(void* context) {
   return 0;
 }
 
-// The running part of `wall`. A tick also stands for those that the timer skipped while this thread
-// had the CPU, as when a hypervisor took it away.
+// The running part of `wall`.
 SEC("perf_event")
 int on_tick(struct overflow_context* context) {
   const __u32 index = first_scratch() + CLOCK_SCRATCH;
   struct scratch* scratch = scratch_at(index);
   struct cpu_waits* cpu = this_cpu();
   if (!scratch || !cpu) return 0;
-  const __u64 period = context->sample_period;
-  const __u64 now = bpf_ktime_get_ns();
-  const __u64 last_tick_ns = cpu->last_tick_ns ?: now;
-  cpu->last_tick_ns = now;
   if (settings.watch_throttling && is_throttled(context)) ++scratch->counts.throttled;
+  const __u64 weight = weigh_tick(cpu, bpf_get_current_task_btf());
+  if (!weight) return 0;
   const enum admission admission =
-      open_sample(context, HOOK_OVERFLOW, scratch, context->regs.words[REG_IP], period);
+      open_sample(context, HOOK_OVERFLOW, scratch, context->regs.words[REG_IP], weight);
   if (admission == OUT_OF_SCOPE) return 0;
   struct query_frame* frame = &scratch->frame;
-  const struct thread_wait* wait = wait_of(bpf_get_current_task_btf());
-  if (wait && wait->start_ns && !wait->credited_ns) {
-    frame->inputs[INPUT_PERIOD] *=
-        later(1, (now - later(last_tick_ns, wait->start_ns) + (period / 2)) / period);
-  }
   frame->inputs[INPUT_STATE] = THREAD_RUNNING;
-  frame->missing |= INPUT_BIT(INPUT_DURATION) | INPUT_BIT(INPUT_WAKER_TID);
+  frame->missing |= INPUTS_OF_WAITS;
   close_sample(context, HOOK_OVERFLOW, scratch, index, admission);
   return 0;
 }
@@ -266,7 +268,7 @@ int sweep(__u64* arguments) {
       !split_wait(cpu, wait, task, from, now, true))
     return NEXT_TASK;
 #pragma nounroll
-  for (int i = 0; i < 2; ++i) {
+  for (int i = 0; i < RUNNING_PART; ++i) {
     if (!cpu->parts[i].weight) continue;
     const enum progress progress =
         begin_part(task, HOOK_OTHER_TASK, index, scratch, cpu, &cpu->parts[i], user_ip(task));

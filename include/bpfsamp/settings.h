@@ -51,6 +51,7 @@ struct settings {
   __u64 every;         // If above 1, the program runs at every hit and takes one in so many.
   __u64 scope_cgroup;  // Its ID, for programs that look at other tasks than their own.
   __u64 wait_period;   // Shorter waits are sampled by their length. With 0, each is counted.
+  __u64 tick_period;   // Of the clock of `wall`. 0 for other events.
   __u64 loaded_ns;
   __u32 event;
   __u32 scratches_per_cpu;

@@ -114,6 +114,13 @@ TEST_F(Waits, EachIsUnderItsFunctionAndAThreadAddsUpToItsLife) { expect_whole_ac
 
 TEST_F(Waits, ThreadsMayMoveBetweenCpus) { expect_whole_account("hopping"); }
 
+TEST_F(Waits, AThreadThatRunsOnlyForMomentsAddsUpToo) {
+  record({"-e", "wall"}, {waiter(), "naps", "1500"});
+  const double ratio = time_of({{"stack", "*;main;*"}}) / truth["nap"].begin()->second;
+  RecordProperty("naps", std::to_string(ratio));
+  EXPECT_NEAR(ratio, 1, 0.02);
+}
+
 TEST_F(Waits, ThreadsThatNeverRunAreCounted) { expect_crowd_to_add_up(20); }
 
 TEST_F(Waits, TenThousandThreadsAddUp) { expect_crowd_to_add_up(10'000); }

@@ -87,9 +87,11 @@ Status Counters::open_on_scope(PerfTarget target) {
   for (size_t index = 0; index < programs_.size(); ++index) {
     const events::Event& event = job_.samplings[index].event;
     if (!job_.samplings[index].follows_scope()) continue;
+    const PerfTarget own =
+        job_.samplings[index].needs_whole_cpus() ? PerfTarget{.cpu = target.cpu} : target;
     for (size_t counter = 0; counter < event.counters.size(); ++counter) {
       if (target.cpu >= 0 && !sources::counts_on(event.counters[counter], target.cpu)) continue;
-      TRY(open_one(index, counter, target));
+      TRY(open_one(index, counter, own));
     }
   }
   return {};

@@ -121,7 +121,8 @@ bool ScopePlan::checks_members(const sources::Sampling& sampling) const {
 }
 
 Result<int> ScopePlan::checked_cgroup(const sources::Sampling& sampling) const {
-  if (!cgroup_ || (counter_cgroup() >= 0 && sampling.follows_scope() && sampling.hooks.empty()))
+  if (!cgroup_ ||
+      (counter_cgroup() >= 0 && sampling.follows_scope() && !sampling.needs_whole_cpus()))
     return -1;
   if (cgroup_->is_v2) return cgroup_->directory.get();
   return only_in_v2(fmt::format("'{}'", sampling.event.name), scope_.cgroup);

@@ -74,6 +74,8 @@ struct Sampling {
   VectorSampling vectors;
   std::vector<std::string> notes;
 
+  // On a cgroup its clock would restart at each switch, which is slow and starves short runs.
+  [[nodiscard]] bool needs_whole_cpus() const { return !hooks.empty(); }
   [[nodiscard]] bool follows_scope() const { return attachment == Attachment::kOnScope; }
 };
 

@@ -25,6 +25,10 @@ bool thins_waits(const query::Plan& plan) {
   return reads_code(plan) && !plan.hist && plan.weight_title.empty();
 }
 
+uint64_t period_ns(const Sampling& sampling) {
+  return sampling.period != 0 ? sampling.period : kNanosecondsPerSecond / sampling.frequency;
+}
+
 // The sampling's rate is set.
 Status watch_waits(Sampling& sampling, const query::Plan& plan) {
   sampling.object = Object::kWaits;
@@ -48,11 +52,9 @@ Status watch_waits(Sampling& sampling, const query::Plan& plan) {
   }
   sampling.hooks.push_back({"on_switch"});
   sampling.is_incessant = !thins_waits(plan);
-  if (thins_waits(plan)) {
-    sampling.fixed.wait_period = std::clamp<uint64_t>(
-        sampling.period != 0 ? sampling.period : kNanosecondsPerSecond / sampling.frequency, 1,
-        kNanosecondsPerSecond);
-  }
+  if (thins_waits(plan))
+    sampling.fixed.wait_period =
+        std::clamp<uint64_t>(period_ns(sampling), 1, kNanosecondsPerSecond);
   // A period would read as one sample in so many.
   if (sampling.period != 0)
     sampling.frequency =
@@ -81,6 +83,7 @@ Status plan_wall(Sampling& sampling, const Request& request) {
   TRY(refuse_vectors(sampling, request.plan));
   TRY(plan_counter(sampling, request));
   sampling.program = "on_tick";
+  sampling.fixed.tick_period = period_ns(sampling);
   sampling.fixed.scratches_per_cpu = CLOCK_SCRATCH + 1;
   return watch_waits(sampling, request.plan);
 }

@@ -3,6 +3,7 @@
 //   waiter mixed MILLISECONDS   locks, short sleeps, fsync, pipe reads and computing
 //   waiter hopping MILLISECONDS the same, and each round on another CPU
 //   waiter pingpong MILLISECONDS        switches as fast as it can, but for one long sleep
+//   waiter naps MILLISECONDS            runs only for moments, between short sleeps
 //   waiter spin MILLISECONDS
 //   waiter crowd THREADS                prints "ready"; half sleep in steps, and half for ever
 #define _GNU_SOURCE
@@ -190,6 +191,11 @@ int main(int argc, char** argv) {
     start_thread(mix);
   } else if (strcmp(mode, "pingpong") == 0) {
     play_pingpong();
+    return 0;
+  } else if (strcmp(mode, "naps") == 0) {
+    uint64_t napping = 0;
+    TIMED(napping, while (now() < end_ns) nap(30));
+    report("nap", napping);
     return 0;
   } else if (strcmp(mode, "spin") == 0) {
     uint64_t computing = 0;
