@@ -133,6 +133,19 @@ TEST_P(Page, ShowsStallsAndNarrowsEverythingToADrag) {
                   "#time=0.9s..1s serve=100", "collect=2 serve=98", "thread: 8 app collect=100"));
 }
 
+TEST_P(Page, SpreadsAWaitOverTheTimeThatItTook) {
+  profile::Profile profile = test::known_profile(
+      {"state", "stack"}, {{{"running"}, "work", 0, {}, {0, 0, 0, 0, 0, 0, 0, 0, 0, 2}, 7},
+                           {{"io"}, "nap", 0, {}, {0, 0, 0, 0, 0, 0, 0, 0, 1}, 7}});
+  test::make_waits(profile, {100'000'000, 600'000'000});
+  EXPECT_THAT(
+      drive(render::to_html(profile), R"js(
+      say([1, 5, 9].map(slice => hueAt('timeline', (slice + 0.5) / 10, 10)));
+      drag(0.25, 0.45);
+      say(headline());)js"),
+      ElementsAre("empty,blue,red", "cycles · selected from 0.2s to 0.5s: 250.0 ms · 1 sample"));
+}
+
 TEST_P(Page, WorksByKeyboardAndKeepsTheZoomInTheAddress) {
   const profile::Profile profile = test::known_profile({"stack"}, {{{}, "main;a;lock;wait", 3000},
                                                                    {{}, "main;b;lock", 1000},
@@ -230,8 +243,7 @@ TEST_P(Page, TellsScriptsAndWaitingByColourAndFitsANarrowWindow) {
       {{{"running", arguments, arguments, arguments}, "ns::Box" + arguments + "::get", 1},
        {{"io", "", "", ""}, "ns::Box" + arguments + "::get", 1},
        {{"running", "", "", ""}, "script", 2}});
-  profile.frames.back().runtime = profile.strings.size();
-  profile.strings.emplace_back("python");
+  test::make_script(profile, "script", "app.py");
   profile.metrics = {{.name = "ipc", .rows = {{{"running", "", "", ""}, {2.0}}}}};
   EXPECT_THAT(
       drive(render::to_html(profile), R"js(

@@ -27,6 +27,28 @@ TEST(TimeAxis, EachLengthDividesTheNext) {
     ASSERT_EQ(slice_length_from(length + 1) % length, 0U) << length;
 }
 
+// One thread sleeps from 0.25 s to 0.85 s, and two others for all of the second.
+TEST(TimeAxis, AWaitIsInEachRangeThatItOverlaps) {
+  constexpr uint64_t kMs = 1'000'000;
+  Profile profile =
+      test::known_profile({"stack"}, {{{}, "idle", 0, {}, {0, 0, 0, 0, 0, 0, 0, 0, 0, 2}},
+                                      {{}, "nap", 0, {}, {0, 0, 0, 0, 0, 0, 0, 0, 1}, 7}});
+  test::make_waits(profile, {2000 * kMs, 600 * kMs});
+  const auto milliseconds = [](const Profile& part) {
+    std::vector<uint64_t> totals;
+    for (const Row& row : part.events[0].rows) totals.push_back(row.total / kMs);
+    return totals;
+  };
+  const auto between = [](const Profile& whole, uint64_t from, uint64_t to) {
+    return keep_time(whole, kKnownStartNs + (from * kMs), kKnownStartNs + (to * kMs));
+  };
+  EXPECT_THAT(milliseconds(between(profile, 0, 200)), testing::ElementsAre(400));
+  EXPECT_THAT(milliseconds(between(profile, 200, 500)), testing::ElementsAre(600, 250));
+  EXPECT_THAT(milliseconds(between(profile, 500, 1000)), testing::ElementsAre(1000, 350));
+  EXPECT_THAT(milliseconds(between(between(profile, 200, 500), 300, 400)),
+              testing::ElementsAre(200, 100));
+}
+
 TEST(TimeAxis, StaysBoundedAndExactAsResultsAddUp) {
   constexpr uint64_t kHourNs = 3'600'000'000'000;
   std::mt19937 random(1);

@@ -72,6 +72,29 @@ inline profile::Profile known_profile(const std::vector<std::string>& keys,
   return profile;
 }
 
+// Makes its event one of waits, whose rows have those totals in their one slice.
+inline void make_waits(profile::Profile& profile, const std::vector<uint64_t>& nanoseconds) {
+  profile::EventProfile& event = profile.events.at(0);
+  event.unit = profile::kNanoseconds;
+  event.weight = "time";
+  event.period = 0;
+  for (size_t i = 0; profile::Row & row : event.rows) {
+    row.total = nanoseconds.at(i++);
+    for (profile::Slice& slice : row.slices) slice.total = row.total;
+  }
+}
+
+// Makes the frames of that name a script's, in that file.
+inline void make_script(profile::Profile& profile, const std::string& function,
+                        const std::string& source) {
+  profile.strings.insert(profile.strings.end(), {"python", source});
+  for (profile::Frame& frame : profile.frames) {
+    if (profile.strings[frame.function] != function) continue;
+    frame.runtime = profile.strings.size() - 2;
+    frame.source = source.empty() ? 0 : profile.strings.size() - 1;
+  }
+}
+
 inline profile::Profile merged(const std::vector<profile::Profile>& profiles,
                                size_t max_keys = SIZE_MAX) {
   profile::Builder builder(max_keys);

@@ -6,6 +6,8 @@
 
 #include <fmt/core.h>
 
+#include "base/text.h"
+
 namespace bpfsamp::formats {
 namespace {
 
@@ -57,6 +59,12 @@ std::string mean_amount(double value, std::string_view unit) {
 std::string relative_change(const profile::Change& change) {
   if (change.before == 0) return change.after == 0 ? "+0.0%" : "new";
   return fmt::format("{:+.1f}%", 100 * change.difference() / change.before);
+}
+
+std::string key_text(std::string_view key, const std::string& value) {
+  if (!key.starts_with("arg") || !parse_digits(key.substr(3), 10)) return value;
+  const std::optional<uint64_t> number = parse_number(value);
+  return number && *number <= INT32_MAX ? std::to_string(*number) : value;
 }
 
 std::string metric_value(const profile::Metric& metric, const profile::Metric::Value& value) {

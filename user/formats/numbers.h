@@ -23,6 +23,10 @@ namespace bpfsamp::formats {
 // "+12.5%"
 [[nodiscard]] std::string relative_change(const profile::Change& change);
 
+// The value of a key, for people. An argument that is too small for an address is a size or a
+// descriptor, and so decimal.
+[[nodiscard]] std::string key_text(std::string_view key, const std::string& value);
+
 // A metric's value, to three digits or to its units, without its unit unless that is "%".
 [[nodiscard]] std::string metric_value(const profile::Metric& metric,
                                        const profile::Metric::Value& value);

@@ -18,6 +18,7 @@ inline constexpr std::string_view kOther = "[other]";
 inline constexpr std::string_view kTruncated = "[truncated]";
 inline constexpr std::string_view kSkid = "[skid]";  // Before it, the frames of a later moment.
 inline constexpr std::string_view kStackKey = "stack";
+inline constexpr std::string_view kStateKey = "state";
 inline constexpr std::string_view kNanoseconds = "nanoseconds";
 inline constexpr std::string_view kKernelSuffix = "_[k]";
 inline constexpr std::string_view kInlinedSuffix = " [inlined]";  // In tables.
@@ -31,6 +32,9 @@ inline constexpr std::array<std::string_view, 4> kContainerKeys = {"container", 
 using StringId = uint32_t;  // Into Profile::strings, where 0 is "".
 using FrameId = uint32_t;   // Into Profile::frames.
 
+// Equal for the frames of one function.
+using FunctionKey = std::array<uint32_t, 6>;
+
 struct Frame {
   StringId function = 0;  // "file+0xoffset" if it has no name. Formats add the "_[k]".
   StringId module = 0;    // The path of the executable file.
@@ -43,6 +47,16 @@ struct Frame {
   uint32_t start_line = 0;  // Where the function is declared.
   StringId runtime = 0;     // Of a script's frame, such as "python". Empty for native code.
   bool is_sampled = false;  // It ends its stacks, and all their samples were taken at `offset`.
+
+  // Scripts have one module, in which names such as "<module>" and "(anonymous)" recur.
+  [[nodiscard]] FunctionKey function_key() const {
+    return {function,
+            module,
+            build_id,
+            kernel,
+            runtime != 0 ? source : 0,
+            runtime != 0 ? start_line : 0};
+  }
 
   bool operator==(const Frame&) const = default;
 };
@@ -115,6 +129,10 @@ struct EventProfile {
   std::string hist_unit;  // "nanoseconds", "bytes" or empty.
 
   [[nodiscard]] bool has_stack() const;
+  // Whether its totals are the time of threads, as those of off-cpu and wall are.
+  [[nodiscard]] bool is_of_waits() const { return weight == "time"; }
+  // Whether its samples differ so much in weight that their number says little.
+  [[nodiscard]] bool is_weighted() const { return !weight.empty() || unit == "bytes"; }
   [[nodiscard]] uint64_t rows_total() const;
   [[nodiscard]] Histogram rows_hist() const;
   // The index of each name in `keys` but "stack".

@@ -9,6 +9,7 @@
 #include "profile/builder.h"
 #include "profile/canonical.h"
 #include "profile/labels.h"
+#include "profile/time_axis.h"
 
 namespace bpfsamp::profile {
 namespace {
@@ -58,6 +59,21 @@ bool narrow_histogram(Row& row) {
                  std::midpoint(bucket->min, bucket->max) * slice.samples);
   }
   return is_exact;
+}
+
+// A wait that goes on past the range is one sample at its end, and has no value yet.
+std::vector<Slice> slices_within(const Profile& profile, const EventProfile& event, const Row& row,
+                                 uint64_t from_ns, uint64_t to_ns) {
+  std::vector<Slice> kept;
+  for (Slice slice : row.slices) {
+    const SliceSpan span(profile, event, row, slice);
+    if (slice.start_ns < from_ns || span.from_ns() >= to_ns) continue;
+    if (slice.start_ns >= to_ns) slice = {.start_ns = to_ns - 1, .samples = 1};
+    slice.total = span.total_before(to_ns) - span.total_before(from_ns);
+    kept.push_back(slice);
+  }
+  if (SliceSpan::can_be_long(event) && !kept.empty()) join_slices(kept, profile.slice_ns);
+  return kept;
 }
 
 }  // namespace
@@ -113,10 +129,9 @@ Profile narrow_rows(Profile profile, const std::function<void(const EventProfile
 Profile keep_time(Profile profile, uint64_t from_ns, uint64_t to_ns) {
   std::set<std::string> estimated;
   drop_samples(profile, [&](const EventProfile& event, Row& row) {
-    const auto is_outside = [=](const Slice& slice) {
-      return slice.start_ns < from_ns || slice.start_ns >= to_ns;
-    };
-    if (std::erase_if(row.slices, is_outside) == 0) return;
+    std::vector<Slice> kept = slices_within(profile, event, row, from_ns, to_ns);
+    if (kept == row.slices) return;
+    row.slices = std::move(kept);
     row.samples = row.total = 0;
     for (const Slice& slice : row.slices) {
       row.samples += slice.samples;

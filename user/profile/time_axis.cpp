@@ -69,6 +69,30 @@ uint64_t first_slice_ns(const Profile& profile) {
   return profile.start_unix_ns - (profile.start_unix_ns % profile.slice_ns);
 }
 
+SliceSpan::SliceSpan(const Profile& profile, const EventProfile& event, const Row& row,
+                     const Slice& slice)
+    : total_(slice.total), from_ns_(slice.start_ns), to_ns_(slice.start_ns + 1) {
+  if (!can_be_long(event) || slice.start_ns <= profile.start_unix_ns) return;
+  // One thread's samples follow each other, and those of several overlap.
+  const uint64_t length_ns = slice.total / std::max<uint64_t>(event.period, 1) /
+                             (row.tid != 0 ? 1 : std::max<uint64_t>(slice.samples, 1));
+  if (length_ns <= profile.slice_ns + (profile.slice_ns / 4)) return;
+  // Most that end in the last slice were cut off by the end of the recording.
+  const uint64_t end_ns = profile.start_unix_ns + profile.duration_ns;
+  to_ns_ = slice.start_ns + profile.slice_ns >= end_ns ? std::max(end_ns, to_ns_)
+                                                       : slice.start_ns + (profile.slice_ns / 2);
+  from_ns_ = to_ns_ - std::min(length_ns, to_ns_ - profile.start_unix_ns);
+}
+
+bool SliceSpan::can_be_long(const EventProfile& event) {
+  return event.is_of_waits() || event.weight == "duration";
+}
+
+uint64_t SliceSpan::total_before(uint64_t time_ns) const {
+  return static_cast<unsigned __int128>(total_) *
+         (std::clamp(time_ns, from_ns_, to_ns_) - from_ns_) / (to_ns_ - from_ns_);
+}
+
 std::vector<Slice> slices_at(const Row& row, uint64_t time_ns) {
   std::vector<Slice> slices;
   const uint64_t with_value = row.hist.count();

@@ -28,6 +28,24 @@ void set_time_axis(Profile& profile, uint64_t slice_ns, uint64_t shift_ns);
 // The start of the first slice of a profile that has a time axis.
 [[nodiscard]] uint64_t first_slice_ns(const Profile& profile);
 
+// The time that the total of a slice stands for. Most samples take none, and stand at the start of
+// their slice. A wait or a call is counted where it ends, and may have begun many slices earlier.
+class SliceSpan {
+ public:
+  SliceSpan(const Profile& profile, const EventProfile& event, const Row& row, const Slice& slice);
+
+  [[nodiscard]] static bool can_be_long(const EventProfile& event);
+  [[nodiscard]] uint64_t from_ns() const { return from_ns_; }
+  [[nodiscard]] uint64_t to_ns() const { return to_ns_; }
+  // The part of the total that lies before a time.
+  [[nodiscard]] uint64_t total_before(uint64_t time_ns) const;
+
+ private:
+  uint64_t total_;
+  uint64_t from_ns_;
+  uint64_t to_ns_;
+};
+
 // The one slice of each bucket that a row has if all of it falls at one time.
 [[nodiscard]] std::vector<Slice> slices_at(const Row& row, uint64_t time_ns);
 

@@ -164,7 +164,10 @@ class PageWriter {
     sink_ << "\n{\"name\":" << quoted(metric.name) << ",\"rows\":";
     write_list(metric.rows, [&](const auto& row) {
       sink_ << '[';
-      write_texts(row.first);
+      std::vector<std::string> values = row.first;
+      for (size_t i = 0; i < std::min(values.size(), metric.keys.size()); ++i)
+        values[i] = formats::key_text(metric.keys[i], values[i]);
+      write_texts(values);
       sink_.print(",[{},{}]]", row.second.number ? fmt::to_string(*row.second.number) : "null",
                   quoted(formats::metric_value(metric, row.second)));
     });
@@ -194,9 +197,10 @@ class PageWriter {
     const std::vector<size_t> keys = telling_keys(sides);
     sink_.print(
         "\n{{\"name\":{},\"unit\":{},\"hist\":{},\"histUnit\":{},\"isFloat\":{},\"hasStack\":{},"
-        "\"totalTitle\":{},\"keys\":",
+        "\"hasSpans\":{},\"totalTitle\":{},\"keys\":",
         quoted(event.name), quoted(event.unit), quoted(event.hist), quoted(event.hist_unit),
-        event.hist_is_float, event.has_stack(), quoted(total_title(event)));
+        event.hist_is_float, event.has_stack(), profile::SliceSpan::can_be_long(event),
+        quoted(total_title(event)));
     write_list(keys, [&](size_t column) { sink_ << quoted(event.keys[column]); });
     std::vector<formats::HeadingLine> heading =
         comparison_ != nullptr ? formats::heading(*comparison_, index) : formats::heading(event);
@@ -228,9 +232,18 @@ class PageWriter {
     });
   }
 
+  // How far it reaches back from its slice's start and, if at all, on from there; in thousandths of
+  // a slice.
+  void write_span(const profile::SliceSpan& span, uint64_t start_ns) {
+    const uint64_t step_ns = std::max<uint64_t>(profile_.slice_ns / 1000, 1);
+    const uint64_t back = (start_ns - span.from_ns()) / step_ns;
+    write_packed(back);
+    if (back > 0) write_packed((span.to_ns() - start_ns) / step_ns);
+  }
+
   // How many and whether they have totals; then for each its distance from the one before, its
-  // samples, its total, and with a histogram the index of its bucket plus 1.
-  void write_slices(const profile::Row& row, bool has_hist) {
+  // samples, its total, its span, and with a histogram the index of its bucket plus 1.
+  void write_slices(const EventProfile& event, const profile::Row& row) {
     const bool has_totals = !formats::pack_slices(profile_, row).totals.empty();
     write_packed((2 * row.slices.size()) + (has_totals ? 1 : 0));
     uint64_t last_ns = first_slice_ns(profile_);
@@ -238,7 +251,9 @@ class PageWriter {
       write_packed((slice.start_ns - std::exchange(last_ns, slice.start_ns)) / profile_.slice_ns);
       write_packed(slice.samples);
       if (has_totals) write_packed(slice.total);
-      if (!has_hist) continue;
+      if (profile::SliceSpan::can_be_long(event))
+        write_span({profile_, event, row, slice}, slice.start_ns);
+      if (event.hist.empty()) continue;
       const auto bucket =
           std::ranges::find(row.hist.buckets, slice.bucket, &profile::Histogram::Bucket::id);
       write_packed(bucket == row.hist.buckets.end() ? 0 : bucket - row.hist.buckets.begin() + 1);
@@ -259,12 +274,14 @@ class PageWriter {
       write_packed(row->samples);
       write_packed(row->total);
       write_packed(row->tid);
-      for (const size_t column : keys) write_packed(name_of(profile_.strings[row->key[column]]));
+      for (const size_t column : keys)
+        write_packed(
+            name_of(formats::key_text(event.keys[column], profile_.strings[row->key[column]])));
       const auto fresh = std::ranges::mismatch(row->stack, previous).in1;
       write_packed(fresh - row->stack.begin());
       write_packed(row->stack.end() - fresh);
       std::for_each(fresh, row->stack.end(), [&](profile::FrameId id) { write_packed(id); });
-      if (profile_.slice_ns != 0) write_slices(*row, !event.hist.empty());
+      if (profile_.slice_ns != 0) write_slices(event, *row);
       previous = row->stack;
       cells += keys.size() + row->stack.size();
       slices += row->slices.size();

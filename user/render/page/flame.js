@@ -150,13 +150,15 @@ class FlameGraph {
     context.strokeRect(cursor.x + 1, cursor.node.depth * ROW_HEIGHT - top + 1, Math.max(1, cursor.width - 3), ROW_HEIGHT - 3);
   }
 
-  // From the right end of a box, as much of it as was spent in each way of waiting.
-  paintWaiting(context, {weight}, right, y, width) {
+  // From the right end of a box, as much of it as was spent in each way of waiting. A script's frame
+  // keeps a strip of its own colour.
+  paintWaiting(context, {id, weight}, right, y, width) {
     if (!weight.byState || this.marked || this.tree.selection.isComparison) return;
+    const height = ROW_HEIGHT - (frames.runtimeOfName[id] ? 5 : 1);
     for (let state = STATES.length - 1; state > 0; state--) {
       const part = width * weight.byState[state] / weight.total[NEW];
       context.fillStyle = STATE_COLORS[state];
-      context.fillRect(right -= part, y, part, ROW_HEIGHT - 1);
+      context.fillRect(right -= part, y, part, height);
     }
   }
 

@@ -57,7 +57,8 @@ function unpackRows(event) {
   const cells = new Uint32Array(sum('cells')), ids = new Uint32Array(cells.length);
   const samples = new Float64Array(count), total = new Float64Array(count);
   const slices = {index: new Uint32Array(sum('slices')), bucket: new Uint32Array(sum('slices')),
-                  samples: new Float64Array(sum('slices')), total: new Float64Array(sum('slices'))};
+                  samples: new Float64Array(sum('slices')), total: new Float64Array(sum('slices')),
+                  from: new Float64Array(sum('slices')), to: new Float64Array(sum('slices'))};
   let row = 0, end = 0, slice = 0;
   for (const side of event.sides) {
     const next = packedReader(side.rows);
@@ -79,6 +80,9 @@ function unpackRows(event) {
         slices.index[slice] = Math.min(index += next(), sliceCount - 1);
         slices.samples[slice] = next();
         slices.total[slice] = header & 1 ? next() : Math.round(total[row] * slices.samples[slice] / samples[row]);
+        const back = event.hasSpans ? next() / 1000 : 0;
+        slices.from[slice] = slices.index[slice] - back;
+        slices.to[slice] = slices.index[slice] + (back > 0 ? next() / 1000 : 1);
         if (event.hist) slices.bucket[slice] = next();
       }
       start[++row] = end;
@@ -88,6 +92,11 @@ function unpackRows(event) {
   const column = event.keys.indexOf('state');
   const state = column < 0 ? null : Uint8Array.from(samples, (_, r) => Math.max(0, STATES.indexOf(names[cells[start[r] + column]])));
   return {count, start, shared, cells, ids, samples, total, thread, state, firstSlice, slices, firstOfBase: event.sides[NEW].count};
+}
+
+// How much of an entry's total lies between two borders of slices. A long wait covers many.
+function totalWithin({from, to, total}, entry, first, end) {
+  return total[entry] * Math.max(0, Math.min(to[entry], end) - Math.max(from[entry], first)) / (to[entry] - from[entry]);
 }
 
 // What some rows weigh, on each side of a comparison.
@@ -122,9 +131,9 @@ class RowSelection {
       if (thread !== null && all.thread[row] !== thread) continue;
       if (range) {
         for (let slice = firstSlice[row]; slice < firstSlice[row + 1]; slice++) {
-          if (!this.holds(slices.index[slice])) continue;
-          this.rows.samples[row] += slices.samples[slice];
-          this.rows.total[row] += slices.total[slice];
+          if (slices.index[slice] < range[0] || slices.from[slice] >= range[1]) continue;
+          this.rows.samples[row] += slices.index[slice] < range[1] ? slices.samples[slice] : 1;
+          this.rows.total[row] += totalWithin(slices, slice, range[0], range[1]);
         }
         if (this.rows.samples[row] === 0) continue;
       }

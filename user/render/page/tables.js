@@ -103,8 +103,12 @@ function showFunctions(view, onPick) {
 function showKeys(view, onPick) {
   const {selection} = view, {event} = selection;
   if (event.keys.length === 0) return byId('rows').replaceChildren();
+  const histOf = group => group.hist ??= selection.histogram(group.rows);
+  const total = event.histUnit === 'nanoseconds' && event.unit === 'count' ?
+      numberColumn('Time', group => histOf(group).sum, n => histValue(n, event)) :
+      numberColumn(event.totalTitle, group => group.weight.total[NEW], n => amount(n, event.unit));
   const statistics = Object.entries(event.hist ? Histogram.PERCENTILES : {}).map(([title, rank]) =>
-    numberColumn(title, group => (group.hist ??= selection.histogram(group.rows)).percentile(rank),
+    numberColumn(title, group => histOf(group).percentile(rank),
                  value => histValue(value, event), rank % 50 === 0 && rank !== 50 ? 'minor' : ''));
   // They hold for all the time only.
   const metrics = (selection.range ? [] : data.metrics).map(metric => {
@@ -115,7 +119,7 @@ function showKeys(view, onPick) {
   keyTable.show(`By ${event.keys.join(', ')}`, [
     ...weightColumns(view, 'Share', group => group.weight),
     numberColumn('Samples', group => group.weight.samples[NEW], grouped, 'minor'),
-    ...selection.isComparison ? [] : [numberColumn(event.totalTitle, group => group.weight.total[NEW], n => amount(n, event.unit))],
+    ...selection.isComparison ? [] : [total],
     ...statistics,
     ...metrics,
     ...event.keys.map((key, column) => nameColumn(key, group => group.value(column))),

@@ -60,9 +60,9 @@ function foldTemplates(name, room) {
   return folded;
 }
 
-// Namespaces go next, since neighbours share them, and the method's name last.
+// Namespaces and packages go next, since neighbours share them, and the method's name last.
 function fitName(whole, room) {
-  const scope = /^(\w+(<…>)?|\(anonymous namespace\))::/;
+  const scope = /^((\w+(<…>)?|\(anonymous namespace\))::|([a-z]\w*\.)+(?=[A-Z]\S*\.)|[\w.-]+\/)/;
   let name = foldTemplates(whole, room);
   while (name.length > room && scope.test(name)) name = name.replace(scope, '');
   if (name.length <= room) return name;

@@ -11,7 +11,7 @@ const sliceAtTime = seconds => Math.max(0, Math.min(Math.round((seconds + data.t
 const offsetText = seconds => `${Number(seconds.toFixed(3))}s`;
 const clockText = seconds => new Date(1000 * (data.time.start + seconds)).toISOString().slice(data.time.duration > 86400 ? 5 : 11, 19).replace('T', ' ');
 
-// The rows, each with its weight there, of every slice.
+// The rows that were counted in each slice, and their entries there.
 function entriesBySlice({members, rows: {firstSlice, slices}}) {
   const all = Array.from({length: sliceCount}, () => ({rows: [], entries: []}));
   for (const row of members) {
@@ -34,7 +34,8 @@ function scoreRows({members, rows: {count, start, cells}}, scoreOfName) {
 
 // Marks the rows with a name whose samples crowd into a few slices, far more than chance would have
 // it. A program's long phases do so too, a little; so the bar rises until few rows are left.
-function findBursts(selection, bySlice) {
+function findBursts(selection) {
+  const bySlice = entriesBySlice(selection);
   const {start, cells, slices} = selection.rows, column = () => new Float64Array(names.length);
   const [sums, squares, here] = [column(), column(), column()], lastEntry = column().fill(-1);
   for (const {rows, entries} of bySlice) {
@@ -103,15 +104,17 @@ class Timeline {
   }
 
   weigh(selection, marked) {
-    const {slices, state} = selection.rows;
-    this.bySlice = selection.bySlice ??= entriesBySlice(selection);
+    const {firstSlice, slices, state} = selection.rows;
     this.colors = marked ? [null, MATCH_COLOR] : state ? STATE_COLORS : [null, BURST_COLOR];
-    const layerOf = marked ? scoreRows(selection, Uint8Array.from(marked)) : state ?? (selection.bursts ??= findBursts(selection, this.bySlice));
-    this.layers = this.bySlice.map(({rows, entries}) => {
-      const layers = this.colors.map(() => 0);
-      rows.forEach((row, i) => layers[layerOf[row]] += slices.total[entries[i]]);
-      return layers;
-    });
+    const layerOf = marked ? scoreRows(selection, Uint8Array.from(marked)) : state ?? (selection.bursts ??= findBursts(selection));
+    this.layers = Array.from({length: sliceCount}, () => this.colors.map(() => 0));
+    for (const row of selection.members) {
+      for (let entry = firstSlice[row]; entry < firstSlice[row + 1]; entry++) {
+        for (let slice = Math.max(0, Math.floor(slices.from[entry])); slice <= slices.index[entry]; slice++) {
+          this.layers[slice][layerOf[row]] += totalWithin(slices, entry, slice, slice + 1);
+        }
+      }
+    }
     this.totals = this.layers.map(layers => layers.reduce((a, b) => a + b));
     this.hasBursts = !marked && !state && this.layers.some(layers => layers[1] > 0);
   }
@@ -122,11 +125,14 @@ class Timeline {
   }
 
   describe(slice) {
-    const {event, rows: {start, cells, slices}} = this.selection, {rows, entries} = this.bySlice[slice], leaves = new Map();
-    rows.forEach((row, i) => {
-      const leaf = cells[start[row + 1] - 1];
-      leaves.set(leaf, (leaves.get(leaf) ?? 0) + slices.total[entries[i]]);
-    });
+    const {event, members, rows: {start, cells, firstSlice, slices}} = this.selection, leaves = new Map();
+    for (const row of members) {
+      for (let entry = firstSlice[row]; entry < firstSlice[row + 1]; entry++) {
+        if (slices.index[entry] < slice || slices.from[entry] >= slice + 1) continue;
+        const leaf = cells[start[row + 1] - 1];
+        leaves.set(leaf, (leaves.get(leaf) ?? 0) + totalWithin(slices, entry, slice, slice + 1));
+      }
+    }
     return [`${offsetText(timeOfSlice(slice))} to ${offsetText(timeOfSlice(slice + 1))} · ${clockText(timeOfSlice(slice))} UTC`,
             `${amount(this.totals[slice], event.unit)} of ${event.name}`,
             ...[...leaves].sort((a, b) => b[1] - a[1]).slice(0, 3)
