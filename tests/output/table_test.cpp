@@ -73,6 +73,62 @@ TEST(Table, ChargesTheStandardLibraryToItsCaller) {
           "caller\n 90.0% +30.0% +9 +sum +app +a \\(67%\\)\n 10.0% +10.0% +1 +less +app +sum\n"));
 }
 
+TEST(Table, ChargesAScriptWithTheLibraryFunctionThatItCalled) {
+  profile::Profile profile = test::known_profile(
+      {"stack"}, {{{}, "eval;save;dumps;encode;memcpy", 6}, {{}, "eval;save;stub;eval", 4}});
+  test::make_script(profile, "save", "/srv/app.py");
+  test::make_script(profile, "dumps", "/usr/lib/python3/json/__init__.py");
+  test::make_script(profile, "encode", "/usr/lib/python3/json/encoder.py");
+  test::make_script(profile, "stub", "");
+  const std::string table = render::to_table(profile, {.rows = 20});
+  EXPECT_THAT(table, ContainsRegex("Share +Samples +Function.*\n100.0% +10 +save +app.py +-\n"));
+  EXPECT_THAT(table, ContainsRegex(" 60.0% +dumps +json/__init__.py +save\n"));
+}
+
+TEST(Table, LeadsWithTheWaitsOfOwnCodeAndNotWithIdleThreads) {
+  profile::Profile profile =
+      test::known_profile({"state", "comm", "stack"}, {{{"sleep", "gc"}, "park;futex_[k]", 3},
+                                                       {{"io", "app"}, "eval;save;fsync_[k]", 2},
+                                                       {{"running", "app"}, "eval;save", 1}});
+  test::make_waits(profile, {997'000'000, 2'000'000, 1'000'000});
+  test::make_script(profile, "save", "/srv/app.py");
+  EXPECT_THAT(render::to_table(profile, {.rows = 20}), testing::EndsWith(R"(
+99.7% sleep · 0.2% io · 0.1% running
+
+ Share    Time  State    Function  Where   Main caller
+  0.2%  2.0 ms  io       save      app.py  -
+  0.1%  1.0 ms  running  save      app.py  -
+
+ Share  Of that, in library or kernel  Module    Mainly for
+  0.2%  fsync_[k]                      [kernel]  save
+
+ Share      Time  State  Outside your code  Where  Main caller
+ 99.7%  997.0 ms  sleep  park               app    -
+)"));
+}
+
+TEST(Table, ListsSystemCallsByTheirTimeWithTheirErrors) {
+  profile::Profile profile =
+      test::known_profile({"syscall", "errno"}, {{{"openat", "[none]"}, "", 3, {1000, 1000, 1000}},
+                                                 {{"openat", "ENOENT"}, "", 2, {1000, 1000}},
+                                                 {{"openat", "EACCES"}, "", 1, {4000}},
+                                                 {{"fsync", "[none]"}, "", 1, {5'000'000}}});
+  profile.events[0].hist = "duration";
+  profile.events[0].hist_unit = "nanoseconds";
+  profile.events[0].period = 1;
+  EXPECT_THAT(render::to_table(profile, {.rows = 20}), testing::EndsWith(R"(
+  Time  Calls     p50     p99     max  System call  Errors
+5.0 ms      1  5.0 ms  5.0 ms  5.0 ms  fsync
+9.0 us      6  1.0 us  4.0 us  4.0 us  openat       2 ENOENT, 1 EACCES
+)"));
+}
+
+TEST(Table, ShowsSmallArgumentsInDecimal) {
+  EXPECT_THAT(render::to_table(test::known_profile({"arg0", "arg1", "hex(arg2)"},
+                                                   {{{"0x10", "0x7ffc0000a000", "0x10"}}})),
+              ContainsRegex(" 16 +0x7ffc0000a000 +0x10\n"));
+}
+
 TEST(Table, LeadsWithTheCallersOfAProbe) {
   const profile::Profile profile =
       test::known_profile({"stack"}, {{{}, "main;often;lookup", 9}, {{}, "main;rarely;lookup", 1}},

@@ -3,6 +3,7 @@
 
 #include "base/arch.h"
 #include "base/files.h"
+#include "base/time.h"
 #include "formats/json.h"
 #include "formats/saved_result.h"
 #include "support/paths.h"
@@ -138,6 +139,34 @@ TEST_F(Recorded, NamesOffsetsAlikeWhileSamplingAndAfterwards) {
               testing::Contains(testing::Key(testing::MatchesRegex("divide\\+0x[0-9a-f]+"))));
   out_of("bpfsamp report p.json --by stack -o p.json");
   EXPECT_EQ(asked("--by symoff").by("symoff"), sampled);
+}
+
+TEST_F(InFolder, ShowsAScriptOnlyWhereItsInterpreterIsTheSame) {
+  profile::Profile profile = test::known_profile({"stack"}, {{{}, "eval;save"}});
+  test::make_script(profile, "save", folder_.write("app.py", "print('the line')\n"));
+  profile.frames.back().line = 1;
+  profile.strings.insert(profile.strings.end(), {"[python]", folder_ / "python"});
+  profile.frames.back().module = profile.strings.size() - 2;
+  profile.frames.front().module = profile.strings.size() - 1;
+  out_of("cp /bin/true python");
+  profile.start_unix_ns = unix_ns();
+  folder_.write("p.json", formats::to_json(profile));
+  EXPECT_THAT(out_of("bpfsamp report p.json --annotate save"), HasSubstr("the line"));
+  EXPECT_THAT(out_of("rm python; bpfsamp report p.json --annotate save"),
+              AllOf(HasSubstr("may have run elsewhere"), Not(HasSubstr("the line"))));
+}
+
+TEST_F(InFolder, ResultsOfWaitsAndCallsSayWhatTheyAddUp) {
+  SKIP_UNLESS_SAMPLING();
+  out_of("bpfsamp run -e wall -o p.json -- sleep 1");
+  const ReportEvent part = asked("--time 0.3s..0.7s");
+  const profile::Profile saved = must(formats::load_saved_result(folder_ / "p.json"));
+  EXPECT_TRUE(saved.events[0].is_of_waits());
+  uint64_t total = 0;
+  for (const ReportRow& row : part.rows) total += row.total;
+  EXPECT_NEAR(total, 400e6, 2.0 * saved.slice_ns);
+  EXPECT_THAT(out_of("bpfsamp run -e syscalls -- sleep 0.1"),
+              ContainsRegex("Errors\n(.*\n)? *[0-9.]+ m?s +1 .* clock_nanosleep\n"));
 }
 
 TEST_F(InFolder, AGateFailsOnlyAboveTheLimitAndBeyondNoise) {

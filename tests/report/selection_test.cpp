@@ -81,6 +81,13 @@ TEST(Selection, RegroupsFocusesAndIgnores) {
   EXPECT_THAT(rows_of({.by = {"log2(arg2) * 2"}}), ElementsAre("6 8", "24 4", "[none] 2"));
 }
 
+TEST(Selection, ComparesSavedDurations) {
+  const profile::Profile waits =
+      test::known_profile({"duration"}, {{{"1.5ms"}, "", 3}, {{"900us"}, "", 1}, {{"0ns"}, "", 1}});
+  EXPECT_THAT(test::row_texts(must(Selection{.filters = {"duration > 1ms"}}.apply(waits))),
+              ElementsAre("1.5ms 3"));
+}
+
 TEST(Selection, NamesWhatWasNotSaved) {
   const auto refusal = [](const Selection& selection) {
     return test::error_of(selection.apply(saved()));

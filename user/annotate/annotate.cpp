@@ -24,8 +24,7 @@ class Candidates {
   explicit Candidates(const profile::Profile& profile) : profile_(profile) {}
 
   void add(FrameId id, double share) {
-    const Frame& frame = profile_.frames[id];
-    auto& known = best_[{frame.function, frame.module, frame.build_id, frame.kernel}];
+    auto& known = best_[profile_.frames[id].function_key()];
     known = std::max(known, std::pair(share, id));
   }
 
@@ -40,7 +39,7 @@ class Candidates {
 
  private:
   const profile::Profile& profile_;
-  std::map<std::tuple<uint32_t, uint32_t, uint32_t, bool>, std::pair<double, FrameId>> best_;
+  std::map<profile::FunctionKey, std::pair<double, FrameId>> best_;
 };
 
 double share_of(uint64_t part, uint64_t whole) {
@@ -70,7 +69,12 @@ class Lister {
     CodeListing listing{function};
     if (function.runtime != 0) {
       listing.source = profile_.strings[function.source];
-      add_source(listing, nullptr);
+      if (const Status is_here = check_interpreter(listing); !is_here) {
+        listing.problems.push_back("No source: it may have run elsewhere, since " +
+                                   is_here.error().cause);
+      } else {
+        add_source(listing, nullptr);
+      }
       return listing;
     }
     const Result<binary::CodeFilePtr>& file = binaries_.file_of(function);
@@ -84,6 +88,23 @@ class Lister {
     // Lines still have their numbers. The path was not the file's own word, so it is not read.
     if (listing.source.empty()) listing.source = profile_.strings[function.source];
     return listing;
+  }
+
+  // A script has no build ID. Its path counts only where the program that ran it is the same.
+  Status check_interpreter(const CodeListing& listing) {
+    for (const profile::EventProfile& event : profile_.events) {
+      for (const profile::Row& row : event.rows) {
+        const Frame* interpreter = nullptr;
+        for (const FrameId id : row.stack) {
+          const Frame& frame = profile_.frames[id];
+          if (profile_.strings[frame.module].starts_with('/')) interpreter = &frame;
+          if (interpreter == nullptr || !listing.is_of(frame)) continue;
+          const Result<binary::CodeFilePtr>& file = binaries_.file_of(*interpreter);
+          return file ? Status() : Unexpected(file.error());
+        }
+      }
+    }
+    return {};
   }
 
   [[nodiscard]] std::set<uint64_t> offsets_in(const CodeListing& listing) const {
@@ -128,8 +149,8 @@ class Lister {
   const profile::Profile& profile_;
   Binaries binaries_;
   const size_t most_instructions_;
-  std::set<std::pair<FrameId, uint64_t>>
-      sampled_;  // Where samples fell in what a frame has inlined.
+  // Where samples fell in what a frame has inlined.
+  std::set<std::pair<FrameId, uint64_t>> sampled_;
 };
 
 }  // namespace

@@ -62,7 +62,7 @@ class FoldedLines {
 void write_folded(const profile::Profile& profile, Sink& sink) {
   const FoldedLines lines(profile, profile.events.size() > 1);
   for (const profile::EventProfile& event : profile.events) {
-    const bool is_weighted = event.is_count || !event.weight.empty() || event.unit == "bytes";
+    const bool is_weighted = event.is_count || event.is_weighted();
     lines.for_each(event, [&](const std::string& line, const profile::RowGroup& group) {
       sink << line;
       sink.print(" {}\n", is_weighted ? group.total : group.samples);

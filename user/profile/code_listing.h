@@ -25,8 +25,7 @@ struct CodeListing {
   std::vector<std::string> problems;      // Why either is missing.
 
   [[nodiscard]] bool is_of(const Frame& frame) const {
-    return frame.function == function.function && frame.module == function.module &&
-           frame.build_id == function.build_id && frame.kernel == function.kernel;
+    return frame.function_key() == function.function_key();
   }
 };
 

@@ -14,8 +14,8 @@ namespace bpfsamp::profile {
 enum class Per { kRun, kSecond };
 
 struct FunctionChange {
-  uint32_t label =
-      0;  // Of Comparison::both. Two builds rarely have one path, so modules do not count.
+  // Of Comparison::both. Two builds rarely have one path, so modules do not count.
+  uint32_t label = 0;
   Change self;
   Change total;
 };

@@ -30,22 +30,27 @@ bool is_go_library(std::string_view function, std::string_view source) {
 
 class Tallies {
  public:
-  void add(uint32_t label, FrameId frame, std::optional<uint32_t> caller, const Row& row,
-           bool is_self, const Frame& place) {
-    Tally& tally = tallies_[{label, place.module}];
+  static constexpr uint32_t kNoCaller = UINT32_MAX;
+
+  explicit Tallies(const Profile& profile) : profile_(profile) {}
+
+  void add(const Row& row, FrameId frame, uint32_t caller, StringId state, bool is_self) {
+    const Frame& place = profile_.frames[frame];
+    Tally& tally = tallies_[{place.function_key(), state}];
+    tally.function.state = state;
     tally.function.total += row.total;
     tally.function.samples += row.samples;
     tally.function.hist.merge(row.hist);
     if (is_self) tally.function.self += row.total;
-    auto& [weight, example] = tally.lines[{place.source, place.line}];
-    example = frame;
-    if ((weight += row.total) >= tally.line_total) {
-      tally.line_total = weight;
+    if (const uint64_t total = tally.lines[{place.source, place.line}] += row.total;
+        total >= tally.line_total) {
+      tally.line_total = total;
       tally.function.frame = frame;
     }
-    if (caller && (tally.callers[*caller] += row.total) > tally.function.caller_total) {
-      tally.function.caller = caller;
-      tally.function.caller_total = tally.callers[*caller];
+    if (const uint64_t total = tally.callers[caller] += row.total;
+        total > tally.function.caller_total) {
+      tally.function.caller = caller == kNoCaller ? std::nullopt : std::optional(caller);
+      tally.function.caller_total = total;
     }
   }
 
@@ -53,7 +58,8 @@ class Tallies {
     std::vector<HotFunction> all;
     for (auto& [key, tally] : tallies_) all.push_back(std::move(tally.function));
     std::ranges::sort(all, [](const HotFunction& a, const HotFunction& b) {
-      return std::tie(b.total, b.samples, a.frame) < std::tie(a.total, a.samples, b.frame);
+      return std::tie(b.total, b.samples, a.frame, a.state) <
+             std::tie(a.total, a.samples, b.frame, b.state);
     });
     return all;
   }
@@ -62,11 +68,12 @@ class Tallies {
   struct Tally {
     HotFunction function;
     uint64_t line_total = 0;
-    absl::flat_hash_map<std::pair<StringId, uint32_t>, std::pair<uint64_t, FrameId>> lines;
+    absl::flat_hash_map<std::pair<StringId, uint32_t>, uint64_t> lines;
     absl::flat_hash_map<uint32_t, uint64_t> callers;
   };
 
-  absl::flat_hash_map<std::pair<uint32_t, StringId>, Tally> tallies_;  // By label and module.
+  const Profile& profile_;
+  absl::flat_hash_map<std::pair<FunctionKey, StringId>, Tally> tallies_;
 };
 
 }  // namespace
@@ -77,7 +84,9 @@ Origin origin_of(const Profile& profile, const Frame& frame) {
   const std::string_view module = profile.strings[frame.module];
   if (frame.kernel) return Origin::kKernel;
   if (frame.runtime != 0) {
+    // A stub or a builtin has neither a source nor a class.
     const bool is_library =
+        (source.empty() && function.find('.') == function.npos) ||
         holds_any(source, {"/lib/python", "/lib64/python", "-packages/", "/node_modules/"}) ||
         starts_with_any(source, {"<frozen ", "node:"}) ||
         starts_with_any(function, {"java.", "javax.", "jdk.", "sun.", "kotlin.", "scala."});
@@ -106,8 +115,13 @@ HotFunctions find_hot_functions(const Profile& profile, const EventProfile& even
                                 const Labels& labels, bool skips_sampled) {
   std::vector<Origin> origins;
   for (const Frame& frame : profile.frames) origins.push_back(origin_of(profile, frame));
-  Tallies own;
-  Tallies foreign;
+  const Origin nearest_of_all = origins.empty() ? Origin::kKernel : std::ranges::max(origins);
+  const bool sets_apart = event.is_of_waits() &&
+                          (nearest_of_all == Origin::kOwn || nearest_of_all == Origin::kOwnScript);
+  const size_t state_column = std::ranges::find(event.keys, kStateKey) - event.keys.begin();
+  Tallies own(profile);
+  Tallies foreign(profile);
+  Tallies elsewhere(profile);
   for (const Row& row : event.rows) {
     if (row.stack.empty()) continue;
     const size_t sampled = sampled_function(profile, row);
@@ -118,18 +132,24 @@ HotFunctions find_hot_functions(const Profile& profile, const EventProfile& even
     }
     const FrameId frame = row.stack[nearest];
     const uint32_t label = labels.of_frame[frame];
-    std::optional<uint32_t> caller;
-    for (size_t i = nearest; i-- > 0 && !caller;) {
+    uint32_t caller = Tallies::kNoCaller;
+    for (size_t i = nearest; i-- > 0 && caller == Tallies::kNoCaller;) {
       if (origins[row.stack[i]] == origins[frame] && labels.of_frame[row.stack[i]] != label)
         caller = labels.of_frame[row.stack[i]];
     }
-    own.add(label, frame, caller, row, nearest >= sampled, profile.frames[frame]);
-    if (nearest < sampled && !skips_sampled) {
-      const FrameId leaf = row.stack[sampled];
-      foreign.add(labels.of_frame[leaf], leaf, label, row, true, profile.frames[leaf]);
-    }
+    const StringId state = state_column < row.key.size() ? row.key[state_column] : 0;
+    const bool is_apart = sets_apart && origins[frame] != nearest_of_all;
+    (is_apart ? elsewhere : own).add(row, frame, caller, state, nearest >= sampled);
+    // Where the scheduler interrupted a thread says nothing.
+    if (is_apart || skips_sampled || profile.strings[state] == "runnable") continue;
+    const auto called =
+        std::find_if(row.stack.begin() + static_cast<ptrdiff_t>(nearest) + 1, row.stack.end(),
+                     [&](FrameId id) { return origins[id] == Origin::kScriptLibrary; });
+    if (called != row.stack.end() || nearest < sampled)
+      foreign.add(row, called != row.stack.end() ? *called : row.stack[sampled], label, 0, true);
   }
-  return {std::move(own).heaviest_first(), std::move(foreign).heaviest_first()};
+  return {std::move(own).heaviest_first(), std::move(foreign).heaviest_first(),
+          std::move(elsewhere).heaviest_first()};
 }
 
 }  // namespace bpfsamp::profile

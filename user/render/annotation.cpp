@@ -152,7 +152,7 @@ class AnnotationTable {
                                  printable(instruction.place), printable(instruction.text)});
     }
     drop_cold_rows(grid, wholes_.size(), layout_);
-    printer_.grid(grid);
+    if (grid.rows.size() > 1 || annotation_.instructions.size() == 1) printer_.grid(grid);
   }
 
   const profile::Profile& profile_;

@@ -15,7 +15,7 @@ namespace {
 
 // A row of a list of changes.
 struct Changed {
-  std::vector<std::string_view> names;
+  std::vector<std::string> names;
   profile::Change self;
   profile::Change total;  // Of a function.
 };
@@ -74,7 +74,8 @@ class PairTable {
     for (const profile::KeyChange& row : changes_.keys) {
       all.push_back({{}, row.total});
       for (const size_t key : keys)
-        all.back().names.emplace_back(comparison_.both.strings[row.key[key]]);
+        all.back().names.push_back(
+            formats::key_text(sides_[1]->keys[key], comparison_.both.strings[row.key[key]]));
     }
     std::vector<Grid::Column> names;
     for (const size_t key : keys) names.push_back({printable(sides_[1]->keys[key]), true});

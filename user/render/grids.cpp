@@ -136,10 +136,12 @@ Grid function_grid(const profile::Profile& profile, const profile::EventProfile&
 
 Grid key_grid(const profile::Profile& profile, const profile::EventProfile& event,
               std::span<const profile::RowGroup> groups) {
-  const bool shows_total = !event.weight.empty() || (event.period != 1 && event.hist.empty());
+  const bool shows_total = event.is_weighted() || (event.period != 1 && event.hist.empty());
   const std::vector<size_t> keys = event.plain_keys();
   Grid grid{{{" Share"}, {"Samples"}}};
   if (shows_total) grid.columns.push_back({total_title(event)});
+  const bool shows_time = event.hist_unit == profile::kNanoseconds && event.unit == "count";
+  if (shows_time) grid.columns.push_back({"Time"});
   add_statistic_columns(grid, event);
   add_metric_columns(grid, profile);
   for (const size_t key : keys) grid.columns.push_back({printable(event.keys[key]), true});
@@ -148,10 +150,13 @@ Grid key_grid(const profile::Profile& profile, const profile::EventProfile& even
     std::vector<std::string> cells{formats::percent(group.total, whole),
                                    formats::grouped(group.samples)};
     if (shows_total) cells.push_back(formats::amount(group.total, event.unit));
-    add_statistic_cells(cells, event, group.hist());
+    const profile::Histogram hist = group.hist();
+    if (shows_time) cells.push_back(formats::hist_value(hist.sum, event));
+    add_statistic_cells(cells, event, hist);
     add_metric_cells(cells, profile, plain_key_of(profile, event, group.first()));
     for (const size_t key : keys) {
-      cells.push_back(printable(profile.strings[group.first().key[key]]));
+      cells.push_back(
+          printable(formats::key_text(event.keys[key], profile.strings[group.first().key[key]])));
     }
     grid.rows.push_back(std::move(cells));
   }
@@ -163,7 +168,7 @@ std::string describe_keys(const profile::Profile& profile, const profile::EventP
   std::string text;
   for (const size_t key : event.plain_keys()) {
     text += fmt::format("{}{}={}", text.empty() ? "" : " ", event.keys[key],
-                        profile.strings[row.key[key]]);
+                        formats::key_text(event.keys[key], profile.strings[row.key[key]]));
   }
   return printable(text);
 }

@@ -2,6 +2,8 @@
 
 #include <algorithm>
 
+#include <absl/container/flat_hash_map.h>
+
 #include "base/text.h"
 #include "formats/numbers.h"
 #include "render/annotation.h"
@@ -9,6 +11,7 @@
 #include "render/count_table.h"
 #include "render/grids.h"
 #include "render/summary.h"
+#include "render/system_call_table.h"
 #include "render/tree_table.h"
 
 namespace bpfsamp::render {
@@ -32,19 +35,20 @@ class EventTable {
       return print_tree(profile_, event_, labels, layout_, printer_);
 
     const std::vector<profile::RowGroup> groups = group_by_plain_keys(event_);
-    const size_t keys = has_cache_lines(event_) ? 0 : key_rows(groups);
-    // Whoever chose other keys than the usual one asked for them.
+    const bool lists_calls = has_system_call_table(event_);
+    const size_t keys = lists_calls || has_cache_lines(event_) ? 0 : key_rows(groups);
+    // Whoever chose other keys than the usual ones asked for them.
     const bool keys_lead = !has_usual_keys();
+    if (lists_calls) print_system_calls(profile_, event_, call_rows(), printer_);
     if (keys_lead) print_keys(groups, keys);
-    if (event_.has_stack() && kind == ReportView::Kind::kSummary) {
-      const size_t used = 1 + printer_.lines() + (keys_lead || keys == 0 ? 0 : keys + 3);
-      const size_t height = layout_.height / profile_.events.size();
-      print_summary(profile_, event_, labels, layout_, height - std::min(height, used), printer_);
-    }
+    if (!keys_lead && event_.is_of_waits() && event_.keys[0] == profile::kStateKey) print_states();
+    if (event_.has_stack() && kind == ReportView::Kind::kSummary)
+      print_summary(profile_, event_, labels, layout_,
+                    room_before(keys_lead || keys == 0 ? 0 : keys + 3), printer_);
     if (event_.has_stack() && (kind == ReportView::Kind::kFlat || layout_.rows == SIZE_MAX))
       print_functions(labels);
     if (!keys_lead) print_keys(groups, keys);
-    if (!event_.hist.empty()) print_histograms(groups);
+    if (!event_.hist.empty() && !(lists_calls && layout_.is_brief())) print_histograms(groups);
   }
 
  private:
@@ -54,26 +58,64 @@ class EventTable {
            layout_.rows != SIZE_MAX && profile_.has_metric_of(event_);
   }
 
-  // Beside the functions, a brief table has no room for keys that tell nothing apart.
+  // The lines of this event's part of the screen that are left, if so many are to follow.
+  [[nodiscard]] size_t room_before(size_t later_lines) const {
+    const size_t height = layout_.height / profile_.events.size();
+    return height - std::min(height, 1 + printer_.lines() + later_lines);
+  }
+
+  [[nodiscard]] size_t call_rows() const {
+    constexpr size_t kFewest = 5;
+    if (!layout_.is_brief()) return layout_.rows;
+    return std::clamp(room_before(3) / (event_.has_stack() ? 3 : 1), kFewest,
+                      std::max(layout_.rows, kFewest));
+  }
+
+  [[nodiscard]] std::vector<std::pair<uint64_t, profile::StringId>> totals_by(size_t column) const {
+    absl::flat_hash_map<profile::StringId, uint64_t> totals;
+    for (const profile::Row& row : event_.rows) totals[row.key[column]] += row.total;
+    std::vector<std::pair<uint64_t, profile::StringId>> heaviest_first;
+    for (const auto& [value, total] : totals) heaviest_first.emplace_back(total, value);
+    std::ranges::sort(heaviest_first, std::greater());
+    return heaviest_first;
+  }
+
+  // Beside the functions, a brief table has no room for commands that tell nothing apart.
+  [[nodiscard]] bool has_telling_commands() const {
+    const auto commands = totals_by(event_.plain_keys().back());
+    const uint64_t whole = event_.rows_total();
+    return commands.size() > 1 &&
+           (commands[0].first < whole / 2 || commands[1].first >= whole / 50);
+  }
+
   [[nodiscard]] size_t key_rows(std::span<const profile::RowGroup> groups) const {
     constexpr size_t kMostNames = 3;
     if (event_.plain_keys().empty()) return 0;
-    const auto heavier_than = [&](uint64_t parts) -> size_t {
-      const uint64_t least = event_.rows_total() / parts;
-      return std::ranges::count_if(groups,
-                                   [least](const auto& group) { return group.total >= least; });
-    };
-    if (has_usual_keys() && layout_.rows != SIZE_MAX && heavier_than(50) < 2 &&
-        heavier_than(2) == 1)
-      return 0;
+    if (has_usual_keys() && layout_.rows != SIZE_MAX && !has_telling_commands()) return 0;
     if (!event_.has_stack() || !layout_.is_brief()) return std::min(groups.size(), layout_.rows);
+    // Waits have three lists already, and their heaviest threads are the idle ones.
+    if (has_usual_keys() && event_.is_of_waits()) return 0;
+    const uint64_t least = event_.rows_total() / 200;
     return std::clamp<size_t>(
-        heavier_than(200), 1,
-        has_usual_keys() ? kMostNames : std::max<size_t>(layout_.rows / 2, 1));
+        std::ranges::count_if(groups, [least](const auto& group) { return group.total >= least; }),
+        1, has_usual_keys() ? kMostNames : std::max<size_t>(layout_.rows / 2, 1));
   }
 
+  // Those of run, or the labels of another tool's file, which has no rate.
   [[nodiscard]] bool has_usual_keys() const {
-    return event_.keys == std::vector<std::string>{"comm", "stack"};
+    using Keys = std::vector<std::string>;
+    if (event_.has_stack() && event_.frequency == 0 && event_.period == 0 && event_.weight.empty())
+      return true;
+    return event_.keys == Keys{"comm", "stack"} || event_.keys == Keys{"state", "comm", "stack"};
+  }
+
+  void print_states() {
+    std::string text;
+    for (const auto& [total, state] : totals_by(0)) {
+      text += fmt::format("{}{} {}", text.empty() ? "" : " · ",
+                          formats::percent(total, event_.rows_total()), profile_.strings[state]);
+    }
+    printer_.text(printable(text), TablePrinter::Style::kStrong);
   }
 
   void print_keys(std::span<const profile::RowGroup> groups, size_t shown) {

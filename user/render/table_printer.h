@@ -18,8 +18,8 @@ struct ReportView {
 
   Kind kind = Kind::kSummary;
   std::string function;  // A pattern, for the last two.
-  std::optional<size_t>
-      rows;                // The length of a list, whatever the room and however light its rows.
+  // The length of a list, whatever the room and however light its rows.
+  std::optional<size_t> rows;
   bool in_shares = false;  // Of a comparison.
   std::vector<profile::CodeListing> listings;
 };

@@ -196,6 +196,9 @@ class Evaluator {
     const int spare_bits = is_extended ? 64 - field.width : 0;
     part.literal = [=, this](const std::string& text) -> Result<std::vector<Token>> {
       if (is_missing(text)) return missing(place);
+      // A duration is saved as its literal.
+      if (field.notation == Notation::kDuration)
+        return std::vector<Token>{{Kind::kNumber, text, place.position}};
       const bool is_negative = text.starts_with('-');
       const std::optional<uint64_t> size =
           parse_number(std::string_view(text).substr(is_negative ? 1 : 0));
