@@ -62,7 +62,10 @@ void add_gap_line(std::vector<HeadingLine>& lines, const profile::EventProfile& 
 
 std::string title(const profile::Profile& profile) {
   std::string text = profile.scope.empty() ? "Scope not recorded" : printable(profile.scope);
-  if (profile.duration_ns != 0) text += " · " + amount(profile.duration_ns, "nanoseconds");
+  if (profile.duration_ns != 0) text += " · ";
+  if (profile.gaps_ns != 0 && profile.gaps_ns < profile.duration_ns)
+    text += amount(profile.duration_ns - profile.gaps_ns, "nanoseconds") + " within ";
+  if (profile.duration_ns != 0) text += amount(profile.duration_ns, "nanoseconds");
   if (profile.runs > 1U) text += " · " + counted(*profile.runs, "run");
   if (profile.start_unix_ns != 0) text += " · from " + utc_time(profile.start_unix_ns);
   return text;
