@@ -44,6 +44,24 @@ TEST(SavedResult, LosesNothingInEitherFormat) {
   }
 }
 
+// A line break after the bracket keeps a list from the quick reader.
+TEST(SavedResult, ReadsPlainListsAsTheParserDoes) {
+  std::mt19937 random(3);
+  const std::string json = formats::to_json(test::large_profile(20));
+  const auto outcome = [](const std::string& text) {
+    const Result<profile::Profile> read = formats::parse_saved_result(text);
+    return read ? formats::to_json(*read) : "refused";
+  };
+  for (int round = 0; round < 1000; ++round) {
+    constexpr std::string_view kBytes = "\",] 019-.\\\t\xff";
+    std::string text = json;
+    text[random() % text.size()] = kBytes[random() % kBytes.size()];
+    ASSERT_EQ(outcome(text), outcome(absl::StrReplaceAll(text, {{": [", ": [\n"}}))) << round;
+  }
+  EXPECT_THAT(refusal_of(R"({"events": [{"rows": [{"locations": [1,2,3]?)"),
+              HasSubstr("line 1, column 44"));
+}
+
 TEST(SavedResult, OpensVersionOneFiles) {
   for (const std::string name : {"version1.json", "version1.pb.gz"}) {
     EXPECT_TRUE(must(formats::load_saved_result(test::source_path("tests/output/data/" + name))) ==

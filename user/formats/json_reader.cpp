@@ -220,7 +220,7 @@ class JsonReader {
   profile::Profile read(std::string_view text) && {
     const JsonTree tree = parse_json(
         text, {[&](const JsonPath& path, const JsonTree& object) { return take(path, object); },
-               [&](const std::string& label) { return number_label(label); }});
+               [&](std::string_view label) { return number_label(label); }});
     const Members top(tree, "document");
     check_version(top);
     if (top.find("events") == nullptr) reject("events", "an array");
@@ -271,9 +271,10 @@ class JsonReader {
     return true;
   }
 
-  uint32_t number_label(const std::string& label) {
-    const auto [place, is_new] = label_ids_.try_emplace(label, labels_.size());
-    if (is_new) labels_.push_back(label);
+  uint32_t number_label(std::string_view label) {
+    const auto [place, is_new] =
+        label_ids_.try_emplace(absl::string_view(label.data(), label.size()), labels_.size());
+    if (is_new) labels_.emplace_back(label);
     return place->second;
   }
 
@@ -386,7 +387,7 @@ profile::Profile read_json(std::string_view text) { return JsonReader().read(tex
 
 profile::Histogram read_json_histogram(std::string_view text) {
   const JsonHooks keep_all{[](const JsonPath&, const JsonTree&) { return false; },
-                           [](const std::string&) { return uint32_t{0}; }};
+                           [](std::string_view) { return uint32_t{0}; }};
   const JsonTree tree = parse_json(text, keep_all);
   return histogram_from(Members(tree, "hist"));
 }

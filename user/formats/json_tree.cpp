@@ -1,20 +1,60 @@
 #include "formats/json_tree.h"
 
 #include <algorithm>
+#include <charconv>
 #include <utility>
 
 #include <fmt/core.h>
 
+#include "formats/json_lists.h"
 #include "formats/readers.h"
 #include "profile/profile.h"
 
 namespace bpfsamp::formats {
 namespace {
 
+// An iterator over a text whose place others can move.
+struct SharedPlace {
+  using iterator_category = std::input_iterator_tag;
+  using value_type = char;
+  using difference_type = ptrdiff_t;
+  using pointer = const char*;
+  using reference = const char&;
+
+  const char** place;
+
+  const char& operator*() const { return **place; }
+  SharedPlace& operator++() {
+    ++*place;
+    return *this;
+  }
+  bool operator==(const SharedPlace& other) const { return *place == *other.place; }
+};
+
+std::optional<uint32_t> plain_number(std::string_view item) {
+  uint32_t number = 0;
+  const bool is_plain = std::from_chars(item.begin(), item.end(), number).ec == std::errc() &&
+                        (item.size() == 1 || item[0] != '0');
+  return is_plain ? std::optional(number) : std::nullopt;
+}
+
+bool is_plain_string(std::string_view item) {
+  return item.starts_with('"') && std::ranges::all_of(item, [](unsigned char byte) {
+           return byte >= ' ' && byte < 0x80 && byte != '\\';
+         });
+}
+
 // A SAX handler of nlohmann's.
 class TreeGrower {
  public:
-  TreeGrower(std::string_view text, const JsonHooks& hooks) : text_(text), hooks_(hooks) {}
+  TreeGrower(std::string_view text, const JsonHooks& hooks)
+      : text_(text), place_(text.begin()), hooks_(hooks) {}
+
+  JsonTree grow() && {
+    const char* end = text_.end();
+    JsonTree::sax_parse(SharedPlace{&place_}, SharedPlace{&end}, this);
+    return std::move(root_);
+  }
 
   bool null() { return add(nullptr); }
   bool boolean(bool value) { return add(value); }
@@ -36,6 +76,12 @@ class TreeGrower {
     if (list_ != List::kNone || (list_ = list_here()) == List::kNone)
       return open(JsonTree::array());
     ids_.clear();
+    PlainListReader& reader = list_ == List::kStack ? stacks_ : locations_;
+    if (const std::optional<size_t> size = reader.read({place_, text_.end()})) {
+      ids_ = reader.ids();
+      place_ += *size;
+      skipped_ += *size;
+    }
     return true;
   }
   bool end_array() {
@@ -60,6 +106,7 @@ class TreeGrower {
     return true;
   }
   bool parse_error(size_t position, const std::string& /*token*/, const std::exception& /*why*/) {
+    position += skipped_;
     if (position > text_.size())
       throw Unreadable("it is cut short: the JSON ends early", kCopyAgain);
     const std::string_view before = text_.substr(0, std::max<size_t>(position, 1) - 1);
@@ -68,8 +115,6 @@ class TreeGrower {
                     std::ranges::count(before, '\n') + 1, before.size() - before.rfind('\n')),
         kNotOurs);
   }
-
-  JsonTree root;
 
  private:
   enum class List { kNone, kStack, kLocations };
@@ -99,7 +144,7 @@ class TreeGrower {
       throw Unreadable(fmt::format("its \"{}\" is not a list of frames", path_.back().name),
                        kNotOurs);
     check_limit(++values_, kMostValuesAtOnce, "values in one row or outside the rows");
-    if (path_.empty()) return root = std::move(value);
+    if (path_.empty()) return root_ = std::move(value);
     JsonTree& container = *path_.back().container;
     if (container.is_object()) return container[path_.back().name] = std::move(value);
     return container.get_ref<JsonTree::array_t&>().emplace_back(std::move(value));
@@ -118,7 +163,15 @@ class TreeGrower {
   }
 
   std::string_view text_;
+  const char* place_;   // Of the parser, which reads no further than a "[" before it tells of it.
+  size_t skipped_ = 0;  // Bytes that it has not seen.
   const JsonHooks& hooks_;
+  PlainListReader locations_{plain_number};
+  PlainListReader stacks_{[this](std::string_view item) -> std::optional<uint32_t> {
+    if (!is_plain_string(item)) return std::nullopt;
+    return hooks_.number_frame(item.substr(1, item.size() - 2));
+  }};
+  JsonTree root_;
   JsonPath path_;
   size_t values_ = 0;
   List list_ = List::kNone;
@@ -128,9 +181,7 @@ class TreeGrower {
 }  // namespace
 
 JsonTree parse_json(std::string_view text, const JsonHooks& hooks) {
-  TreeGrower grower(text, hooks);
-  JsonTree::sax_parse(text.begin(), text.end(), &grower);
-  return std::move(grower.root);
+  return TreeGrower(text, hooks).grow();
 }
 
 }  // namespace bpfsamp::formats

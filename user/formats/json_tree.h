@@ -28,7 +28,7 @@ struct JsonHooks {
   std::function<bool(const JsonPath&, const JsonTree&)> take_object;
   // Gives the ID of a name in a row's "stack". That and a row's "locations" are most of a file, so
   // the tree has each as one binary value, of 32-bit IDs.
-  std::function<uint32_t(const std::string&)> number_frame;
+  std::function<uint32_t(std::string_view)> number_frame;
 };
 
 [[nodiscard]] JsonTree parse_json(std::string_view text, const JsonHooks& hooks);
