@@ -1,6 +1,7 @@
 #include "collect/ledger.h"
 
 #include <algorithm>
+#include <bit>
 
 #include "kernel/maps.h"
 
@@ -61,6 +62,7 @@ void Ledger::post(const record& head, const Destination& to) {
   const auto [owner, was_free] = owners_.try_emplace(slot_id(head));
   if (!was_free) credit(owner->second, {head.before, head.hist_before});
   owner->second = {to, head.before, head.hist_before.low_sum, head.hist_before.high_sum, head.time};
+  watch(owner->first, &owner->second);
 }
 
 void Ledger::settle(Ticket ticket, const Decoded& decoded) {
@@ -97,24 +99,47 @@ void Ledger::credit(SlotOwner& owner, const Mark& mark) {
   owner.high_sum = mark.values.high_sum;
 }
 
+Ledger::Mark Ledger::mark_of(const kernel::Table& table, uint32_t index) {
+  const slot& place = table.slots[index];
+  Mark mark;
+  mark.counted.samples = shared_load(place.tally.samples);
+  mark.counted.total = shared_load(place.tally.total);
+  if (!table.hists.empty()) {
+    const hist_sums& values = table.hists[index];
+    mark.values = {shared_load(values.low_sum), shared_load(values.high_sum),
+                   shared_load(values.min), shared_load(values.max)};
+  }
+  // Skips a slot that a program is changing just now; the next window has its samples.
+  const bool is_whole = shared_load(place.begun) == static_cast<uint32_t>(mark.counted.samples);
+  return is_whole ? mark : Mark{};
+}
+
 void Ledger::observe() {
   observed_.clear();
-  for (const auto& [id, owner] : owners_) {
-    const kernel::Table& table = tables_.at(id >> 32);
-    const auto index = static_cast<uint32_t>(id);
-    const slot& place = table.slots[index];
-    Mark mark;
-    mark.counted.samples = shared_load(place.tally.samples);
-    if (mark.counted.samples == owner.credited.samples) continue;
-    mark.counted.total = shared_load(place.tally.total);
-    if (!table.hists.empty()) {
-      const hist_sums& values = table.hists[index];
-      mark.values = {shared_load(values.low_sum), shared_load(values.high_sum),
-                     shared_load(values.min), shared_load(values.max)};
+  for (const auto& [scratch, table] : tables_) {
+    for (size_t word = 0; word < table.owned.size(); ++word) {
+      for (uint64_t bits = table.owned[word]; bits != 0; bits &= bits - 1) {
+        const uint32_t index = (word * 64) + std::countr_zero(bits);
+        if (static_cast<uint32_t>(shared_load(table.slots[index].tally.samples)) !=
+            table.credited[index])
+          observed_.emplace_back(uint64_t{scratch} << 32 | index, mark_of(table, index));
+      }
     }
-    // Skips a slot that a program is changing just now; the next window has its samples.
-    const bool is_whole = shared_load(place.begun) == static_cast<uint32_t>(mark.counted.samples);
-    observed_.emplace_back(id, is_whole ? mark : Mark{});
+  }
+}
+
+void Ledger::watch(SlotId id, const SlotOwner* owner) {
+  WatchedTable& table = tables_.at(id >> 32);
+  const auto index = static_cast<uint32_t>(id);
+  // Only now, since most tables of a large machine never get a key.
+  table.owned.resize((table.slots.size() + 63) / 64);
+  table.credited.resize(table.slots.size());
+  const uint64_t bit = uint64_t{1} << (index % 64);
+  if (owner == nullptr) {
+    table.owned[index / 64] &= ~bit;
+  } else {
+    table.owned[index / 64] |= bit;
+    table.credited[index] = owner->credited.samples;
   }
 }
 
@@ -136,7 +161,10 @@ void Ledger::evict_idle_owners(uint64_t now_ns) {
     // Most stacks of a large program never come again.
     const uint64_t idle_ns = owner.samples > 1 ? kIdleNs : kLeavingNs;
     if (now_ns < owner.last_used_ns + (owner.is_leaving ? kLeavingNs : idle_ns)) return false;
-    if (owner.is_leaving) return true;
+    if (owner.is_leaving) {
+      watch(entry.first, nullptr);
+      return true;
+    }
     vacate(entry.first);
     owner.is_leaving = true;
     owner.last_used_ns = now_ns;
@@ -149,13 +177,17 @@ void Ledger::credit_observed(uint64_t now_ns) {
   for (const auto& [id, mark] : std::exchange(observed_, {})) {
     SlotOwner& owner = owners_.at(id);
     credit(owner, mark);
+    watch(id, &owner);
     if (owner.samples != 1 || owner.is_leaving) owner.last_used_ns = now_ns;
   }
 }
 
 profile::Accounting Ledger::close_window(uint64_t now_ns, bool last) {
   credit_observed(now_ns);
-  if (last) owners_.clear();
+  if (last) {
+    owners_.clear();
+    for (auto& [scratch, table] : tables_) table.owned.clear();
+  }
   evict_idle_owners(now_ns);
 
   const auto take = [this](Fate fate) {
