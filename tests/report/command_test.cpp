@@ -216,6 +216,7 @@ TEST(Habits, PointToTheirCounterparts) {
       {{"run", "--call-graph", "dwarf", "true"}, "on by default"},
       {{"run", "--call-graph=fp", "--", "true"}, "on by default"},
       {{"run", "--wall", "true"}, "-e wall"},
+      {{"run", "-e", "uretprobe:/bin/true:main", "true"}, "--hist duration"},
       {{"top", "-t", "1"}, "tid == TID"},
       {{"run", "-u", "root"}, "uid == N"},
       {{"report", "p.json", "--sort", "dso"}, "--by"},

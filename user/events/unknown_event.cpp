@@ -128,6 +128,10 @@ Unexpected unknown_event_error(const std::string& name, Machine& machine) {
 
 Unexpected unknown_pmu_error(const std::string& name, Machine& machine) {
   if (name.starts_with("uncore")) return uncore_error();
+  if (name == "uretprobe") {
+    return mistake("a uprobe measures whole calls if the query names duration or retval",
+                   "write uprobe:PATH:FUNCTION, with --hist duration or --by retval");
+  }
   if (name.starts_with("arm_spe")) return mistake(kSpeNeverReachesBpf, kSpeAlternatives);
   if (machine.cores().empty() && (name == "cpu" || name == "cpu_core" || name == "cpu_atom")) {
     return no_pmu_error();
