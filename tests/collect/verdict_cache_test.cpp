@@ -14,7 +14,7 @@ using test::must;
 TEST(Verdicts, AnEvictedCgroupIsCounted) {
   if (!test::can_make_cgroups()) GTEST_SKIP() << "needs root and cgroup v2";
   const plan::Job job = must(plan::Job::make({.events = {"cpu-clock"}}));
-  host::Host host(must(helper::Spawner::start()), nullptr);
+  host::Host host(must(helper::Spawner::start()), {});
   const auto cgroups = must(host.cgroups("/"));
   const auto kernel = std::make_unique<query_state>();
   VerdictCache verdicts(job, *kernel, host);

@@ -49,7 +49,12 @@ void raise_descriptor_limit() {
 Resolver::Resolver(std::unique_ptr<helper::Spawner> spawner, std::unique_ptr<kernel::CodeMaps> code,
                    Fd wake)
     : code_(std::move(code)),
-      host_(std::move(spawner), [this](pid_t pid) { code_->replace_code(pid); }),
+      host_(std::move(spawner),
+            {.on_replaced_code = [this](pid_t pid) { code_->replace_code(pid); },
+             .on_opened =
+                 [this](pid_t pid, const binary::CodeMapping& mapping) {
+                   scripts_.prepare(pid, mapping);
+                 }}),
       teacher_(host_, code_->rules()),
       generated_rules_(host_, *code_),
       scripts_(host_, *code_),

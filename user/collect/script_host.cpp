@@ -88,7 +88,7 @@ ScriptHost::Instance ScriptHost::instance_in(pid_t pid, const binary::CodeMappin
 }
 
 void ScriptHost::prepare(pid_t pid, const binary::CodeMapping& mapping) {
-  if (instance_in(pid, mapping)) code_.teach_file(mapping.file);
+  if (is_expected_ && instance_in(pid, mapping)) code_.teach_file(mapping.file);
 }
 
 // False if it is a runtime that may be ready later.

@@ -68,6 +68,8 @@ class ScriptHost {
   // Both must outlive it.
   ScriptHost(host::Host& host, kernel::CodeMaps& code) : host_(host), code_(code) {}
 
+  // Some query has script frames. Until then, prepare() does nothing.
+  void expect_scripts() { is_expected_ = true; }
   // Before a process is sampled: if the mapping is a runtime's, the kernel is taught that build.
   void prepare(pid_t pid, const binary::CodeMapping& mapping);
   // A record's process has this mapping. If it is a runtime's, the kernel is told.
@@ -109,6 +111,7 @@ class ScriptHost {
   kernel::CodeMaps& code_;
   std::map<uint32_t, std::shared_ptr<Build>> builds_;        // By file.
   std::map<uint32_t, std::shared_ptr<const Build>> taught_;  // By index.
+  bool is_expected_ = false;
   uint32_t last_index_ = 0;
   absl::node_hash_map<uint64_t, Process> processes_;  // By image.
   std::map<runtime_kind, Table> tables_;

@@ -4,7 +4,7 @@
 
 namespace bpfsamp::host {
 
-Host::Host(std::unique_ptr<helper::Spawner> spawner, std::function<void(pid_t)> on_replaced_code)
+Host::Host(std::unique_ptr<helper::Spawner> spawner, Tracker::Listeners listeners)
     : spawner_(std::move(spawner)),
       files_(calls_, warnings_,
              {std::bind_front(&helper::Client::summarize, &tables_),
@@ -14,7 +14,7 @@ Host::Host(std::unique_ptr<helper::Spawner> spawner, std::function<void(pid_t)> 
               }}),
       tracker_(files_, calls_,
                {std::bind_front(&symbols::KernelNames::announce, &kernel_names_),
-                std::move(on_replaced_code)}) {}
+                std::move(listeners.on_replaced_code), std::move(listeners.on_opened)}) {}
 
 Result<std::shared_ptr<containers::Directory>> Host::cgroups(const std::string& root) {
   std::shared_ptr<containers::Directory> directory = directories_[root].lock();

@@ -14,7 +14,8 @@ namespace bpfsamp::host {
 // The processes, files and containers of this machine. A daemon has one for all of its queries.
 class Host {
  public:
-  Host(std::unique_ptr<helper::Spawner> spawner, std::function<void(pid_t)> on_replaced_code);
+  // It listens for kernel symbols itself.
+  Host(std::unique_ptr<helper::Spawner> spawner, Tracker::Listeners listeners);
 
   // These are for one thread at a time, which may have to wait for a file.
   [[nodiscard]] Tracker& tracker() { return tracker_; }

@@ -43,7 +43,8 @@ void Tracker::update() {
     notice_jit_dump(processes_.of(record.pid).latest(), mapping);
     if (!record.is_eager) continue;
     const std::shared_ptr<Image> image = processes_.of(record.pid).images.back();
-    std::ignore = open({{mapping.start, mapping.end, 0, change.code}, image}, mapping.start);
+    const auto opened = open({{mapping.start, mapping.end, 0, change.code}, image}, mapping.start);
+    if (opened && listeners_.on_opened) listeners_.on_opened(record.pid, *opened);
   }
   processes_.keep_budget();
   if (listeners_.on_replaced_code) jit_clock_.tick(listeners_.on_replaced_code);

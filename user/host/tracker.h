@@ -28,6 +28,8 @@ class Tracker {
         on_kernel_symbol;
     // Some address of the process holds other code than before.
     std::function<void(pid_t pid)> on_replaced_code;
+    // Of those that are opened as soon as they are mapped.
+    std::function<void(pid_t pid, const binary::CodeMapping& mapping)> on_opened;
   };
 
   // Both must outlive it.

@@ -142,6 +142,7 @@ struct Sampler::State {
         return pid == scope.wanted().held_command || maps->members.contains(pid);
       };
     }
+    if (job.has_script_frames()) resolver->scripts().expect_scripts();
     watching = TRY(resolver->host().tracker().rings().watch(watch));
     return {};
   }
@@ -158,7 +159,7 @@ struct Sampler::State {
       for (const pid_t pid : scope.list_processes()) {
         for (const binary::CodeMapping& mapping :
              resolver->host().tracker().all_code(pid, monotonic_ns())) {
-          if (job.has_script_frames()) resolver->scripts().prepare(pid, mapping);
+          resolver->scripts().prepare(pid, mapping);
         }
       }
     });
