@@ -11,7 +11,7 @@ add_executable(empty-profiler empty_profiler.cpp)
 target_link_libraries(empty-profiler PRIVATE bpfsamp_base bpf)
 
 add_executable(benchmark benchmark.cpp bpf_usage.cpp counting.cpp measure.cpp profilers.cpp server.cpp
-                         reports.cpp sizes.cpp targets.cpp workloads.cpp)
+                         reports.cpp scripts.cpp sizes.cpp targets.cpp workloads.cpp)
 set_target_properties(benchmark PROPERTIES UNITY_BUILD ${BPFSAMP_UNITY})
 target_compile_options(benchmark PRIVATE -O0)
 target_link_libraries(benchmark PRIVATE bpfsamp_formats bpfsamp_test_support bpf)

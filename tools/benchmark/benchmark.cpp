@@ -29,6 +29,8 @@ int run_parts(Arguments wanted) {
       {"vectors", measure_vectors},
       {"workloads", measure_workloads},
       {"warm", measure_served_workloads},
+      {"scripts", measure_scripts},
+      {"runtimes", measure_runtimes_served},
       {"counting", measure_counting},
       {"sizes", measure_sizes},
       {"axis", measure_time_axis},

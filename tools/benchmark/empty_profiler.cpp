@@ -15,6 +15,7 @@ int main(int argc, char** argv) {
   const int program = bpf_prog_load(BPF_PROG_TYPE_PERF_EVENT, "empty", "GPL", code, 2, nullptr);
   perf_event_attr attr{.type = PERF_TYPE_SOFTWARE, .config = PERF_COUNT_SW_CPU_CLOCK};
   attr.freq = 1;
+  attr.inherit = 1;
   attr.sample_freq = std::strtoull(argv[1], nullptr, 10);
   const bpfsamp::Fd event = bpfsamp::perf_open(attr, {.pid = 0});
   if (ioctl(event.get(), PERF_EVENT_IOC_SET_BPF, program) == 0 && dup(event.get()) >= 0) {

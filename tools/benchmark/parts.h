@@ -4,6 +4,7 @@
 #include <string>
 #include <vector>
 
+#include "measure.h"
 #include "support/paths.h"
 
 // The parts of the benchmark. Each prints a Markdown table.
@@ -20,6 +21,9 @@ struct Run {
   void judge(const std::string& what, double ours, double theirs, int must, int aim);
 };
 
+// Fills run.added_ns, and gives the length of the empty program's interruption.
+double measure_added(Run& run, std::vector<Tool> tools, const Tool& empty_tool);
+
 void measure_samples(Run& run);
 void measure_cost(Run& run);
 void measure_start(Run& run);
@@ -27,6 +31,8 @@ void measure_names(Run& run);
 void measure_vectors(Run& run);
 void measure_workloads(Run& run);
 void measure_served_workloads(Run& run);
+void measure_scripts(Run& run);
+void measure_runtimes_served(Run& run);
 void measure_counting(Run& run);
 void measure_sizes(Run& run);
 void measure_time_axis(Run& run);

@@ -25,25 +25,6 @@ std::vector<Tool> bpf_peers() {
   return peers;
 }
 
-// Hosts drift, so the tools take turns in short rounds and a low quantile counts.
-// Gives the length of the empty program's interruption.
-double measure_added(Run& run, std::vector<Tool> tools) {
-  constexpr double kLow = 0.25;
-  tools.push_back(empty_program());
-  std::map<std::string, std::vector<double>> medians;
-  std::mt19937 order(1);
-  for (int round = 0; round < run.rounds; ++round) {
-    std::shuffle(tools.begin(), tools.end(), order);
-    for (const Tool& tool : tools) medians[tool.name].push_back(interruption_ns(tool, 300));
-  }
-  const double empty = quantile(medians.extract(empty_program().name).mapped(), kLow);
-  fmt::print("\n| Tool | Added per sample to the empty program's {:.0f} ns |\n|---|---|\n", empty);
-  for (const auto& [name, values] : medians) {
-    fmt::print("| {} | {:.0f} ns |\n", name, run.added_ns[name] = quantile(values, kLow) - empty);
-  }
-  return empty;
-}
-
 Cost print_cost(const Tool& tool, int samples) {
   const Cost cost = measure_spinning(tool, samples / 10);
   fmt::print("| {} | {} | {:.3f} s | {:.1f} MiB |\n", tool.name, samples, cost.cpu_seconds,
@@ -59,13 +40,31 @@ double print_wall(const Run& run, const Tool& tool, const Arguments& command) {
 
 }  // namespace
 
+// Hosts drift, so the tools take turns in short rounds and a low quantile counts.
+double measure_added(Run& run, std::vector<Tool> tools, const Tool& empty_tool) {
+  constexpr double kLow = 0.25;
+  tools.push_back(empty_tool);
+  std::map<std::string, std::vector<double>> medians;
+  std::mt19937 order(1);
+  for (int round = 0; round < run.rounds; ++round) {
+    std::shuffle(tools.begin(), tools.end(), order);
+    for (const Tool& tool : tools) medians[tool.name].push_back(interruption_ns(tool, 300));
+  }
+  const double empty = quantile(medians.extract(empty_tool.name).mapped(), kLow);
+  fmt::print("\n| Tool | Added per sample to the empty program's {:.0f} ns |\n|---|---|\n", empty);
+  for (const auto& [name, values] : medians) {
+    fmt::print("| {} | {:.0f} ns |\n", name, run.added_ns[name] = quantile(values, kLow) - empty);
+  }
+  return empty;
+}
+
 void measure_samples(Run& run) {
   const Tool rejecting = ours("bpfsamp, filter rejects", {"--filter", "tid == 1"});
   const Tool reference = perf("fp", run.folder / "perf.data");
   std::vector<Tool> tools = bpf_peers();
   tools.insert(tools.end(), {ours_with_pointers(), ours_with_tables(), rejecting, reference,
                              perf("dwarf", run.folder / "perf.data")});
-  measure_added(run, tools);
+  measure_added(run, tools, empty_program());
   const auto judge = [&](const Tool& tool, int must, int aim) {
     run.judge("Added per sample against perf record -g: " + tool.name, run.added_ns.at(tool.name),
               run.added_ns.at(reference.name), must, aim);
@@ -123,7 +122,8 @@ void measure_vectors(Run& run) {
   const Tool rejecting =
       ours("bpfsamp, rejecting before the capture", {"--filter", "nan(xmm0.f32) && tid == 1"});
   const double empty_ns = measure_added(
-      run, {capturing, rejecting, ours("bpfsamp, the same without vectors", {"--by", "sym"})});
+      run, {capturing, rejecting, ours("bpfsamp, the same without vectors", {"--by", "sym"})},
+      empty_program());
   const double capture_ns = run.added_ns.at(capturing.name);
   run.judge("Added per sample rejected before a capture, against the capture",
             run.added_ns.at(rejecting.name), capture_ns, 50, 50);

@@ -36,7 +36,8 @@ const std::vector<Workload> kWorkloads = {
        echo "#[derive(Debug, Clone, Default, PartialEq, Eq, PartialOrd, Ord, Hash)]
          pub struct S$i { a: u32, b: String, c: Vec<Option<[u16; $i]>> }
          pub fn f$i(all: &[S$i]) -> String { let mut v = all.to_vec(); v.reverse(); format!(\"{v:?}\") }"
-       done >lib.rs; while more; do rustc -O -C codegen-units=1 --crate-type lib lib.rs || exit; done)",
+       done >lib.rs; while more; do
+         timeout $((seconds - SECONDS)) rustc -O -C codegen-units=1 --crate-type lib lib.rs || (($? == 124)) || exit; done)",
      true},
     {"PostgreSQL under pgbench", "pgbench",
      R"(chmod 777 .; PATH=$(echo /usr/lib/postgresql/*/bin):$PATH
