@@ -18,9 +18,11 @@ struct Templates {
 };
 
 const Templates kPythonChains{
-    R"(import asyncio, ctypes, sys, threading, zlib
+    R"(import asyncio, hashlib, sys, threading
+try: from ctypes import CFUNCTYPE
+except ImportError: CFUNCTYPE = lambda _: lambda function: function
 told = set()
-noise = bytes(i * i % 251 for i in range(20000))
+noise = bytes(i * i % 251 for i in range(2000)) * 2000
 def tell():
     frame, names = sys._getframe(1), []
     if frame.f_code in told: return
@@ -43,9 +45,9 @@ def finish(coroutine):
      "def {0}():\n    return [{1}() for _ in range(1)]\n",
      "def größe_函数{0}():\n    {1}()\ndef {0}():\n    größe_函数{0}()\n",
      // A C library calls back, and so has let go of the GIL.
-     "c{0} = ctypes.CFUNCTYPE(None)(lambda: {1}())\ndef {0}():\n    c{0}()\n"},
-    "def {0}():\n    tell()\n    x = 0\n    for i in range(300000): x += i\n    "
-    "zlib.compress(noise)\n",
+     "c{0} = CFUNCTYPE(None)(lambda: {1}())\ndef {0}():\n    c{0}()\n"},
+    "def {0}():\n    tell()\n    x = 0\n    for i in range(1000000): x += i\n    "
+    "hashlib.blake2b(noise)\n",
     R"(async def serve():
     for turn in range(10**9):
         for chain in ({}): chain()

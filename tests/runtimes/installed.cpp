@@ -31,6 +31,12 @@ std::vector<Installed> installed_runtimes() {
   return all;
 }
 
+std::vector<Installed> installed_runtimes(Language language) {
+  std::vector<Installed> all = installed_runtimes();
+  std::erase_if(all, [=](const Installed& each) { return each.language != language; });
+  return all;
+}
+
 std::vector<ScriptStack> script_stacks(const std::string& json) {
   std::ignore = parse_report(json);
   const nlohmann::json result = nlohmann::json::parse(json);
@@ -99,6 +105,6 @@ std::string InRuntime::sample_json(Arguments options, const Arguments& command) 
 }
 
 INSTANTIATE_TEST_SUITE_P(Installed, InRuntime, testing::ValuesIn(installed_runtimes()),
-                         [](const auto& info) { return info.param.name; });
+                         testing::PrintToStringParamName());
 
 }  // namespace bpfsamp::test

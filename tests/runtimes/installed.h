@@ -22,13 +22,13 @@ struct Installed {
   std::string program;
 };
 
-inline void PrintTo(const Installed& runtime, std::ostream* out) {
-  *out << runtime.name;
-}  // NOLINT(*-identifier-naming)
+// NOLINTNEXTLINE(*-identifier-naming): GoogleTest looks for this name.
+inline void PrintTo(const Installed& runtime, std::ostream* out) { *out << runtime.name; }
 
 // Where that option installs them, or empty without it.
 [[nodiscard]] std::string runtimes_folder();
 [[nodiscard]] std::vector<Installed> installed_runtimes();
+[[nodiscard]] std::vector<Installed> installed_runtimes(Language language);
 
 struct ScriptFrame {
   std::string function;

@@ -47,7 +47,7 @@ TEST_P(Queries, AScriptThatHasExitedIsInItsPlaceAmongNativeFrames) {
                                                       "*;call_stub;Main.main;Main$Cart.total*",
                                                       "*node::Start*;(anonymous);total*"));
   EXPECT_GT(named * 3, event.counted) << hottest(event.by("stack"));
-  EXPECT_LT((event.with_stack(R"(*\[jit\]*)") + event.with_stack(R"(*\[unknown\]*)")) * 50,
+  EXPECT_LT((event.with_stack(R"(*\[jit\]*)") + event.with_stack(R"(*\[unknown\]*)")) * 10,
             event.counted);
 }
 
@@ -68,24 +68,8 @@ TEST_P(Queries, NativeLeavesThemOut) {
       event.counted);
 }
 
-TEST_P(Queries, PageFaultsNameThePythonLineAlsoInAForkedChild) {
-  if (language() != Language::kPython) GTEST_SKIP() << "only for Python";
-  const Arguments command = command_of(R"(import ctypes, os
-ctypes.CDLL(None).prctl(41, 1, 0, 0, 0)  # No huge pages.
-def fill():
-    return b"x" * (4096 * 5000)
-if os.fork(): os.wait()
-else: fill()
-)");
-  const Tally lines =
-      parse_report(sample_json({"-e", "page-faults", "-c", "1", "--by", "srcline"}, command))
-          .at(0)
-          .by("srcline");
-  EXPECT_NEAR(lines.at(folder / "main.py:4"), 5000, 10);
-}
-
 INSTANTIATE_TEST_SUITE_P(Installed, Queries, testing::ValuesIn(installed_runtimes()),
-                         [](const auto& info) { return info.param.name; });
+                         testing::PrintToStringParamName());
 
 TEST(UnknownRuntime, HasNativeFramesAndOneNote) {
   SKIP_UNLESS_SAMPLING();

@@ -12,24 +12,36 @@
 namespace bpfsamp::test {
 namespace {
 
-using Shares = std::map<std::string, double>;
+// Samples by function: as the innermost one, and anywhere in the stack.
+struct Functions {
+  Tally self;
+  Tally total;
+  uint64_t samples = 0;
 
-Shares shares_of(const Tally& tally) {
-  double all = 0;
-  for (const auto& [name, samples] : tally) all += static_cast<double>(samples);
-  Shares shares;
-  for (const auto& [name, samples] : tally) shares[name] = static_cast<double>(samples) / all;
-  return shares;
-}
+  // Innermost last. One that is empty is not counted.
+  void add(const std::vector<std::string>& stack, uint64_t more) {
+    if (stack.empty()) return;
+    samples += more;
+    self[stack.back()] += more;
+    for (const std::string& name : std::set(stack.begin(), stack.end())) total[name] += more;
+  }
 
-std::vector<std::string> hottest_of(const Shares& shares, size_t count) {
-  std::vector<std::string> names;
-  for (const auto& [name, share] : shares) names.push_back(name);
-  std::ranges::sort(names, std::greater(),
-                    [&](const std::string& name) { return shares.at(name); });
-  names.resize(std::min(count, names.size()));
-  return names;
-}
+  [[nodiscard]] double share(const std::string& name) const {
+    return total.contains(name) ? static_cast<double>(total.at(name)) / static_cast<double>(samples)
+                                : 0;
+  }
+
+  [[nodiscard]] std::vector<std::string> hottest() const {
+    std::vector<std::string> names;
+    for (const auto& [name, count] : self) names.push_back(name);
+    std::ranges::sort(names, std::greater(),
+                      [&](const std::string& name) { return self.at(name); });
+    names.resize(10);
+    return names;
+  }
+};
+
+using Names = std::vector<std::string>;
 
 class RealPrograms : public testing::Test {
  protected:
@@ -50,29 +62,27 @@ class RealPrograms : public testing::Test {
     return must(read_file(folder / name, 256 * kMiB));
   }
 
-  // `name_of` gives the peer's name for a stack, or none if the peer does not see such samples.
-  static void compare(const std::vector<ScriptStack>& stacks, const Tally& peer,
-                      const std::function<std::string(const ScriptStack&)>& name_of) {
+  // `names_of` gives the frames to compare as the peer calls them, or none if it does not see such
+  // samples. Ranks of functions with almost equal shares are a matter of chance, so shares count.
+  static void compare(const std::vector<ScriptStack>& stacks, const Functions& theirs,
+                      const std::function<Names(const ScriptStack&)>& names_of) {
     uint64_t all = 0;
     uint64_t whole = 0;
-    Tally own;
+    Functions ours;
     for (const ScriptStack& stack : stacks) {
       all += stack.samples;
       whole +=
           stack.is_whole() && !glob_matches(R"(*\[unknown\]*)", stack.text) ? stack.samples : 0;
-      if (!stack.frames.empty()) own[name_of(stack)] += stack.samples;
+      if (!stack.frames.empty()) ours.add(names_of(stack), stack.samples);
     }
-    own.erase("");
     EXPECT_GE(whole * 100, all * 98);
-    Shares ours = shares_of(own);
-    Shares theirs = shares_of(peer);
-    // Ranks of functions with almost equal shares are a matter of chance.
-    const std::vector<std::string> candidates = hottest_of(ours, 20);
+    ASSERT_GT(theirs.samples, 1000);
     std::string table = fmt::format("{} whole of {}", whole, all);
-    for (const std::string& name : hottest_of(theirs, 10)) {
-      EXPECT_THAT(candidates, testing::Contains(name));
-      EXPECT_NEAR(ours[name], theirs[name], 0.01 + (theirs[name] / 3)) << name;
-      table += fmt::format("; {} {:.1f}% {:.1f}%", name, 100 * ours[name], 100 * theirs[name]);
+    for (const std::string& name : theirs.hottest()) {
+      EXPECT_NEAR(ours.share(name), theirs.share(name), 0.01 + (theirs.share(name) / 5)) << name;
+      EXPECT_GT(ours.share(name) * 3, theirs.share(name)) << name;
+      table += fmt::format("; {} {:.1f}% {:.1f}%", name, 100 * ours.share(name),
+                           100 * theirs.share(name));
     }
     RecordProperty("share", table);
   }
@@ -91,16 +101,19 @@ while time.process_time() < 8: assert client.get("/cart/20?sort=name").status_co
 )");
   const auto stacks = sample_in_folder(
       "$tools/py-spy record -r 500 -F -f raw -o spy -- /usr/bin/python3 app.py || test -s spy");
-  Tally peer;
+  Functions peer;
   const std::string folded = output("spy");
   for (const std::string_view line : split(trim(folded), '\n')) {
+    // While the program starts, it also counts waits for files.
+    if (line.find(";open (") == std::string::npos) continue;
     const std::string_view leaf = line.substr(line.rfind(';') + 1);
-    peer[std::string(leaf.substr(0, leaf.find(' ')))] +=
-        *parse_number(leaf.substr(leaf.rfind(' ') + 1));
+    peer.add({std::string(leaf.substr(0, leaf.find(' ')))},
+             *parse_number(leaf.substr(leaf.rfind(' ') + 1)));
   }
   compare(stacks, peer, [](const ScriptStack& stack) {
     const std::string& name = stack.frames.back().function;
-    return name.substr(name.rfind('.') + 1);
+    return glob_matches("*Client.open;*", stack.text) ? Names{name.substr(name.rfind('.') + 1)}
+                                                      : Names{};
   });
 }
 
@@ -109,44 +122,52 @@ TEST_F(RealPrograms, JavacAgreesWithFlightRecorder) {
       R"(jdk={}/openjdk-21/lib/jvm; unzip -q $jdk/lib/src.zip 'java.base/*'
       $jdk/bin/jfr configure --input none +jdk.ExecutionSample#enabled=true +jdk.ExecutionSample#period=2ms --output fast.jfc
       $jdk/bin/javac -J-XX:+UnlockDiagnosticVMOptions -J-XX:+DebugNonSafepoints -J-XX:StartFlightRecording=filename=run.jfr,settings=fast.jfc \
-        -nowarn -proc:none --patch-module java.base=java.base -d out $(find java.base/java java.base/sun/security -name '*.java'))",
+        -nowarn -proc:none -implicit:none --patch-module java.base=java.base -d out $(find java.base/java/{{util,time}} -name '*.java'))",
       runtimes_folder()));
   const Outcome printed = run({runtimes_folder() + "/openjdk-21/bin/jfr", "print", "--stack-depth",
                                "1", "--events", "jdk.ExecutionSample", folder / "run.jfr"});
-  Tally peer;
+  Functions peer;
   for (const std::string_view line : split(printed.out, '\n')) {
     if (line.find(" line: ") != std::string::npos)
-      ++peer[std::string(trim(line.substr(0, line.find('('))))];
+      peer.add({std::string(trim(line.substr(0, line.find('('))))}, 1);
   }
-  // It leaves out samples in the JVM itself, and in its stubs.
+  // It leaves out samples in the JVM itself and in its stubs, but not page faults.
   compare(stacks, peer, [](const ScriptStack& stack) {
     const ScriptFrame& leaf = stack.frames.back();
-    return stack.text.ends_with(leaf.function) && !leaf.source.empty() &&
+    const std::string_view user = std::string_view(stack.text).substr(0, stack.text.find(";asm_"));
+    return user.ends_with(leaf.function) && !leaf.source.empty() &&
                    stack.text.find("javac.Main.main") != std::string::npos
-               ? leaf.function
-               : "";
+               ? Names{leaf.function}
+               : Names{};
   });
 }
 
 TEST_F(RealPrograms, TypeScriptAgreesWithNodesProfiler) {
   const auto stacks = sample_in_folder(
-      R"(tsc=$(realpath $tools/tsc); cp $(dirname $tsc)/../lib/_tsc.js big.js
+      R"(tsc=$tools/../lib/node_modules/typescript/lib/_tsc.js; cp $tsc big.js
       /usr/bin/node --cpu-prof --cpu-prof-name=tsc.json $tsc --allowJs --checkJs --noEmit big.js >errors || test -s tsc.json)");
   const nlohmann::json profile = nlohmann::json::parse(output("tsc.json"));
-  Tally peer;
+  Functions peer;
+  // Functions go by their first lines, since many share a name. Callers come before their callees.
+  std::map<int, Names> callers;
   for (const nlohmann::json& node : profile.at("nodes")) {
     const nlohmann::json& frame = node.at("callFrame");
+    Names stack = callers[node.at("id")];
     if (frame.at("url").get<std::string>().ends_with("tsc.js"))
-      peer[std::to_string(frame.at("lineNumber").get<int>() + 1)] += node.value("hitCount", 0);
+      stack.push_back(std::to_string(frame.at("lineNumber").get<int>() + 1));
+    peer.add(stack, node.value("hitCount", 0));
+    for (const int child : node.value("children", std::vector<int>())) callers[child] = stack;
   }
-  // By their first lines, since many share a name. It counts builtins as their callers, and the
-  // collector apart.
+  // In a builtin without a frame it misses the innermost function, so totals are compared. It
+  // counts the collector apart.
   compare(stacks, peer, [](const ScriptStack& stack) {
-    const auto own = std::find_if(stack.frames.rbegin(), stack.frames.rend(),
-                                  [](const ScriptFrame& frame) { return !frame.source.empty(); });
-    const bool counts = own != stack.frames.rend() && own->source.ends_with("tsc.js") &&
-                        stack.text.find("CollectGarbage") == std::string::npos;
-    return counts ? std::to_string(own->start_line) : "";
+    Names names;
+    for (const ScriptFrame& frame : stack.frames) {
+      if (frame.source.ends_with("tsc.js")) names.push_back(std::to_string(frame.start_line));
+    }
+    const bool is_apart =
+        glob_matches("*CollectGarbage*", stack.text) || glob_matches("*;exit;*", stack.text);
+    return is_apart ? Names{} : names;
   });
 }
 
