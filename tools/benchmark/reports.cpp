@@ -70,7 +70,7 @@ constexpr char kDragScript[] = R"js(
 }  // namespace
 
 void measure_time_axis(Run& run) {
-  constexpr int kSeconds = 5;
+  constexpr int kSeconds = 15;  // The tables that each slice reads take that long to fill.
   const std::string file = run.folder / "axis.json";
   fmt::print(
       "\n| {} s at 997 Hz | Own CPU without the time axis | With it | JSON | pprof "
@@ -80,7 +80,7 @@ void measure_time_axis(Run& run) {
        {std::pair<std::string, std::string>{"xz", "cat /usr/bin/* 2>/dev/null | xz >/dev/null"},
         {"g++", compiling()}}) {
     std::array<std::vector<double>, 2> seconds;
-    for (int round = 0; round < (run.rounds + 2) / 3; ++round) {
+    for (int round = 0; round < (run.rounds + 6) / 7; ++round) {
       seconds[0].push_back(measure(ours(name, {"-o", file, "--slice", "none"}, "997"),
                                    repeating(run, script, kSeconds))
                                .cpu_seconds);

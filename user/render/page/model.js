@@ -99,6 +99,19 @@ function totalWithin({from, to, total}, entry, first, end) {
   return total[entry] * Math.max(0, Math.min(to[entry], end) - Math.max(from[entry], first)) / (to[entry] - from[entry]);
 }
 
+// The samples and totals of all rows there. A wait that goes on past the end is one sample.
+function weighRange({count, firstSlice, slices}, first, end) {
+  const samples = new Float64Array(count), total = new Float64Array(count);
+  for (let row = 0; row < count; row++) {
+    for (let entry = firstSlice[row]; entry < firstSlice[row + 1]; entry++) {
+      if (slices.index[entry] < first || slices.from[entry] >= end) continue;
+      samples[row] += slices.index[entry] < end ? slices.samples[entry] : 1;
+      total[row] += totalWithin(slices, entry, first, end);
+    }
+  }
+  return {samples, total};
+}
+
 // What some rows weigh, on each side of a comparison.
 class Weight {
   constructor(total = 0, baseTotal = 0, samples = 0, baseSamples = 0) {
@@ -119,24 +132,18 @@ class Weight {
 // range of slices, they weigh only what falls into it.
 class RowSelection {
   constructor(event, {keys = [], thread = null, range = null} = {}) {
-    const all = event.unpacked ??= unpackRows(event), {count, start, cells, firstSlice, slices} = all;
+    const all = event.unpacked ??= unpackRows(event), {count, start, cells} = all;
     const wanted = keys.map((value, key) => ({value, key})).filter(f => f.value !== null);
+    const hasKeys = row => wanted.every(f => names[cells[start[row] + f.key]] === f.value);
     Object.assign(this, {event, range, isComparison: event.sides.length > 1, whole: new Weight(), members: []});
     this.isNarrowed = wanted.length > 0 || thread !== null || range !== null;
-    this.rows = range ? {...all, samples: new Float64Array(count), total: new Float64Array(count)} : all;
+    this.rows = {...all, ...range && weighRange(all, range[0], range[1])};
     this.shared = new Uint32Array(count);  // With the member before.
     for (let row = 0, least = 0; row < count; row++) {
       least = Math.min(least, all.shared[row]);
-      if (wanted.length > 0 && !wanted.every(f => names[cells[start[row] + f.key]] === f.value)) continue;
+      if (wanted.length > 0 && !hasKeys(row)) continue;
       if (thread !== null && all.thread[row] !== thread) continue;
-      if (range) {
-        for (let slice = firstSlice[row]; slice < firstSlice[row + 1]; slice++) {
-          if (slices.index[slice] < range[0] || slices.from[slice] >= range[1]) continue;
-          this.rows.samples[row] += slices.index[slice] < range[1] ? slices.samples[slice] : 1;
-          this.rows.total[row] += totalWithin(slices, slice, range[0], range[1]);
-        }
-        if (this.rows.samples[row] === 0) continue;
-      }
+      if (this.rows.samples[row] === 0 && range) continue;
       this.members.push(row);
       this.shared[row] = least;
       least = MOST_FRAMES;
@@ -189,41 +196,45 @@ class RowSelection {
     return groups;
   }
 
-  // A function counts once in a row, however often it recurs. It gets what the running sums gain
-  // from the row in which it enters the stack to the one in which it leaves.
   functions() {
-    const {start, cells, total, samples, firstOfBase} = this.rows, keys = this.event.keys.length;
-    const count = data.modules.length, depths = new Int32Array(count), isSeen = new Uint8Array(count), stack = [];
-    // For each function: the totals and the samples of both sides.
-    const anywhere = new Float64Array(4 * count), innermost = new Float64Array(4 * count), sums = new Float64Array(4);
-    const entered = new Float64Array(4 * count);
-    const leaveTo = depth => {
-      while (stack.length > depth) {
-        const name = stack.pop();
+    const firstOfBase = this.members.findIndex(row => row >= this.rows.firstOfBase), end = this.members.length;
+    const [now, base] = (firstOfBase < 0 ? [[0, end], [end, end]] : [[0, firstOfBase], [firstOfBase, end]])
+        .map(([from, to]) => this.sumFunctions(from, to));
+    const weightOf = (name, at) => new Weight(now[6 * name + at], base[6 * name + at], now[6 * name + at + 1], base[6 * name + at + 1]);
+    return data.modules.map((_, name) => ({name, weight: weightOf(name, 0), self: weightOf(name, 2)}))
+        .filter(({weight}) => weight.samples.some(Boolean) || weight.total.some(Boolean));
+  }
+
+  // For each function, three pairs of a total and samples in a run of members: with it anywhere on the
+  // stack; with it innermost; and the running sums when it last entered the stack. It gets what those
+  // gain until it leaves, and so counts once in a row, however often it recurs.
+  sumFunctions(from, to) {
+    const {members, shared, rows: {start, cells, total, samples}} = this, keys = this.event.keys.length;
+    const sums = new Float64Array(6 * data.modules.length), depths = new Int32Array(data.modules.length);
+    let allTotal = 0, allSamples = 0, first = 0, depth = 0;
+    for (let i = from; i <= to; i++) {
+      const row = i < to ? members[i] : 0, kept = i < to ? shared[row] : 0;
+      while (depth > kept) {
+        const name = cells[first + --depth];
         if (--depths[name] > 0) continue;
-        for (let i = 0; i < 4; i++) anywhere[4 * name + i] += sums[i] - entered[4 * name + i];
+        sums[6 * name] += allTotal - sums[6 * name + 4];
+        sums[6 * name + 1] += allSamples - sums[6 * name + 5];
       }
-    };
-    for (const row of this.members) {
-      leaveTo(this.shared[row]);
-      for (let cell = start[row] + keys + stack.length; cell < start[row + 1]; cell++) {
-        const name = cells[cell];
-        stack.push(name);
+      if (i === to) break;
+      first = start[row] + keys;
+      for (const size = start[row + 1] - first; depth < size; depth++) {
+        const name = cells[first + depth];
         if (depths[name]++ > 0) continue;
-        isSeen[name] = 1;
-        for (let i = 0; i < 4; i++) entered[4 * name + i] = sums[i];
+        sums[6 * name + 4] = allTotal;
+        sums[6 * name + 5] = allSamples;
       }
-      const side = row < firstOfBase ? NEW : BASE;
-      sums[side] += total[row];
-      sums[side + 2] += samples[row];
-      if (stack.length === 0) continue;
-      innermost[4 * stack[stack.length - 1] + side] += total[row];
-      innermost[4 * stack[stack.length - 1] + side + 2] += samples[row];
+      allTotal += total[row];
+      allSamples += samples[row];
+      if (depth === 0) continue;
+      sums[6 * cells[first + depth - 1] + 2] += total[row];
+      sums[6 * cells[first + depth - 1] + 3] += samples[row];
     }
-    leaveTo(0);
-    const weightIn = (all, name) => new Weight(all[4 * name], all[4 * name + 1], all[4 * name + 2], all[4 * name + 3]);
-    return [...isSeen.keys()].filter(name => isSeen[name])
-        .map(name => ({name, self: weightIn(innermost, name), weight: weightIn(anywhere, name)}));
+    return sums;
   }
 
   // Who calls a function, and what it calls, apart from itself.

@@ -5,15 +5,18 @@
 // What any run of a list of rows weighs, by one subtraction.
 class RunningSums {
   constructor(rows, list) {
-    const running = (values, counts) => {
+    const {firstOfBase} = rows, sides = firstOfBase < rows.count ? [NEW, BASE] : [NEW];
+    const running = (values, side, state = -1) => {
       const sums = new Float64Array(list.length + 1);
-      for (let i = 0; i < list.length; i++) sums[i + 1] = sums[i] + (counts(list[i]) ? values[list[i]] : 0);
+      for (let i = 0; i < list.length; i++) {
+        const row = list[i], counts = (row < firstOfBase) === (side === NEW) && (state < 0 || rows.state[row] === state);
+        sums[i + 1] = sums[i] + (counts ? values[row] : 0);
+      }
       return sums;
     };
-    const sides = [row => row < rows.firstOfBase, row => row >= rows.firstOfBase].slice(0, rows.firstOfBase < rows.count ? 2 : 1);
     this.total = sides.map(side => running(rows.total, side));
     this.samples = sides.map(side => running(rows.samples, side));
-    this.byState = rows.state && STATES.map((_, state) => running(rows.total, row => sides[NEW](row) && rows.state[row] === state));
+    this.byState = rows.state && STATES.map((_, state) => running(rows.total, NEW, state));
   }
 
   add(weight, from, to) {
@@ -50,6 +53,13 @@ class CallTree {
       from[count] = cell;
       lengths[count++] = inverted ? cell - first + 1 : last - cell + 1;
     }
+    // The next position that shares less with the one before it, so that runs are found in leaps.
+    const leap = this.leap = new Int32Array(count);
+    for (let i = count - 1; i >= 0; i--) {
+      let next = i + 1;
+      while (next < count && shared[next] >= shared[i]) next = leap[next];
+      leap[i] = next;
+    }
     this.sums = new RunningSums(selection.rows, rows.subarray(0, count));
     this.root = {id: CallTree.END, runs: [0, count], weight: new Weight(), depth: 0};
     this.sums.add(this.root.weight, 0, count);
@@ -61,11 +71,11 @@ class CallTree {
 
   children(node) {
     if (node.children) return node.children;
-    const {childOf, shared, sums} = this, {depth, runs} = node, children = [];
+    const {childOf, shared, leap, sums} = this, {depth, runs} = node, children = [];
     node.self = new Weight();
     for (let i = 0; i < runs.length; i += 2) {
       for (let from = runs[i], to = from + 1, end = runs[i + 1]; from < end; from = to++) {
-        while (to < end && shared[to] > depth) to++;
+        while (to < end && shared[to] > depth) to = Math.min(leap[to], end);
         const id = this.nameAt(from, depth);
         if (id !== CallTree.END && childOf[id] === null) {
           children.push(childOf[id] = {id, runs: [], weight: new Weight(), parent: node, depth: depth + 1});
