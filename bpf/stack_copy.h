@@ -5,6 +5,7 @@
 
 #include "arch.h"
 #include "mappings.h"
+#include "return_probes.h"
 #include "ring.h"
 #include "stack_window.h"
 
@@ -130,7 +131,9 @@ __noinline int hand_over(__u32 scratch_index, __u64 room) {
   __u64 share = room & ~(__u64)(STACK_PAGE - 1);
   if (sends_both_ends) share = room / 2 < STACK_END_COPY ? room / 2 & -STACK_PAGE : STACK_END_COPY;
   if (call.end > page + STACK_PAGE + share) call.end = page + STACK_PAGE + share;
+  const __u64 first_word = (scratch->record_bytes - sizeof(scratch->record)) / 8;
   bpf_loop(NEAR_STACK_COPY / STACK_PAGE, copy_near_page, &call, 0);
+  undo_return_probes(scratch, task, first_word, first, call.next - first);
   if (call.next < call.end) {
     call.next &= ~(__u64)(STACK_PAGE - 1);
     bpf_loop(MAX_STACK_COPY / STACK_PAGE, send_far_page, &call, 0);

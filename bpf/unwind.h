@@ -6,6 +6,7 @@
 #include "known_stacks.h"
 #include "mappings.h"
 #include "quick_walk.h"
+#include "return_probes.h"
 #include "ring.h"
 #include "rules.h"
 #include "runtimes/jit.h"
@@ -154,11 +155,14 @@ static __always_inline enum step general_step(struct scratch* scratch, bool is_c
   if (cfa_at < low) low = cfa_at;
   if (cfa_at > high) high = cfa_at;
   if (in_link && walk->link == 0) return ask(scratch);
-  if ((low - walk->window_start >= walk->window_size ||
-       high - walk->window_start >= walk->window_size) &&
-      !move_window(scratch, low, high)) {
-    return stop_at(scratch, frame,
-                   rule.origin == RULE_FROM_TABLE ? WALK_UNREADABLE_STACK : WALK_NO_RULE);
+  if (low - walk->window_start >= walk->window_size ||
+      high - walk->window_start >= walk->window_size) {
+    if (!move_window(scratch, low, high)) {
+      return stop_at(scratch, frame,
+                     rule.origin == RULE_FROM_TABLE ? WALK_UNREADABLE_STACK : WALK_NO_RULE);
+    }
+    undo_return_probes(scratch, bpf_get_current_task_btf(), FRAME_WORDS, walk->window_start,
+                       walk->window_size);
   }
   if (indirect) cfa = window_word(scratch, cfa_at - walk->window_start) & word_mask;
   const bool may_be_empty = in_link || (HAS_BACK_CHAIN && !is_caller);
