@@ -39,9 +39,17 @@ enum record_flags {
   RECORD_UNKNOWN_CGROUP = 4,  // Its cgroup may be out of scope, so the key is only the cgroup's ID.
   RECORD_UNLOCATED = 8,       // Holds run-time addresses of this process, not code addresses.
   RECORD_SCRIPT_CUT = 16,     // The interpreter has more frames.
+  RECORD_SLEEPER = 32,        // A `sleeper` stands in place of the interpreter's frames.
 };
 
 #define NO_SLOT (~0U)
+
+// A thread that is not running. Userspace reads its interpreter's frames from the living process.
+struct sleeper {
+  __u64 thread_pointer;
+  __u32 tid;
+  __u32 runs;  // How often it has had a CPU. The frames hold for as long as this does.
+};
 
 // The first file that a sample met and that the cache of files lacked.
 struct unknown_file {

@@ -245,6 +245,9 @@ void Completer::finish_stack(const RecordView& record, const std::vector<runtime
       last = {head.stack_hash, has_jit && head.stack_hash == 0
                                    ? walk_on(record, pieces, scripts, frames.size())
                                    : walk_until_sure(record, pieces)};
+      // That walk may have been the first to meet the JIT.
+      if (!has_jit && head.stack_hash == 0 && scripts != nullptr && scripts->jit() != nullptr)
+        last.walk = walk_on(record, pieces, scripts, frames.size());
     }
     if (!cut) frames.insert(frames.end(), last.walk.frames.begin(), last.walk.frames.end());
     decoded.end = last.walk.end;

@@ -32,6 +32,17 @@ ScriptHost::JitSteps SampleScripts::walk_jit(const unwind::Frame& start,
   return steps;
 }
 
+std::vector<runtimes::Captured> SampleScripts::interpreted(size_t max_frames) {
+  const std::span<const __u64> words = record_.script_words;
+  if ((record_.head.flags & RECORD_SLEEPER) == 0)
+    return interpreter_frames(words.first(std::min(words.size(), 2 * max_frames)));
+  std::vector<runtimes::Captured> frames =
+      scripts_.frames_of(static_cast<pid_t>(record_.head.pid), *instance(ROLE_INTERPRETER),
+                         *reinterpret_cast<const sleeper*>(words.data()));
+  frames.resize(std::min(frames.size(), max_frames));
+  return frames;
+}
+
 std::vector<uint64_t> SampleScripts::name_interpreted(std::span<const runtimes::Captured> frames) {
   ScriptHost::Instance& python = *instance(ROLE_INTERPRETER);
   std::vector<uint64_t> codes = scripts_.name(record_.head, python, frames, pieces_);
@@ -56,9 +67,7 @@ uint64_t SampleScripts::place_of(uint64_t code, bool wants_line) {
   const binary::CodeFilePtr file = code_is_in_file(code) ? host_.file(code_file(code)) : nullptr;
   const bool has_lines = file && (file->summary.has_lines || file->jit_dump);
   if ((!file || file->id != python->file) && (!wants_line || has_lines)) return 0;
-  const std::span<const __u64> words = record_.script_words;
-  for (const uint64_t place : name_interpreted(interpreter_frames(
-           words.first(std::min<size_t>(words.size(), size_t{2} * SCRIPT_LEAF_FRAMES))))) {
+  for (const uint64_t place : name_interpreted(interpreted(SCRIPT_LEAF_FRAMES))) {
     if (place != 0) return place;
   }
   return 0;
@@ -102,9 +111,11 @@ void SampleScripts::merge_jit(Decoded& decoded) {
 void SampleScripts::merge_interpreter(Decoded& decoded) {
   const ScriptHost::Build& runtime = *build(ROLE_INTERPRETER);
   const auto is_loop = [&runtime](uint64_t code) { return runtime.holds(code); };
-  const std::vector<runtimes::Captured> frames = interpreter_frames(record_.script_words);
+  const std::vector<runtimes::Captured> frames = interpreted(MAX_USER_FRAMES);
   // One call of the loop may have no frames just now, but not more, nor the first of a process.
-  const ptrdiff_t most_without = record_.head.runtimes[ROLE_INTERPRETER] != 0 ? 1 : 0;
+  const bool was_walked =
+      record_.head.runtimes[ROLE_INTERPRETER] != 0 && (record_.head.flags & RECORD_SLEEPER) == 0;
+  const ptrdiff_t most_without = was_walked ? 1 : 0;
   const bool is_cut =
       (record_.head.flags & RECORD_SCRIPT_CUT) != 0 ||
       (frames.empty() && std::ranges::count_if(decoded.user_frames, is_loop) > most_without);

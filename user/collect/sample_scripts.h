@@ -37,6 +37,7 @@ class SampleScripts {
  private:
   [[nodiscard]] ScriptHost::Instance* instance(runtime_role role);
   [[nodiscard]] const ScriptHost::Build* build(runtime_role role);
+  [[nodiscard]] std::vector<runtimes::Captured> interpreted(size_t max_frames);
   [[nodiscard]] std::vector<uint64_t> name_interpreted(std::span<const runtimes::Captured> frames);
   void cut_at_unwalked_jit_code(Decoded& decoded);
   void merge_jit(Decoded& decoded);

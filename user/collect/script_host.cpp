@@ -4,6 +4,7 @@
 
 #include <fmt/core.h>
 
+#include "base/files.h"
 #include "base/time.h"
 #include "bpfsamp/code_address.h"
 
@@ -157,6 +158,20 @@ uint64_t ScriptHost::place(const Instance& instance, std::span<const binary::Sou
     table.file = host_.add_script_file(type.label, table.places);
   }
   return code_in_file(table.file->id, table.places->intern(frames));
+}
+
+std::vector<runtimes::Captured> ScriptHost::frames_of(pid_t pid, const Instance& instance,
+                                                      const sleeper& thread) {
+  const auto read = [pid, thread, runtime = instance.build->runtime,
+                     anchor = instance.anchor](runtimes::Memory& memory) {
+    std::vector<runtimes::Captured> frames =
+        runtime->interpreted_frames(memory, anchor, thread.thread_pointer);
+    const std::string times =
+        read_value(fmt::format("/proc/{}/task/{}/schedstat", pid, thread.tid)).value_or("");
+    if (!times.ends_with(fmt::format(" {}", thread.runs))) frames.clear();
+    return frames;
+  };
+  return with_memory(pid, {}, read).value_or(std::vector<runtimes::Captured>());
 }
 
 uint64_t ScriptHost::nameless(const Instance& instance) {

@@ -81,6 +81,9 @@ class ScriptHost {
   [[nodiscard]] std::vector<uint64_t> name(const record& head, Instance& instance,
                                            std::span<const runtimes::Captured> frames,
                                            std::span<const runtimes::Piece> pieces);
+  // Its interpreter's frames. None if it has run since.
+  [[nodiscard]] std::vector<runtimes::Captured> frames_of(pid_t pid, const Instance& instance,
+                                                          const sleeper& thread);
   // That of a function whose name can no longer be read.
   [[nodiscard]] uint64_t nameless(const Instance& instance);
   // Goes on where a helper has met the JIT's code. `registers` are for the innermost frame.

@@ -79,6 +79,11 @@ class Runtime {
   [[nodiscard]] virtual std::unique_ptr<FrameReader> reader(uint64_t anchor_address) const = 0;
   // As the kernel's step. `walk` is a JitWalker.
   [[nodiscard]] virtual bool step(jit_walk& /*walk*/) const { return false; }
+  // As the kernel's walk of an interpreter, for a thread that is not running. Whole, or none.
+  [[nodiscard]] virtual std::vector<Captured> interpreted_frames(
+      Memory& /*memory*/, uint64_t /*anchor_address*/, uint64_t /*thread_pointer*/) const {
+    return {};
+  }
 };
 
 using RuntimePtr = std::shared_ptr<const Runtime>;

@@ -1,11 +1,68 @@
 // CPython's frames. The kernel's half is bpf/runtimes/python.h.
 #include <array>
 
+#include "bpfsamp/records.h"
 #include "runtimes/python/line_table.h"
 #include "runtimes/python/python_file.h"
 
 namespace bpfsamp::runtimes {
 namespace {
+
+uint64_t text_check(Memory& memory, const python_layout& layout, uint64_t object) {
+  const uint64_t length = memory.word(object + layout.text_length);
+  const auto tail = memory.get<std::array<__u64, PYTHON_TAIL_WORDS>>(
+      python_tail_address(object, layout.text_ascii, length));
+  return python_text_check(length, tail.data());
+}
+
+uint32_t code_check(Memory& memory, const python_layout& layout, uint64_t code) {
+  const auto text = [&](uint16_t member) {
+    return text_check(memory, layout, memory.word(code + member));
+  };
+  const bool has_version = layout.code_version != 0;
+  return python_code_check(
+      memory.word(code + layout.code_lines), memory.get<uint32_t>(code + layout.code_first_line),
+      has_version ? memory.get<uint32_t>(code + layout.code_version) : text(layout.code_name),
+      has_version ? 0 : text(layout.code_file));
+}
+
+// 0 if the thread has none. `link` is where the first interpreter's address is.
+uint64_t innermost_frame(Memory& memory, const python_layout& layout, uint64_t link,
+                         uint64_t thread_pointer) {
+  constexpr int kMaxStates = 1 << 15;
+  uint64_t state = 0;
+  for (int i = 0; i < kMaxStates; ++i) {
+    if (state == 0) {
+      const uint64_t interpreter = memory.word(link);
+      if (interpreter == 0) break;
+      link = interpreter + layout.interpreter_next;
+      state = memory.word(interpreter + layout.interpreter_threads);
+      continue;
+    }
+    if (thread_pointer - memory.word(state + layout.thread_id) < STACK_PAGE) {
+      uint64_t frame = memory.word(state + layout.thread_frame);
+      if (layout.cframe_frame != 0) frame = memory.word(frame + (layout.cframe_frame & ~1));
+      if (frame != 0) return frame;
+    }
+    state = memory.word(state + layout.thread_next);
+  }
+  return 0;
+}
+
+script_frame capture_frame(Memory& memory, const python_layout& layout, uint64_t frame) {
+  constexpr uint8_t kEntryOwner = 3;
+  const auto owner = memory.get<uint8_t>(frame + layout.frame_owner);
+  if (layout.code_version != 0 && owner >= kEntryOwner) return {script_tag(SCRIPT_ENTERED)};
+  const uint64_t code = memory.word(frame + layout.frame_code) & ~uint64_t{7};
+  uint64_t start = layout.code_instructions != 0 ? code + layout.code_instructions : 0;
+  const uint64_t copy = memory.get<uint32_t>(frame + layout.frame_copy);
+  if (layout.code_copies != 0 && copy != 0)
+    start = memory.word(memory.word(code + layout.code_copies) + 8 + (copy * 8));
+  const bool is_entered = layout.frame_owner == 0 || (layout.code_version == 0 && owner != 0);
+  return {script_tag(is_entered ? SCRIPT_ENTERED : SCRIPT_INTERPRETED) | script_function(code),
+          static_cast<uint32_t>(memory.get<uint32_t>(frame + layout.frame_position) - start),
+          code_check(memory, layout, code)};
+}
 
 class PythonReader : public FrameReader {
  public:
@@ -52,15 +109,6 @@ class PythonReader : public FrameReader {
         width);
   }
 
-  uint64_t text_check(Memory& memory, uint64_t object) const {
-    const uint64_t length = memory.word(object + layout_.text_length);
-    return python_text_check(length,
-                             memory
-                                 .get<std::array<__u64, PYTHON_TAIL_WORDS>>(
-                                     python_tail_address(object, layout_.text_ascii, length))
-                                 .data());
-  }
-
   // The check comes last, so that it holds for all that was read.
   std::optional<Function> read_function(Memory& memory, uint64_t code, uint32_t check) const {
     constexpr uint64_t kMaxTableBytes = 1 << 20;
@@ -72,12 +120,8 @@ class PythonReader : public FrameReader {
          memory.get<uint32_t>(code + layout_.code_first_line)},
         memory.bytes(lines + layout_.bytes_data,
                      std::min(memory.word(lines + layout_.bytes_size), kMaxTableBytes))};
-    const bool has_version = layout_.code_version != 0;
-    const uint32_t found = python_code_check(
-        lines, function.frame.start_line,
-        has_version ? memory.get<uint32_t>(code + layout_.code_version) : text_check(memory, name),
-        has_version ? 0 : text_check(memory, file));
-    if (found != check || function.frame.function.empty()) return std::nullopt;
+    if (code_check(memory, layout_, code) != check || function.frame.function.empty())
+      return std::nullopt;
     return function;
   }
 
@@ -93,6 +137,18 @@ class Python : public Runtime {
   [[nodiscard]] runtime layout() const override { return layout_; }
   [[nodiscard]] std::unique_ptr<FrameReader> reader(uint64_t /*anchor_address*/) const override {
     return std::make_unique<PythonReader>(layout_.python);
+  }
+  [[nodiscard]] std::vector<Captured> interpreted_frames(Memory& memory, uint64_t anchor_address,
+                                                         uint64_t thread_pointer) const override {
+    const python_layout& python = layout_.python;
+    const uint64_t link = anchor_address + layout_.state + python.interpreters;
+    std::vector<Captured> frames;
+    for (uint64_t frame = innermost_frame(memory, python, link, thread_pointer); frame != 0;
+         frame = memory.word(frame + python.frame_caller)) {
+      if (frames.size() == MAX_USER_FRAMES) return {};
+      frames.push_back({capture_frame(memory, python, frame)});
+    }
+    return frames;
   }
 
  private:
