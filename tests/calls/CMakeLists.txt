@@ -1,4 +1,4 @@
-bpfsamp_test(calls)
+bpfsamp_test(calls bpfsamp_events)
 add_dependencies(calls_test bpfsamp callee return_prober)
 
 add_executable(callee programs/callee.cpp)

@@ -1,6 +1,7 @@
 // duration and retval on a uprobe.
 #include "base/arch.h"
 #include "calls/fixture.h"
+#include "events/uprobe.h"
 
 namespace bpfsamp::test {
 namespace {
@@ -60,6 +61,18 @@ TEST_F(Calls, GoroutinesMayMoveTheirStacks) {
                                    {program});
   EXPECT_EQ(event.counted, 600U);
   EXPECT_EQ(event.seen, 600U);
+}
+
+TEST_F(Calls, AnotherToolsReturnProbeCutsNoStackAndHidesNoReturn) {
+  if (kHostArch != Arch::kX86) GTEST_SKIP() << "needs x86-64";
+  const uint64_t offset = must(events::find_uprobe_target(callee() + ":middle")).offsets.at(0);
+  const Arguments command{build_path("tests/calls/return_prober"), fmt::format("{:x}", offset),
+                          callee(), "nested"};
+  EXPECT_EQ(record({"-e", "syscalls", "--by", "stack"}, command)
+                .with_stack("_start;*;main;middle;inner;getppid"),
+            50U);
+  const ReportEvent calls = record({"-e", uprobe("middle"), "--by", "duration > 0,stack"}, command);
+  EXPECT_EQ(calls.with_stack("_start;*;main;middle"), 1U) << calls.text;
 }
 
 TEST_F(Calls, CodeThatHoldsDataIsNotProbed) {

@@ -75,7 +75,10 @@ PROBED void order(int price, const char* item, const short* counts, long index) 
 }
 
 PROBED void inner() {
-  for (int i = 0; i < 50; ++i) sink = getppid();
+  for (int i = 0; i < 50; ++i) {
+    sink = getppid();
+    usleep(2000);  // So that the later stacks are walked in the kernel.
+  }
 }
 
 PROBED void middle() {
