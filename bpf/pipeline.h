@@ -119,7 +119,11 @@ static __always_inline bool load_verdicts(enum hook hook, struct scratch* scratc
 static __always_inline void load_texts(enum hook hook, struct scratch* scratch) {
   if (hook == HOOK_PLAIN_OVERFLOW || !settings.text_count) return;
   RUN_QUERY(SPLICE_TEXT_SOURCES, &scratch->frame);
-  read_texts(scratch->record.scratch);
+  if (hook == HOOK_OTHER_TASK || is_waker_text()) {
+    read_waker(scratch->record.scratch);
+  } else {
+    read_texts(scratch->record.scratch);
+  }
 }
 
 // Loads what the query reads from the context. False if a filter rejects the sample.

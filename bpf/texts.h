@@ -7,14 +7,9 @@
 
 enum { TEXT_BYTES = TEXT_WORDS * 8 };
 
-static long read_text(__u32 index, struct scratch** call) {
-  struct query_frame* frame = &(*call)->frame;
-  index %= MAX_TEXTS;
+static __always_inline long copy_text(struct query_frame* frame, __u32 index, __u64 source) {
   __u64* words = frame->texts[index];
   const __u8 kind = settings.texts[index].kind;
-  __u64 source = frame->text_sources[index];
-  if (kind == TEXT_PATH) source = spell_path(frame, source);
-  if (kind == TEXT_WAKER) source = address_of(frame, frame->waker);
   __builtin_memset(words, 0, TEXT_BYTES);
   __u64 size = settings.texts[index].bytes;
   OPAQUE(size);
@@ -31,9 +26,30 @@ static long read_text(__u32 index, struct scratch** call) {
   return 0;
 }
 
+static long read_text(__u32 index, struct scratch** call) {
+  struct query_frame* frame = &(*call)->frame;
+  index %= MAX_TEXTS;
+  const __u64 source = frame->text_sources[index];
+  return copy_text(frame, index,
+                   settings.texts[index].kind == TEXT_PATH ? spell_path(frame, source) : source);
+}
+
+// Of a wait, that is the only text.
+static __always_inline bool is_waker_text(void) { return settings.texts[0].kind == TEXT_WAKER; }
+
+// Apart from the others, whose calls would be too deep for the programs of waits.
+__noinline int read_waker(__u32 scratch_index) {
+  struct scratch* scratch = is_waker_text() ? scratch_at(scratch_index) : NULL;
+  if (!scratch) return 0;
+  struct query_frame* frame = &scratch->frame;
+  frame->inputs[INPUT_TEXT_HASH] = settings.seed;
+  return copy_text(frame, 0, address_of(frame, frame->waker));
+}
+
 // Global, so that the verifier checks it once.
 __noinline int read_texts(__u32 scratch_index) {
-  if (!settings.text_count) return 0;  // Older verifiers check it even if nothing calls it.
+  // Older verifiers check it even if nothing calls it.
+  if (!settings.text_count || is_waker_text()) return 0;
   struct scratch* scratch = scratch_at(scratch_index);
   if (!scratch) return 0;
   scratch->frame.inputs[INPUT_TEXT_HASH] = settings.seed;
