@@ -9,8 +9,13 @@ struct sched_entity {
   __u64 sum_exec_runtime;
 } RELOCATED;
 
+struct sched_info {
+  unsigned long pcount;
+} RELOCATED;
+
 struct task_struct___waiting {
   struct sched_entity se;
+  struct sched_info sched_info;
   unsigned int __state;
   int exit_state;
   int on_cpu;  // Its width has changed.
@@ -37,6 +42,7 @@ struct thread_wait {
   __u32 position;     // Both are within the present stride; see weigh().
   __u32 chosen_point;
   struct waker waker;
+  __u64 announced;  // See waiting_processes.h.
 
   // See short_runs.h.
   __u64 ticked_ns;    // The weight of the ticks of the present run.

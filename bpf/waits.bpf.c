@@ -6,6 +6,7 @@
 #include "short_runs.h"
 #include "sleeping_stacks.h"
 #include "thread_waits.h"
+#include "waiting_processes.h"
 
 // By CPU. Output to one of these raises the interrupt.
 struct {
@@ -110,6 +111,7 @@ int on_switch(__u64* arguments) {
     // With a signal pending, a thread that meant to sleep stays runnable.
     const bool is_runnable = (__u8)arguments[0] || scheduled(previous)->__state == 0;
     begin_wait(leaving, previous, state_of(previous, is_runnable ? 0 : arguments[3]), now);
+    announce_process(leaving, previous, first_scratch() + SWITCH_SCRATCH);
   }
   if (is_next_watched) end_wait(arguments, cpu, next, now);
   return 0;
@@ -212,31 +214,6 @@ int on_tick(struct overflow_context* context) {
   return 0;
 }
 
-static __always_inline bool is_in_wait(struct task_struct* task, __u64 switches) {
-  return !BPF_CORE_READ_BITFIELD(scheduled(task), on_cpu) && switches_of(task) == switches;
-}
-
-// A wait has one stack however long it lasts, so that is sent only if no slot counts it yet.
-static __always_inline void add_sleepers_stacks(struct scratch* scratch, struct task_struct* task,
-                                                __u64 switches) {
-  struct record* record = &scratch->record;
-  add_kernel_frames(scratch,
-                    bpf_get_task_stack(task, kernel_frames_of(scratch), MAX_KERNEL_FRAMES * 8, 0));
-  if (!has_user_side(task, scratch->walk.pc)) return;
-  const __u64 key_hash = record->hash;
-  record->hash = hash_add(hash_add(key_hash, task->start_time + task->pid), switches);
-  record->flags |= RECORD_UNFINISHED;
-  const __u64 hash = slot_hash(record, record->hash, record->flags);
-  scratch->record_bytes = ~0ULL;  // It cannot be sent as it is.
-  if (slot_with(scratch, choose_bucket(scratch, hash), hash) != NO_SLOT) return;
-  const bool has_room = userspace_backlog(scratch) < settings.ring_bytes / 2;
-  if (has_room) hand_over_sleeper(scratch, task, settings.ring_bytes / 4);
-  if (has_room && is_in_wait(task, switches)) return;
-  record->hash = key_hash;
-  record->flags &= ~RECORD_UNFINISHED;
-  record->walk_end = has_room ? WALK_UNREADABLE_STACK : WALK_COPY_EXHAUSTED;
-}
-
 enum { NEXT_TASK, SAME_TASK_LATER };
 
 // Userspace runs this over all tasks: at the start, to find those that are waiting already, and at
@@ -247,7 +224,11 @@ int sweep(__u64* arguments) {
   if (!task || scheduled(task)->exit_state) return NEXT_TASK;
   struct thread_wait* wait = make_wait(task);
   const __u64 switches = switches_of(task);
-  if (!wait || !is_watched(task) || !is_in_wait(task, switches)) return NEXT_TASK;
+  if (!wait || !is_watched(task)) return NEXT_TASK;
+  // That of the task's CPU, which is the same at each sweep of one wait.
+  const __u32 index = (task->thread_info.cpu * MAX_SCRATCHES) + SWEEP_SCRATCH;
+  announce_process(wait, task, index);
+  if (!is_in_wait(task, switches)) return NEXT_TASK;
   const __u64 from = FRESH(wait->credited_ns);
   const __u64 now = bpf_ktime_get_ns();
   if (!from || wait->switches != switches) {
@@ -255,14 +236,15 @@ int sweep(__u64* arguments) {
     begin_wait(wait, task, state_of(task, scheduled(task)->__state), now);
     return NEXT_TASK;
   }
-  // That of the task's CPU, which is the same at each sweep of one wait.
-  const __u32 index = (task->thread_info.cpu * MAX_SCRATCHES) + SWEEP_SCRATCH;
   struct scratch* scratch = scratch_at(index);
   struct cpu_waits* cpu = element(&cpu_waits, 1);
-  const struct wait_control* control = element(&wait_control, 0);
-  if (!scratch || !cpu || !control) return NEXT_TASK;
+  struct wait_control* control = element(&wait_control, 0);
+  if (!scratch || !cpu || !control || now - from < control->shortest_ns) return NEXT_TASK;
   scratch->record.scratch = index;
   if (!control->is_hurried && userspace_backlog(scratch) >= settings.ring_bytes / 4)
+    return SAME_TASK_LATER;
+  __u64 area_end = 0;
+  if (settings.stacks && !find_stack_area(task, &area_end) && awaits_lock(control, task, now))
     return SAME_TASK_LATER;
   if (__sync_val_compare_and_swap(&wait->credited_ns, from, now) != from ||
       !split_wait(cpu, wait, task, from, now, true))
@@ -272,8 +254,11 @@ int sweep(__u64* arguments) {
     if (!cpu->parts[i].weight) continue;
     const enum progress progress =
         begin_part(task, HOOK_OTHER_TASK, index, scratch, cpu, &cpu->parts[i], user_ip(task));
-    if (settings.stacks && progress == SAMPLE_NEEDS_STACK)
-      add_sleepers_stacks(scratch, task, switches);
+    if (progress == SAMPLE_NEEDS_STACK && settings.stacks) {
+      add_sleepers_stacks(scratch, task, switches, area_end);
+    } else if (progress == SAMPLE_NEEDS_STACK && has_runtime(scratch)) {
+      add_sleeper(scratch, task, switches);
+    }
     count_keyed(scratch, progress);
   }
   return NEXT_TASK;

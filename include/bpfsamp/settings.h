@@ -103,6 +103,7 @@ struct settings {
   __u8 keys_per_process;  // The key holds a data address that userspace will name.
   __u8 hist;
   __u8 watch_throttling;
+  __u8 announces_processes;
   __u8 probes_go;  // Its stacks move.
 
   struct vector_settings vectors;

@@ -12,5 +12,20 @@ struct wait_control {
   // Only waiting between these two counts. Each is all ones until it is known.
   __u64 begin_ns;
   __u64 end_ns;
-  __u64 is_hurried;  // The sweep must not wait for room for stacks.
+  __u64 is_hurried;   // The sweep must not wait for room for stacks.
+  __u64 shortest_ns;  // The sweep leaves the waits that have gone on for less since their credit.
+  // The sweep's own: the process whose memory it has last found locked, and since when.
+  __u64 locked_process;
+  __u64 locked_ns;
+};
+
+#define WAITING_PROCESS_MARK (~1U)
+
+// A message in a ring. See bpf/waiting_processes.h.
+struct waiting_process {
+  __u32 mark;  // Where a record has its event.
+  __u32 pid;
+  __u64 image;
+  __u64 code_pages;
+  __u64 time;
 };

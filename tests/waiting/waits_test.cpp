@@ -125,6 +125,14 @@ TEST_F(Waits, ThreadsThatNeverRunAreCounted) { expect_crowd_to_add_up(20); }
 
 TEST_F(Waits, TenThousandThreadsAddUp) { expect_crowd_to_add_up(10'000); }
 
+TEST_F(Waits, ALongWaitIsSpreadOverTheTimeAxis) {
+  record({"-e", "off-cpu"}, {"sleep", "3"});
+  const Outcome part =
+      run_bpfsamp({"report", folder / "out.json", "--time", "1s..2s", "--format", "json"});
+  event = parse_report(part.out).at(0);
+  EXPECT_NEAR(time_of({{"stack", "*nanosleep*"}}), 1e9, 0.5e9);
+}
+
 TEST_F(Waits, ThrottlingIsWaitingForACpu) {
   const Throttle throttle;
   if (throttle.path().empty()) GTEST_SKIP() << "needs the cpu controller";

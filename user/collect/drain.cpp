@@ -103,18 +103,32 @@ void Drain::for_each_waits(Visit visit) {
   }
 }
 
-void Drain::sweep_waits() {
+void Drain::resolve_all() {
+  std::unique_lock lock = lock_first();
+  drain_rings();
+  lock.unlock();
+  parts_.resolver.call([] {});
+}
+
+void Drain::sweep_waits(uint64_t shortest_ns) {
   const std::lock_guard one_at_a_time(sweeping_);
-  for_each_waits([this](const kernel::Waits& waits) {
-    const Status swept = waits.sweep([this] {
-      std::unique_lock lock = lock_first();
-      drain_rings();
-      lock.unlock();
-      parts_.resolver.call([] {});
-    });
+  for_each_waits([&](const kernel::Waits& waits) {
+    const Status swept = waits.sweep(shortest_ns, [this] { resolve_all(); });
     if (!swept)
       problems_.add("threads that are still waiting are left out: " + swept.error().cause);
   });
+}
+
+void Drain::sweep_in_each_slice() {
+  sweeper_.emplace(
+      [this] {
+        const auto lock = lock_first();
+        return collector_.slices();
+      },
+      [this](uint64_t slice_ns) {
+        sweep_waits(slice_ns / 2);
+        resolve_all();
+      });
 }
 
 void Drain::begin(Drain* earlier) {
@@ -135,6 +149,9 @@ void Drain::begin(Drain* earlier) {
   collector_.start_window();
   if (earlier == nullptr) parts_.counters.enable();
   thread_ = std::thread(&Drain::run, this);
+  if (collector_.slices().is_on() &&
+      std::ranges::any_of(parts_.job.samplings, &sources::Sampling::slices_waits))
+    sweep_in_each_slice();
 }
 
 void Drain::take_samples(int cpu, bool takes) {
@@ -153,6 +170,7 @@ void Drain::stop() {
     parts_.counters.close();
     if (parts_.maps.preemptors) parts_.maps.preemptors->stop();
   }
+  sweeper_.reset();
   sweep_waits();
   for (const auto& program : parts_.programs) program->detach();
   eventfd_write(stop_signal_.get(), 1);
@@ -254,6 +272,11 @@ int Drain::handle_record(std::span<const std::byte> bytes) {
     collector_.count_ring_bytes(piece->event, bytes.size());
     return 0;
   }
+  if (const auto* process = reinterpret_cast<const waiting_process*>(bytes.data());
+      process->mark == WAITING_PROCESS_MARK) {
+    look_for_runtimes(*process);
+    return 0;
+  }
   const RecordView record(collector_.format(), bytes);
   std::vector<runtimes::Piece> pieces = pieces_.take(record);
   if (const std::optional<Ticket> ticket = collector_.post(record, backlog_ < max_backlog_)) {
@@ -262,6 +285,19 @@ int Drain::handle_record(std::span<const std::byte> bytes) {
     add_backlog(static_cast<ptrdiff_t>(misses_.back().bytes()));
   }
   return record.head.time > round_start_ns_ ? -EAGAIN : 0;
+}
+
+void Drain::look_for_runtimes(const waiting_process& process) {
+  constexpr size_t kMaxAnnounced = 8192;
+  if (announced_.size() > kMaxAnnounced) announced_.clear();
+  if (!announced_.emplace(process.image, process.code_pages).second) return;
+  parts_.resolver.post([&resolver = parts_.resolver, process] {
+    resolver.keep_up();
+    const record head{.pid = process.pid, .time = process.time, .image = process.image};
+    for (const binary::CodeMapping& mapping :
+         resolver.host().tracker().all_code(static_cast<pid_t>(head.pid), head.time))
+      resolver.scripts().meet(head, mapping);
+  });
 }
 
 // The programs send no stack bytes once the backlog is half full.

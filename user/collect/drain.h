@@ -7,9 +7,12 @@
 #include <thread>
 #include <vector>
 
+#include <absl/container/flat_hash_set.h>
+
 #include "collect/collector.h"
 #include "collect/completer.h"
 #include "collect/memory_pieces.h"
+#include "collect/slice_sweeper.h"
 #include "kernel/counters.h"
 #include "kernel/hotplug.h"
 #include "kernel/program.h"
@@ -78,11 +81,14 @@ class Drain {
   void take_samples(int cpu, bool takes);
   template <typename Visit>
   void for_each_waits(Visit visit);
-  void sweep_waits();
+  void sweep_waits(uint64_t shortest_ns = 0);
+  void sweep_in_each_slice();
+  void resolve_all();
   void count_lost_mappings(profile::Accounting& accounting);
   void run();
   void drain_rings();
   int handle_record(std::span<const std::byte> bytes);
+  void look_for_runtimes(const waiting_process& process);
   void add_backlog(ptrdiff_t bytes);
   void resolve(std::vector<Miss>& misses);
   void report_pile();
@@ -93,6 +99,7 @@ class Drain {
   std::optional<kernel::Hotplug> hotplug_;
   Fd stop_signal_;
   std::thread thread_;
+  std::optional<SliceSweeper> sweeper_;
   std::atomic<size_t> backlog_ = 0;
   Warnings problems_;
   std::mutex turnstile_;
@@ -102,7 +109,8 @@ class Drain {
   std::map<int, std::unique_ptr<ring_buffer, FreeRing>> rings_;  // By CPU.
   Collector collector_;
   MemoryPieces pieces_;
-  std::vector<Miss> misses_;  // Of the present round.
+  std::vector<Miss> misses_;                                      // Of the present round.
+  absl::flat_hash_set<std::pair<uint64_t, uint64_t>> announced_;  // Images and their code's size.
   std::vector<kernel::Reading> reported_;
   std::function<void()> on_pile_;
   uint64_t round_start_ns_ = 0;

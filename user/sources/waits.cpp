@@ -30,12 +30,15 @@ uint64_t period_ns(const Sampling& sampling) {
 }
 
 // The sampling's rate is set.
-Status watch_waits(Sampling& sampling, const query::Plan& plan) {
+Status watch_waits(Sampling& sampling, const Request& request) {
+  const query::Plan& plan = request.plan;
   sampling.object = Object::kWaits;
   sampling.unit = "nanoseconds";
   sampling.weight = "time";
   sampling.has_counter_value = false;
   sampling.fixed.skip_idle = true;
+  // A daemon would open every file of the machine for that, and loses little to a first sample.
+  sampling.fixed.announces_processes = !request.continuous;
   sampling.hooks = {{"on_new_task"}, {"on_wakeup"}};
   if (reads_code(plan)) {
     const auto [entry, exit] = self_interrupt_tracepoints();
@@ -51,6 +54,11 @@ Status watch_waits(Sampling& sampling, const query::Plan& plan) {
                                                  {"on_waking"}});
   }
   sampling.hooks.push_back({"on_switch"});
+  // A wait that goes on has no waker yet, nor its whole duration.
+  constexpr uint64_t kOfEndedWaits =
+      INPUT_BIT(INPUT_WAKER_TID) | INPUT_BIT(INPUT_DURATION) | INPUT_BIT(INPUT_OPEN_WAIT);
+  sampling.slices_waits =
+      !request.continuous && !plan.hist && (NeededInputs(plan).all() & kOfEndedWaits) == 0;
   sampling.is_incessant = !thins_waits(plan);
   if (thins_waits(plan))
     sampling.fixed.wait_period =
@@ -76,7 +84,7 @@ Status plan_off_cpu(Sampling& sampling, const Request& request) {
   } else if (!has_rate) {
     sampling.frequency = request.continuous ? kContinuousFrequency : kRunFrequency;
   }
-  return watch_waits(sampling, request.plan);
+  return watch_waits(sampling, request);
 }
 
 Status plan_wall(Sampling& sampling, const Request& request) {
@@ -85,7 +93,7 @@ Status plan_wall(Sampling& sampling, const Request& request) {
   sampling.program = "on_tick";
   sampling.fixed.tick_period = period_ns(sampling);
   sampling.fixed.scratches_per_cpu = CLOCK_SCRATCH + 1;
-  return watch_waits(sampling, request.plan);
+  return watch_waits(sampling, request);
 }
 
 }  // namespace bpfsamp::sources
