@@ -66,6 +66,7 @@ TEST(Docs, ExamplesRunOrNameWhatThisMachineLacks) {
   const Child sleeper({"sleep", "600"});
   const TempDir folder;
   folder.write("Makefile", "all:\n\t@true\n");
+  folder.write("app.py", "");
   folder.write("app.js",
                "process.on('exit', () => require('fs').rmSync(`/tmp/perf-${process.pid}.map`, "
                "{force: true}))");

@@ -38,10 +38,11 @@ TEST_P(OnPmu, ASampleThatSkidsIntoTheOtherModeKeepsItsOwn) {
   const std::string work = " -- in_turn syscalls 25000";
   for (const std::string mode : {"user", "kernel"}) {
     const std::string event = raw_event("event=0xc0") + mode[0];
-    const uint64_t truth = std::stoull(sh("perf stat -x, -e " + event + work + " 2>&1"));
-    const GuestResult result = sample("-e " + event + " -c 50021 --by mode,stack" + work);
-    // The interrupts add to the kernel's instructions.
-    const auto all = testing::AllOf(testing::Ge(truth * 97 / 100), testing::Le(truth * 115 / 100));
+    // In one run, since the interrupts add to the kernel's instructions.
+    const GuestResult result = sample(fmt::format(
+        "-e {0} -c 50021 --by mode,stack --filter 'comm == \"in_turn\"' -- perf stat -x, -e {0}{1}",
+        event, work));
+    const auto all = about(std::stoull(result.err), 0.05);
     EXPECT_THAT(result.by({"mode"}, "total"), testing::ElementsAre(testing::Pair(mode, all)));
     EXPECT_THAT(Callers(result).wrong, testing::IsEmpty());
     EXPECT_EQ(result.with_stack(R"(*\[k]*)"), mode == "user" ? 0 : result.counted);

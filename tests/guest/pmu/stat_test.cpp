@@ -51,10 +51,14 @@ TEST_P(OnPmu, StatCountsACommandAsPerfDoes) {
 TEST_P(OnPmu, StatCountsTwoHundredCgroupsAsPerfDoes) {
   if (!has_program("perf") || cpu().hybrid)
     GTEST_SKIP() << "needs perf, whose 6.1 cannot do this on hybrid CPUs";
-  sh("cd /sys/fs/cgroup; echo +pids >cgroup.subtree_control; mkdir -p $(seq 200 | sed s,^,all/c,)");
+  // In turn: on Nehalem, perf counts more once another has the fixed counter.
   const std::string json = sh(R"(ulimit -n 4096; list=$(seq 200 | sed s,^,all/c, | xargs | tr ' ' ,)
-    bpfsamp stat -e instructions:u --by cgroup --cgroup all --format json -- \
-      perf stat -x, -o perf.csv -a -e instructions:u --for-each-cgroup $list -- movers /sys/fs/cgroup/all/c[0-9]*
+    echo +pids >/sys/fs/cgroup/cgroup.subtree_control
+    cgroups=$(seq 200 | sed s,^,/sys/fs/cgroup/all/c,)
+    mkdir -p $cgroups
+    perf stat -x, -o perf.csv -a -e instructions:u --for-each-cgroup $list -- movers $cgroups
+    mkdir -p $cgroups
+    bpfsamp stat -e instructions:u --by cgroup --cgroup all --format json -- movers $cgroups
     rmdir /sys/fs/cgroup/all)");
   const Tally ours = parse_report(json).at(0).totals_by("cgroup");
   const Tally theirs = perf_counts(sh("cat perf.csv"), 2);
