@@ -32,6 +32,8 @@ int run_parts(Arguments wanted) {
       {"scripts", measure_scripts},
       {"runtimes", measure_runtimes_served},
       {"counting", measure_counting},
+      {"switches", measure_switches},
+      {"syscalls", measure_system_calls},
       {"sizes", measure_sizes},
       {"axis", measure_time_axis},
       {"questions", measure_questions},

@@ -34,6 +34,8 @@ void measure_served_workloads(Run& run);
 void measure_scripts(Run& run);
 void measure_runtimes_served(Run& run);
 void measure_counting(Run& run);
+void measure_switches(Run& run);
+void measure_system_calls(Run& run);
 void measure_sizes(Run& run);
 void measure_time_axis(Run& run);
 void measure_questions(Run& run);
