@@ -44,7 +44,7 @@ class Recorded : public InFolder {
            " . && gcc -O1 -g -pthread phases.c -o phases");
   }
   void record(const std::string& options = "") const {
-    out_of("bpfsamp run -e cpu-clock -o p.json " + options + " -- ./phases 200");
+    out_of("bpfsamp run -e cpu-clock -o p.json " + options + " -- ./phases 200 200 400");
   }
 };
 
@@ -76,6 +76,26 @@ TEST_F(Recorded, TellsTimesAndThreadsApart) {
   EXPECT_EQ(its["collect"], all.at("collect"));
   EXPECT_EQ(its["divide"], 0U);
   EXPECT_THAT(out_of("bpfsamp report p.json --format folded"), testing::StartsWith("phases;"));
+}
+
+// Its work is set in CPU time, so the truth is known on any machine. The kernel's work does change
+// with the machine's load.
+TEST_F(Recorded, TheSameProgramFlagsNothingAndAFifthMoreIsFound) {
+  const auto flagged_since_the_last_run = [this](int milliseconds) {
+    out_of(
+        fmt::format("touch p.json; mv p.json old.json; bpfsamp run -e cpu-clock -F 7993 -o p.json "
+                    "-- ./phases {} 100 0",
+                    milliseconds));
+    return in_folder(
+               R"sh(bpfsamp report p.json --base old.json --filter 'mode == "user"' --format json |
+                        sed -n 's/.*"function": "\([^"]*\)".*"significant": true.*/\1/p')sh")
+        .out;
+  };
+  flagged_since_the_last_run(150);
+  int alarms = 0;
+  for (int pair = 0; pair < 20; ++pair) alarms += flagged_since_the_last_run(150).empty() ? 0 : 1;
+  EXPECT_LE(alarms, 1);
+  EXPECT_EQ(flagged_since_the_last_run(180), "divide\n");
 }
 
 TEST_F(InFolder, AKeyThatComesOnceIsInTheSliceOfItsOwnClock) {

@@ -13,6 +13,7 @@ constexpr double kUsualSpread = 0.027;
 constexpr double kRunsOfUsualSpread = 2;
 // A machine can be this much faster or slower at another time, for all code alike.
 constexpr double kMostDrift = 0.15;
+constexpr double kDriftVariance = (kMostDrift / 3) * (kMostDrift / 3);
 
 // The number of standard deviations that a normal variable passes, either way, with that chance.
 double deviations_for(double chance) {
@@ -71,12 +72,16 @@ Change judge_part(const Observations& part, const Observations& whole) {
   const double chance = kFalseAlarms * std::clamp(share, kLeastShare, 1.0);
   Change change = judge(part, chance);
 
-  // As far as all else moved the same way, it was the machine.
+  // As far as all else moved the same way, it was the machine. The fewer samples the rest has, the
+  // less its move says of that.
+  if (rest[0].value <= 0) return change;
   const double direction = change.difference() > 0 ? 1 : -1;
-  const double rest_moved = direction * (rest[1].value - rest[0].value);
-  if (rest[0].value > 0 &&
-      rest_moved > std::sqrt(std::max(rest[0].variance + rest[1].variance, 0.0))) {
-    const double drift = std::min(rest_moved / rest[0].value, kMostDrift) * change.before;
+  const double rest_moved = direction * (rest[1].value - rest[0].value) / rest[0].value;
+  const double rest_variance =
+      std::max(rest[0].variance + rest[1].variance, 0.0) / std::pow(rest[0].value, 2);
+  if (rest_moved > std::sqrt(rest_variance)) {
+    const double trust = kDriftVariance / (kDriftVariance + rest_variance);
+    const double drift = std::min(trust * rest_moved, kMostDrift) * change.before;
     const double sampling = deviations_for(chance) * std::sqrt(own[0].variance + own[1].variance);
     change.noise = std::max(change.noise, drift + sampling);
   }

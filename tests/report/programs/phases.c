@@ -1,5 +1,5 @@
 // Two threads of one name. The first divides for as long as argv[1] says, in ms of CPU time; when
-// it has ended, the second collects for as long. The tests know the numbers of the lines.
+// it has ended, the second collects for argv[2], after argv[3]. The tests know the lines' numbers.
 #include <pthread.h>
 #include <stdlib.h>
 #include <time.h>
@@ -28,12 +28,12 @@ __attribute__((noinline)) void* collect(void* unused) {
 }
 
 int main(int argc, char** argv) {
-  milliseconds = argc > 1 ? atol(argv[1]) : 0;
-  for (int i = 0; i < 2; ++i) {
+  for (int i = 0; i < 2 && argc > 3; ++i) {
+    milliseconds = atol(argv[1 + i]);
     pthread_t thread;
     pthread_create(&thread, NULL, i == 0 ? divide : collect, NULL);
     pthread_join(thread, NULL);
-    nanosleep(&(struct timespec){.tv_nsec = i == 0 ? 400000000 : 0}, NULL);
+    nanosleep(&(struct timespec){.tv_nsec = i == 0 ? atol(argv[3]) * 1000000 : 0}, NULL);
   }
   return 0;
 }
