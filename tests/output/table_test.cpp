@@ -179,6 +179,7 @@ TEST(Table, FoldsTemplateArgumentsBeforeItCutsAName) {
   EXPECT_EQ(render::shorten(name, 30), "ns::Map<…>::operator<< <…>");
   EXPECT_EQ(render::shorten("<a::Tea<u32, u64> as a::Brew>::run", 30),
             "<a::Tea<…> as a::Brew>::run");
+  EXPECT_EQ(render::shorten("handler.<locals>.<lambda>", 21), "handler.<loc…<lambda>");
 }
 
 TEST(Table, GivesDurationsAndSizesTheirUnits) {

@@ -80,7 +80,8 @@ std::string fold_templates(std::string_view name, size_t width) {
   std::string folded(name);
   for (size_t kept = kDeepestKept + 1; kept-- > 0 && width_of(folded) > width;) {
     folded.clear();
-    std::vector<bool> open;  // Whether each is a list of arguments, unlike Rust's <T as Trait>.
+    // Whether each is a list of arguments, unlike Rust's <T as Trait> and Python's f.<lambda>.
+    std::vector<bool> open;
     size_t depth = 0;
     for (size_t i = 0; i < name.size(); ++i) {
       const std::string_view before = name.substr(0, i);
@@ -90,7 +91,7 @@ std::string fold_templates(std::string_view name, size_t width) {
       }
       if (depth <= kept) folded += name[i];
       if (name[i] == '<' && !before.ends_with("operator") && !before.ends_with("operator<")) {
-        open.push_back(i > 0);
+        open.push_back(i > 0 && !before.ends_with('.'));
         depth += open.back() ? 1 : 0;
       }
     }

@@ -259,3 +259,4 @@ addEventListener('keydown', event => {
   event.preventDefault();
 });
 show();
+if (data.function && location.hash === '') byId('function').scrollIntoView();

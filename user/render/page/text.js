@@ -52,8 +52,8 @@ function foldTemplates(name, room) {
       if (name[i] === '>' && open.length > 0 && name[i - 1] !== '-' && open.pop() && depth-- === kept + 1) folded += '…';
       if (depth <= kept) folded += name[i];
       if (name[i] !== '<' || name.endsWith('operator', i) || name.endsWith('operator<', i)) continue;
-      open.push(i > 0);
-      if (i > 0) depth++;
+      open.push(i > 0 && name[i - 1] !== '.');
+      if (open.at(-1)) depth++;
     }
     if (open.length > 0) return name;
   }

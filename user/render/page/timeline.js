@@ -149,11 +149,14 @@ class Timeline {
       context.fillRect(range[0] * step, 0, (range[1] - range[0]) * step, TIMELINE_HEIGHT + AXIS_HEIGHT);
     }
     this.layers.forEach((layers, slice) => {
-      const x = snap(slice * step), size = snap((slice + 1) * step) - x - (step > 5 ? 1 : 0);
+      // The recording covers only a part of its first and last slice, which must not look like stalls.
+      const [from, to] = [slice, slice + 1].map(border => (timeOfSlice(border) + data.time.lead) / data.time.slice);
+      const x = snap(from * step), size = Math.max(snap(to * step) - x - (step > 5 ? 1 : 0), 0);
+      const full = Math.max(most * (to - from), this.totals[slice]);
       let y = TIMELINE_HEIGHT;
       context.globalAlpha = !range || (slice >= range[0] && slice < range[1]) ? 1 : 0.35;
       layers.forEach((total, layer) => {
-        const height = (TIMELINE_HEIGHT - 2) * total / most || 0;
+        const height = (TIMELINE_HEIGHT - 2) * total / full || 0;
         context.fillStyle = this.colors[layer] ?? plain;
         context.fillRect(x, y -= height, size, height);
       });
