@@ -21,12 +21,18 @@ static __always_inline bool is_short(__u64 run_ns) { return run_ns - 1 < setting
 
 // What the ticks have missed is mostly the way to sleep, so it goes under the wait's stack.
 static __always_inline void end_run(struct thread_wait* wait, struct task_struct* task, __u64 now) {
-  const __u64 length = run_length(wait, now);
-  const __u64 ticked_ns = wait->ticked_ns;
+  const __u64 length = earlier(run_length(wait, now), watched_ns(task, now));
+  const __s64 unticked_ns = (__s64)(length - wait->ticked_ns);
   wait->ticked_ns = 0;
   const struct scratch* clock = scratch_at(first_scratch() + CLOCK_SCRATCH);
-  if (!is_short(length) || !clock || clock->ignores_samples) return;
-  wait->unticked_ns += (__s64)(length - ticked_ns);
+  if (!length || wait->switches + 1 != switches_of(task) || !clock || clock->ignores_samples)
+    return;
+  if (!is_short(length)) {
+    // Its last ticks are overdue, as when a hypervisor holds up the timer.
+    if (unticked_ns > (__s64)(2 * settings.tick_period)) wait->missed_ns += unticked_ns;
+    return;
+  }
+  wait->unticked_ns += unticked_ns;
   if (wait->unticked_ns <= tolerance(task, now)) return;
   wait->unticked_ns -= (__s64)settings.tick_period;
   wait->missed_ns += settings.tick_period;
@@ -43,6 +49,7 @@ static __always_inline __u64 weigh_tick(struct cpu_waits* cpu, struct task_struc
   if (!wait) return period;
   const __u64 length = run_length(wait, now);
   if (is_short(length) && wait->unticked_ns < -tolerance(task, now)) return 0;
-  wait->ticked_ns += period;
-  return period * later(1, (earlier(gap, length) + (period / 2)) / period);
+  const __u64 weight = period * later(1, (earlier(gap, length) + (period / 2)) / period);
+  wait->ticked_ns += weight;
+  return weight;
 }
