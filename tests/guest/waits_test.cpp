@@ -1,4 +1,5 @@
-// The tests of waits and calls, on older kernels. Those that need a compiler or a disk skip there.
+// Some tests of waits and calls, on older kernels: enough to load each of their programs. An
+// emulated timer is too late for those that tell running functions apart.
 #include <fmt/format.h>
 
 #include "guest/in_guest.h"
@@ -7,11 +8,10 @@
 namespace bpfsamp::test {
 namespace {
 
-// Its clock follows its instructions, so that timers are on time however busy the host is.
-class InSteadyGuest : public InGuest {
+class WaitsInGuest : public InGuest {
  protected:
   void SetUp() override {
-    GuestOptions options{.kernel = GetParam(), .more = {"--icount"}};
+    GuestOptions options{.kernel = GetParam()};
     for (const char* file : {"waiting/waiter", "waiting/waiting_test", "calls/callee",
                              "calls/calls_test", "calls/return_prober"})
       options.files.push_back(build_path("tests/") + file);
@@ -25,11 +25,9 @@ class InSteadyGuest : public InGuest {
   }
 };
 
-TEST_P(InSteadyGuest, WaitsAndCallsAreAsOnThisKernel) {
-  const std::string controllers = " >/sys/fs/cgroup/cgroup.subtree_control";
-  change("echo +cpu" + controllers, "echo -cpu" + controllers);
-  expect_to_pass("waiting_test", "*MayMove*:*NeverRun*:*Throttling*:*Waker*:*Cgroup*");
-  expect_to_pass("calls_test", "*AnyThread:*Signs*:*Path*:*Probe*:*Results*");
+TEST_P(WaitsInGuest, WaitsAndCallsAreAsOnThisKernel) {
+  expect_to_pass("waiting_test", "*MayMove*:*NeverRun*:*Waker*");
+  expect_to_pass("calls_test", "*Path*:*StaticProbe*:*ReturnProbe*");
 
   const std::string online = "/sys/devices/system/cpu/cpu1/online";
   const GuestResult result =
@@ -39,7 +37,7 @@ TEST_P(InSteadyGuest, WaitsAndCallsAreAsOnThisKernel) {
   EXPECT_GE(result.with_stack("*;rare_wait;*"), 1) << "on a CPU that was offline: " << result.json;
 }
 
-INSTANTIATE_TEST_SUITE_P(Linux, InSteadyGuest, testing::ValuesIn(kGuestKernels), name_of_kernel);
+INSTANTIATE_TEST_SUITE_P(Linux, WaitsInGuest, testing::ValuesIn(kGuestKernels), name_of_kernel);
 
 }  // namespace
 }  // namespace bpfsamp::test

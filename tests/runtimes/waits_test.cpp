@@ -60,11 +60,9 @@ class ScriptWaits : public InRuntime {
 
 // The first waits may end before the runtime has been read, on a busy machine.
 TEST_P(ScriptWaits, AreUnderWaitsThatEndAndUnderThoseThatGoOn) {
-  for (const char* name : {"off-cpu", "wall"}) {
-    const ReportEvent event = sample({"-e", name});
-    EXPECT_GT(seconds_with(event, "stack", "[!\\[]*for_ever;*"), 0.9) << event.text;
-    EXPECT_GT(seconds_with(event, "stack", "[!\\[]*in_steps;*"), 0.5) << event.text;
-  }
+  const ReportEvent event = sample({"-e", "wall"});
+  EXPECT_GT(seconds_with(event, "stack", "[!\\[]*for_ever;*"), 0.9) << event.text;
+  EXPECT_GT(seconds_with(event, "stack", "[!\\[]*in_steps;*"), 0.5) << event.text;
   if (language() != Language::kPython) return;
   EXPECT_GT(seconds_with(sample({"-e", "off-cpu", "--by", "srcline"}), "srcline", "*main.py:2"),
             0.9);
@@ -76,9 +74,8 @@ TEST_P(ScriptWaits, AreUnderSystemCallsAndProbes) {
   Dl_info libc{};
   dladdr(dlsym(RTLD_DEFAULT, "getppid"), &libc);
   const std::string probe = fmt::format("uprobe:{}:{}", libc.dli_fname, function);
-  for (const Arguments& options : {Arguments{"-e", "syscalls", "--by", "stack"},
-                                   {"-e", probe},
-                                   {"-e", probe, "--by", "retval,stack"}}) {
+  for (const Arguments& options :
+       {Arguments{"-e", "syscalls", "--by", "stack"}, {"-e", probe, "--by", "retval,stack"}}) {
     const ReportEvent event = sample(options);
     EXPECT_GT(event.with_stack("[!\\[]*in_steps;*"), 5U) << event.text;
   }

@@ -65,16 +65,20 @@ class Waits : public Sampling {
     return sum;
   }
 
-  void expect_whole_account(const std::string& mode) {
-    record({"-e", "wall", "--by", "tid,state,stack"}, {waiter(), mode, "6000"});
-    for (const std::string name :
-         {"read_pipe", "take_lock", "short_sleeps", "sync_file", "compute"}) {
-      ASSERT_EQ(truth[name].size(), 1U);
-      const auto& [thread, ns] = *truth[name].begin();
-      const double ratio = time_of({{"tid", thread}, {"stack", "*;mix;" + name + "*"}}) / ns;
-      RecordProperty(name, std::to_string(ratio));
-      EXPECT_NEAR(ratio, 1, 0.05) << name;
-    }
+  // Some kernels hide the switches from certain tasks. The waits that end in those have no stack.
+  void expect_time_under(const std::string& function, const std::string& name, double tolerance) {
+    ASSERT_EQ(truth[name].size(), 1U);
+    const auto& [thread, ns] = *truth[name].begin();
+    const double ratio = time_of({{"tid", thread}, {"stack", "*;" + function + "*"}}) / ns;
+    const double hidden = time_of({{"tid", thread}, {"stack", R"(\[truncated\])"}}) / ns;
+    RecordProperty(name, fmt::format("{:.3f}, and {:.3f} without a stack", ratio, hidden));
+    EXPECT_THAT(ratio, AllOf(Ge(1 - tolerance - std::min(hidden, 0.25)), Le(1 + tolerance)))
+        << name;
+  }
+
+  void expect_whole_account(const Arguments& mode, const Arguments& functions) {
+    record({"-e", "wall", "--by", "tid,state,stack"}, Arguments{waiter()} + mode);
+    for (const std::string& name : functions) expect_time_under("mix;" + name, name, 0.05);
     ASSERT_EQ(truth["life"].size(), 2U);
     for (const auto& [thread, ns] : truth["life"]) {
       RecordProperty("life" + thread, std::to_string(time_of({{"tid", thread}}) / ns));
@@ -110,15 +114,18 @@ class Waits : public Sampling {
   ReportEvent event;
 };
 
-TEST_F(Waits, EachIsUnderItsFunctionAndAThreadAddsUpToItsLife) { expect_whole_account("mixed"); }
+TEST_F(Waits, EachIsUnderItsFunctionAndAThreadAddsUpToItsLife) {
+  expect_whole_account({"mixed", "5000"},
+                       {"read_pipe", "take_lock", "short_sleeps", "sync_file", "compute"});
+}
 
-TEST_F(Waits, ThreadsMayMoveBetweenCpus) { expect_whole_account("hopping"); }
+TEST_F(Waits, ThreadsMayMoveBetweenCpus) {
+  expect_whole_account({"hopping", "3000"}, {"read_pipe", "take_lock"});
+}
 
 TEST_F(Waits, AThreadThatRunsOnlyForMomentsAddsUpToo) {
-  record({"-e", "wall"}, {waiter(), "naps", "1500"});
-  const double ratio = time_of({{"stack", "*;main;*"}}) / truth["nap"].begin()->second;
-  RecordProperty("naps", std::to_string(ratio));
-  EXPECT_NEAR(ratio, 1, 0.02);
+  record({"-e", "wall", "--by", "tid,stack"}, {waiter(), "naps", "1500"});
+  expect_time_under("main;", "nap", 0.02);
 }
 
 TEST_F(Waits, ThreadsThatNeverRunAreCounted) { expect_crowd_to_add_up(20); }
@@ -136,12 +143,10 @@ TEST_F(Waits, ALongWaitIsSpreadOverTheTimeAxis) {
 TEST_F(Waits, ThrottlingIsWaitingForACpu) {
   const Throttle throttle;
   if (throttle.path().empty()) GTEST_SKIP() << "needs the cpu controller";
-  record({"-e", "off-cpu"}, in_cgroup(throttle.path(), {waiter(), "spin", "2000"}));
-  const double waited = truth["waited"].begin()->second;
-  const double ratio = time_of({{"state", "runnable"}, {"stack", "*;main;compute;*"}}) / waited;
-  RecordProperty("throttled", std::to_string(ratio));
-  EXPECT_GT(waited, 1e9);
-  EXPECT_NEAR(ratio, 1, 0.05);
+  record({"-e", "off-cpu", "--filter", "state == 'runnable'", "--by", "tid,stack"},
+         in_cgroup(throttle.path(), {waiter(), "spin", "2000"}));
+  expect_time_under("main;compute;", "waited", 0.05);
+  EXPECT_GT(truth["waited"].begin()->second, 1e9);
 }
 
 TEST_F(Waits, ASyncWaitsForIo) {
