@@ -20,12 +20,21 @@ std::vector<std::string> spec_texts(const std::string& argument) {
 }
 
 TEST(Syntax, AnyListOfSpecsSplitsBackIntoThem) {
-  const std::vector<std::string> shapes = {
-      "cycles",           "cs:u",          "cpu/event=0x3c,umask=1/pp",
-      "ibs_op//",         "mem:0x10/8:w",  "mem:0x10/8:w/period=2,name=x/",
-      "mem:0x10/name=y/", "sched:sched_*", "skl::INST_RETIRED:ANY_P:c=1",
-      "uprobe:/a/b.so:f", "uprobe:prog:f", "uprobe:/a,b/c:ns::f(int, std::pair<a, b>)/period=3/",
-      "cs/name='a,b/c'/"};
+  const std::vector<std::string> shapes = {"cycles",
+                                           "cs:u",
+                                           "cpu/event=0x3c,umask=1/pp",
+                                           "ibs_op//",
+                                           "mem:0x10/8:w",
+                                           "mem:0x10/8:w/period=2,name=x/",
+                                           "mem:0x10/name=y/",
+                                           "sched:sched_*",
+                                           "skl::INST_RETIRED:ANY_P:c=1",
+                                           "uprobe:/a/b.so:f",
+                                           "uprobe:prog:f",
+                                           "uprobe:/a,b/c:ns::f(int, std::pair<a, b>)/period=3/",
+                                           "cs/name='a,b/c'/",
+                                           "uprobe:go:net/http.Get",
+                                           "uprobe:go:a.org/b/c.(*T).F/name=x.y/"};
   std::mt19937 random(1);
   for (int round = 0; round < 500; ++round) {
     std::vector<std::string> specs(1 + random() % 5);

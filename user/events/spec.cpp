@@ -71,6 +71,12 @@ class SpecParser {
     return {};
   }
 
+  // As in net/http.Get. Terms have no dot before their first value.
+  [[nodiscard]] bool is_at_go_package() const {
+    const std::string_view rest = text_.substr(position_);
+    return rest.starts_with('/') && rest.find('.') < rest.find_first_of("=,{}");
+  }
+
   Status parse_event() {
     const size_t start = position_;
     const std::string prefix = split_prefix(take_until(",{}/")).prefix;
@@ -80,6 +86,10 @@ class SpecParser {
       // The slashes before the symbol belong to the path.
       position_ = std::min(text_.find(':', colon + 1), text_.size());
       take_until(",{}/");
+      while (is_at_go_package()) {
+        ++position_;
+        take_until(",{}/");
+      }
     } else if (has_colon && prefix == "mem" && position_ + 1 < text_.size() &&
                text_[position_] == '/' && absl::ascii_isdigit(text_[position_ + 1])) {
       ++position_;  // This slash leads to a breakpoint's length.
