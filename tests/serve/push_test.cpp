@@ -231,6 +231,17 @@ TEST_F(PushTest, VerifiesTheStoresCertificate) {
   }
 }
 
+TEST(PushRequests, WaitsKeepTheirStateAndNoOtherKey) {
+  REQUIRE_PROGRAM("protoc");
+  profile::Builder builder;
+  builder.add_event({.name = "wall", .unit = "nanoseconds", .keys = {"state", "waker", "stack"}});
+  const profile::FrameId frame = builder.intern(profile::Frame{builder.intern("main")});
+  builder.add_row(0, {{builder.intern("runnable"), builder.intern("holder"), 0}, {frame}, 1, 1000});
+  const std::string body = exporting::encode_push(std::move(builder).finish(), {}).at(0).body;
+  EXPECT_THAT(formats::gunzip(decode_with_protoc(body).at(0).pprof, SIZE_MAX).value(),
+              AllOf(HasSubstr("runnable"), testing::Not(HasSubstr("holder"))));
+}
+
 TEST(PushRequests, ALargeProfileIsCutToPyroscopesLimits) {
   REQUIRE_PROGRAM("protoc");
   profile::Builder builder;

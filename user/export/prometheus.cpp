@@ -18,7 +18,8 @@ using Family = MetricsPage::Family;
 
 constexpr Family kSamplesFamily{"bpfsamp_samples_total", "Samples that passed the filter."};
 constexpr Family kEventsFamily{"bpfsamp_events_total",
-                               "Events that those samples stand for; nanoseconds for the clocks."};
+                               "Events that those samples stand for; nanoseconds for the clocks "
+                               "and waits; or the sum of --weight."};
 constexpr Family kCountFamily{"bpfsamp_count_total",
                               "Events counted without sampling; nanoseconds for the clocks."};
 constexpr Family kMetricFamily{"bpfsamp_metric", "A formula over recent counts.",

@@ -102,23 +102,26 @@ class PushEncoder {
     add_rows(event, rows.subspan(rows.size() / 2), labels);
   }
 
-  // Of the keys only comm stays: Pyroscope makes a series of each set of sample labels.
+  // Of the keys only comm and state stay: Pyroscope makes a series of each set of sample labels.
   [[nodiscard]] profile::Profile extract(const profile::EventProfile& event, RowSpan rows) const {
     profile::EventProfile description{type_name(event),
                                       event.unit,
                                       event.frequency,
                                       event.period,
                                       {"comm", std::string(profile::kStackKey)}};
+    if (std::ranges::count(event.keys, "state") > 0) description.keys.emplace_back("state");
     for (const profile::Row* row : rows) {
       description.samples.seen = description.samples.counted += row->samples;
       description.samples.periods_seen += row->total;
     }
     profile::Builder builder;
-    builder.add_event(std::move(description));
+    builder.add_event(description);
     absl::flat_hash_map<profile::FrameId, profile::FrameId> frames;
     for (const profile::Row* row : rows) {
-      const std::string_view comm = profile::KeyValues{profile_, event, *row}["comm"];
-      profile::Row copy{{builder.intern(comm), 0}, row->stack, row->samples, row->total};
+      const profile::KeyValues values{profile_, event, *row};
+      profile::Row copy{{}, row->stack, row->samples, row->total};
+      for (const std::string& key : description.keys)
+        copy.key.push_back(key == profile::kStackKey ? 0 : builder.intern(values[key]));
       for (profile::FrameId& id : copy.stack) {
         const auto [entry, is_new] = frames.try_emplace(id);
         if (is_new) entry->second = copy_frame(profile_.frames[id], builder);
