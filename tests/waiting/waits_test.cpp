@@ -1,4 +1,6 @@
 // off-cpu and wall against a program that times itself.
+#include <linux/bpf.h>
+
 #include <filesystem>
 #include <fstream>
 
@@ -201,6 +203,18 @@ TEST_F(Waits, OnlyTheCgroupsThreadsCount) {
         sample({"-e", name, "--cgroup", group.path(), "--by", "pid,sym", "-d", "100ms"}).by("pid"),
         ElementsAre(Key(std::to_string(inside.pid()))));
   }
+}
+
+TEST_F(Waits, OtherQueriesLoadNoneOfThis) {
+  const auto objects_of = [](const char* name) {
+    return run_bpfsamp({"run", "-e", name, "--", "sh", "-c", "cat /proc/$PPID/fdinfo/*"}).out;
+  };
+  const std::string task_storage = fmt::format("map_type:\t{}\n", +BPF_MAP_TYPE_TASK_STORAGE);
+  EXPECT_THAT(objects_of("off-cpu"), AllOf(HasSubstr("sched_switch"), HasSubstr(task_storage)));
+  EXPECT_THAT(objects_of("syscalls"), AllOf(HasSubstr("sys_enter"), HasSubstr(task_storage)));
+  EXPECT_THAT(objects_of("cpu-clock"),
+              testing::Not(testing::AnyOf(HasSubstr("sched_switch"), HasSubstr("sys_enter"),
+                                          HasSubstr(task_storage))));
 }
 
 TEST_F(Waits, FieldsOfOtherEventsAreRefusedByName) {
