@@ -5,8 +5,9 @@
 
 #include "thread_waits.h"
 
-static __always_inline bool has_known_runtime(__u32 pid, __u64 image) {
-  const struct process_slot* slot = process_slot_of(pid);
+static __always_inline bool has_known_runtime(struct task_struct* task) {
+  const struct process_slot* slot = process_slot_of(process_id(task));
+  const __u64 image = image_of(task);
   return slot && (!runtime_mismatch(slot->runtimes[ROLE_INTERPRETER], image) ||
                   !runtime_mismatch(slot->runtimes[ROLE_JIT], image));
 }
@@ -23,7 +24,7 @@ static __always_inline void announce_process(struct thread_wait* wait, struct ta
   if (!scratch || !ring) return;
   struct waiting_process process = {WAITING_PROCESS_MARK, process_id(task), image_of(task),
                                     code_pages, bpf_ktime_get_ns()};
-  if (!has_known_runtime(process.pid, process.image)) {
+  if (!has_known_runtime(task)) {
     const bool wakes = process.time - scratch->last_wake > settings.wake_gap_ns;
     if (wakes) scratch->last_wake = process.time;
     if (ring_backlog(ring) > settings.ring_bytes / 4 ||

@@ -215,6 +215,7 @@ int on_tick(struct overflow_context* context) {
 }
 
 enum { NEXT_TASK, SAME_TASK_LATER };
+enum { LONG_WAIT_NS = 40000000 };
 
 // Userspace runs this over all tasks: at the start, to find those that are waiting already, and at
 // the end of each window, to credit the waits that go on.
@@ -239,7 +240,10 @@ int sweep(__u64* arguments) {
   struct scratch* scratch = scratch_at(index);
   struct cpu_waits* cpu = element(&cpu_waits, 1);
   struct wait_control* control = element(&wait_control, 0);
-  if (!scratch || !cpu || !control || now - from < control->shortest_ns) return NEXT_TASK;
+  if (!scratch || !cpu || !control) return NEXT_TASK;
+  if (settings.script_frames && control->only_scripts &&
+      (now - from < LONG_WAIT_NS || !has_known_runtime(task)))
+    return NEXT_TASK;
   scratch->record.scratch = index;
   if (!control->is_hurried && userspace_backlog(scratch) >= settings.ring_bytes / 4)
     return SAME_TASK_LATER;

@@ -12,8 +12,8 @@ struct wait_control {
   // Only waiting between these two counts. Each is all ones until it is known.
   __u64 begin_ns;
   __u64 end_ns;
-  __u64 is_hurried;   // The sweep must not wait for room for stacks.
-  __u64 shortest_ns;  // The sweep leaves the waits that have gone on for less since their credit.
+  __u64 is_hurried;    // The sweep must not wait for room for stacks.
+  __u64 only_scripts;  // It takes only the long waits of processes with a language runtime.
   // The sweep's own: the process whose memory it has last found locked, and since when.
   __u64 locked_process;
   __u64 locked_ns;

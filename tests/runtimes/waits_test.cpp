@@ -81,6 +81,19 @@ TEST_P(ScriptWaits, AreUnderSystemCallsAndProbes) {
   }
 }
 
+// Python has freed its frames by the time that the wait ends.
+TEST(ScriptWaitsAtExit, ADaemonThreadHasItsFrames) {
+  SKIP_UNLESS_SAMPLING();
+  if (!has_program("/usr/bin/python3")) GTEST_SKIP() << "needs Python";
+  const Outcome outcome =
+      run_bpfsamp({"run", "-e", "off-cpu", "--format", "json", "--", "/usr/bin/python3", "-c", R"(
+import threading, time
+def for_ever(): time.sleep(1000)
+threading.Thread(target=for_ever, daemon=True).start()
+time.sleep(1))"});
+  EXPECT_GT(parse_report(outcome.out).at(0).with_stack("clone*;for_ever;*"), 0U) << outcome.out;
+}
+
 INSTANTIATE_TEST_SUITE_P(Installed, ScriptWaits, testing::ValuesIn(installed_runtimes()),
                          [](const auto& info) { return info.param.name; });
 

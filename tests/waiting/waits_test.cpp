@@ -127,7 +127,7 @@ TEST_F(Waits, ThreadsMayMoveBetweenCpus) {
 
 TEST_F(Waits, AThreadThatRunsOnlyForMomentsAddsUpToo) {
   record({"-e", "wall", "--by", "tid,stack"}, {waiter(), "naps", "1500"});
-  expect_time_under("main;", "nap", 0.02);
+  expect_time_under("nap_to_the_end", "naps", 0.02);
 }
 
 TEST_F(Waits, ThreadsThatNeverRunAreCounted) { expect_crowd_to_add_up(20); }

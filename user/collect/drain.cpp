@@ -11,6 +11,7 @@
 #include "base/files.h"
 #include "base/threads.h"
 #include "base/time.h"
+#include "collect/paced_task.h"
 
 namespace bpfsamp::collect {
 namespace {
@@ -110,25 +111,24 @@ void Drain::resolve_all() {
   parts_.resolver.call([] {});
 }
 
-void Drain::sweep_waits(uint64_t shortest_ns) {
+void Drain::sweep_waits(kernel::Waits::Which which) {
   const std::lock_guard one_at_a_time(sweeping_);
   for_each_waits([&](const kernel::Waits& waits) {
-    const Status swept = waits.sweep(shortest_ns, [this] { resolve_all(); });
+    const Status swept = waits.sweep(which, [this] { resolve_all(); });
     if (!swept)
       problems_.add("threads that are still waiting are left out: " + swept.error().cause);
   });
 }
 
-void Drain::sweep_in_each_slice() {
-  sweeper_.emplace(
-      [this] {
-        const auto lock = lock_first();
-        return collector_.slices();
-      },
-      [this](uint64_t slice_ns) {
-        sweep_waits(slice_ns / 2);
-        resolve_all();
-      });
+// A wait that ends with its process is too late for a script's frames, so it is credited meanwhile.
+void Drain::sweep_scripts_meanwhile() {
+  if (!parts_.job.has_script_frames() ||
+      std::ranges::none_of(parts_.job.samplings, &sources::Sampling::sweeps_scripts))
+    return;
+  sweeper_ = start_paced_task("bpfsamp-sweep", [this] {
+    sweep_waits(kernel::Waits::Which::kOfScripts);
+    resolve_all();
+  });
 }
 
 void Drain::begin(Drain* earlier) {
@@ -149,9 +149,7 @@ void Drain::begin(Drain* earlier) {
   collector_.start_window();
   if (earlier == nullptr) parts_.counters.enable();
   thread_ = std::thread(&Drain::run, this);
-  if (collector_.slices().is_on() &&
-      std::ranges::any_of(parts_.job.samplings, &sources::Sampling::slices_waits))
-    sweep_in_each_slice();
+  sweep_scripts_meanwhile();
 }
 
 void Drain::take_samples(int cpu, bool takes) {
@@ -170,7 +168,7 @@ void Drain::stop() {
     parts_.counters.close();
     if (parts_.maps.preemptors) parts_.maps.preemptors->stop();
   }
-  sweeper_.reset();
+  sweeper_ = {};
   sweep_waits();
   for (const auto& program : parts_.programs) program->detach();
   eventfd_write(stop_signal_.get(), 1);

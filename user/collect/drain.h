@@ -12,7 +12,6 @@
 #include "collect/collector.h"
 #include "collect/completer.h"
 #include "collect/memory_pieces.h"
-#include "collect/slice_sweeper.h"
 #include "kernel/counters.h"
 #include "kernel/hotplug.h"
 #include "kernel/program.h"
@@ -81,8 +80,8 @@ class Drain {
   void take_samples(int cpu, bool takes);
   template <typename Visit>
   void for_each_waits(Visit visit);
-  void sweep_waits(uint64_t shortest_ns = 0);
-  void sweep_in_each_slice();
+  void sweep_waits(kernel::Waits::Which which = kernel::Waits::Which::kAll);
+  void sweep_scripts_meanwhile();
   void resolve_all();
   void count_lost_mappings(profile::Accounting& accounting);
   void run();
@@ -99,7 +98,7 @@ class Drain {
   std::optional<kernel::Hotplug> hotplug_;
   Fd stop_signal_;
   std::thread thread_;
-  std::optional<SliceSweeper> sweeper_;
+  std::jthread sweeper_;
   std::atomic<size_t> backlog_ = 0;
   Warnings problems_;
   std::mutex turnstile_;

@@ -53,12 +53,12 @@ void Waits::end(uint64_t time_ns) const {
   shared_store(control().end_ns, std::min<uint64_t>(time_ns, shared_load(control().end_ns)));
 }
 
-Status Waits::sweep(uint64_t shortest_ns, const std::function<void()>& make_room) const {
+Status Waits::sweep(Which which, const std::function<void()>& make_room) const {
   constexpr uint64_t kPatienceNs = 20'000'000'000;
   const Fd tasks(bpf_iter_create(iterator_.get()));
   if (!tasks.valid()) return bpf_failure("cannot go through the kernel's list of tasks", errno);
   shared_store(control().is_hurried, 0);
-  shared_store(control().shortest_ns, shortest_ns);
+  shared_store(control().only_scripts, which == Which::kOfScripts);
   shared_store(control().locked_process, 0);
   const uint64_t deadline_ns = monotonic_ns() + kPatienceNs;
   for (char nothing = 0; read(tasks.get(), &nothing, 1) < 0;) {

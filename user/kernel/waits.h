@@ -14,6 +14,8 @@ namespace bpfsamp::kernel {
 // the events with which a CPU interrupts itself.
 class Waits {
  public:
+  enum class Which : uint8_t { kAll, kOfScripts };
+
   // Before the object is loaded.
   [[nodiscard]] static Result<Waits> prepare(const SamplingObject& object);
   // After it. `interrupts` says whether the query needs the waiting threads' memory.
@@ -24,9 +26,8 @@ class Waits {
   void begin(uint64_t time_ns) const;
   // Only the first call counts.
   void end(uint64_t time_ns) const;
-  // Credits the waits that go on, by at least so much each. `make_room` must empty the rings and
-  // wait for the answers.
-  [[nodiscard]] Status sweep(uint64_t shortest_ns, const std::function<void()>& make_room) const;
+  // Credits the waits that go on. `make_room` must empty the rings and wait for the answers.
+  [[nodiscard]] Status sweep(Which which, const std::function<void()>& make_room) const;
 
   [[nodiscard]] bpf_program& sweep_program() const { return object_.program("sweep"); }
 

@@ -69,7 +69,7 @@ struct Sampling {
   bool has_counter_value = false;  // The counter's own value should equal the sum of the weights.
   std::string weight;              // What the totals add up, unless that is the period.
   bool is_incessant = false;       // Every switch or system call is a sample.
-  bool slices_waits = false;       // A long wait may be a sample in each slice of time.
+  bool sweeps_scripts = false;     // Their long waits may be credited before a window ends.
   bool comes_in_bursts = true;     // The kernel does not limit its rate.
 
   VectorSampling vectors;

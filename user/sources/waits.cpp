@@ -57,7 +57,7 @@ Status watch_waits(Sampling& sampling, const Request& request) {
   // A wait that goes on has no waker yet, nor its whole duration.
   constexpr uint64_t kOfEndedWaits =
       INPUT_BIT(INPUT_WAKER_TID) | INPUT_BIT(INPUT_DURATION) | INPUT_BIT(INPUT_OPEN_WAIT);
-  sampling.slices_waits =
+  sampling.sweeps_scripts =
       !request.continuous && !plan.hist && (NeededInputs(plan).all() & kOfEndedWaits) == 0;
   sampling.is_incessant = !thins_waits(plan);
   if (thins_waits(plan))

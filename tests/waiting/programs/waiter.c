@@ -79,6 +79,10 @@ OWN_FRAME static void compute(uint64_t ns) {
   }
 }
 
+OWN_FRAME static void nap_to_the_end(void) {
+  while (now() < end_ns) nap(30);
+}
+
 OWN_FRAME static void rare_wait(void) { nap(70000); }
 
 // The kernel's own sum of this thread's waits for a CPU.
@@ -194,8 +198,8 @@ int main(int argc, char** argv) {
     return 0;
   } else if (strcmp(mode, "naps") == 0) {
     uint64_t napping = 0;
-    TIMED(napping, while (now() < end_ns) nap(30));
-    report("nap", napping);
+    TIMED(napping, nap_to_the_end());
+    report("naps", napping);
     return 0;
   } else if (strcmp(mode, "spin") == 0) {
     uint64_t computing = 0;
