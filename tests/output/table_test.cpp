@@ -86,12 +86,16 @@ TEST(Table, ChargesAScriptWithTheLibraryFunctionThatItCalled) {
 }
 
 TEST(Table, LeadsWithTheWaitsOfOwnCodeAndNotWithIdleThreads) {
-  profile::Profile profile =
-      test::known_profile({"state", "comm", "stack"}, {{{"sleep", "gc"}, "park;futex_[k]", 3},
-                                                       {{"io", "app"}, "eval;save;fsync_[k]", 2},
-                                                       {{"running", "app"}, "eval;save", 1}});
+  profile::Profile profile = test::known_profile({"state", "comm", "stack"},
+                                                 {{{"sleep", "gc"}, "park;[unknown];futex_[k]", 3},
+                                                  {{"io", "app"}, "eval;save;fsync_[k]", 2},
+                                                  {{"running", "app"}, "eval;save", 1}});
   test::make_waits(profile, {997'000'000, 2'000'000, 1'000'000});
   test::make_script(profile, "save", "/srv/app.py");
+  profile.strings.emplace_back("[unknown]");
+  for (profile::Frame& frame : profile.frames) {
+    if (profile.strings[frame.function] == "[unknown]") frame.module = profile.strings.size() - 1;
+  }
   EXPECT_THAT(render::to_table(profile, {.rows = 20}), testing::EndsWith(R"(
 99.7% sleep · 0.2% io · 0.1% running
 
@@ -145,7 +149,7 @@ TEST(Table, SaysWhenProcessesMostlyWaited) {
   EXPECT_THAT(render::to_table(profile), Not(HasSubstr("waited")));
   profile.is_of_processes = true;
   EXPECT_THAT(render::to_table(profile),
-              HasSubstr("ran for 1.0% of the time. To see where: bpfsamp run -e wall"));
+              HasSubstr("ran for 1.0% of the time. To see where: run -e wall"));
   profile.events[0].samples.seen = 9000;
   EXPECT_THAT(render::to_table(profile), Not(HasSubstr("waited")));
 }
@@ -190,6 +194,13 @@ TEST(Table, GivesDurationsAndSizesTheirUnits) {
   profile.events[0].weight = "arg2";
   EXPECT_THAT(render::to_table(profile), ContainsRegex("1.9 MiB +900 ns .* 2.5 ms +read"));
   EXPECT_EQ(formats::to_folded(profile), "read 2000000\n");
+}
+
+TEST(Table, GivesUpSomePercentilesBeforeTheNames) {
+  const profile::Profile profile =
+      test::known_profile({"sym"}, {{{"clock_nanosleep"}, "", 1, {7}}});
+  EXPECT_THAT(render::to_table(profile, {.width = 50}),
+              ContainsRegex("Samples +p50 +p99 +max +sym\n.* clock_nanosleep\n"));
 }
 
 TEST(Table, ShowsAHistogramWithBars) {

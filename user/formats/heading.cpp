@@ -121,7 +121,7 @@ std::optional<HeadingLine> waiting_hint(const profile::Profile& profile,
   const uint64_t busy_ns = event.samples.seen * period_ns;
   if (period_ns == 0 || period_ns > lived_ns / 10 || busy_ns >= lived_ns / 2) return std::nullopt;
   return HeadingLine{
-      fmt::format("It mostly waited, and ran for {} of the time. To see where: bpfsamp run -e wall",
+      fmt::format("It mostly waited, and ran for {} of the time. To see where: run -e wall",
                   percent(busy_ns, lived_ns)),
       true};
 }

@@ -92,7 +92,8 @@ Origin origin_of(const Profile& profile, const Frame& frame) {
         starts_with_any(function, {"java.", "javax.", "jdk.", "sun.", "kotlin.", "scala."});
     return is_library ? Origin::kScriptLibrary : Origin::kOwnScript;
   }
-  if (function == kTruncated || function == kSkid) return Origin::kKernel;
+  // Such as [truncated] and [unknown].
+  if (function.starts_with('[') && function.ends_with(']')) return Origin::kKernel;
   if (function == "_start" || function.ends_with("@plt") || module == "[vdso]" ||
       starts_with_any(function, {"std::", "core::", "alloc::", "<std::", "<core::", "<alloc::",
                                  "__gnu_cxx::", "__rust_", "__rdl_", "__libc_"}) ||

@@ -66,6 +66,27 @@ std::vector<size_t> column_widths(const Grid& grid, size_t limit) {
   return widths;
 }
 
+bool should_drop_minor_columns(const Grid& grid, size_t limit) {
+  constexpr size_t kReadableName = 16;
+  if (limit == kAnyWidth || std::ranges::none_of(grid.columns, &Grid::Column::is_minor))
+    return false;
+  size_t needed = 0;
+  for (size_t i = 0; const size_t width : column_widths(grid, kAnyWidth))
+    needed += kGap + (grid.columns[i++].is_name ? std::min(width, kReadableName) : width);
+  return needed > limit + kGap;
+}
+
+Grid without_minor_columns(Grid grid) {
+  for (auto i = std::ssize(grid.columns); i-- > 0;) {
+    if (!grid.columns[i].is_minor) continue;
+    grid.columns.erase(grid.columns.begin() + i);
+    for (auto& cells : grid.rows) {
+      if (i < std::ssize(cells)) cells.erase(cells.begin() + i);
+    }
+  }
+  return grid;
+}
+
 }  // namespace
 
 size_t width_of(std::string_view text) {
@@ -134,6 +155,7 @@ std::vector<std::string> Grid::lines(size_t width, size_t folds_from) const {
     }
     return folded.lines(width);
   }
+  if (should_drop_minor_columns(*this, width)) return without_minor_columns(*this).lines(width);
   const std::vector<size_t> widths = column_widths(*this, width);
   const auto line_of = [&](const std::vector<std::string>& cells) {
     std::string line;

@@ -21,8 +21,9 @@ inline constexpr size_t kAnyWidth = SIZE_MAX;
 struct Grid {
   struct Column {
     std::string title;
-    bool is_name = false;  // Names are flush left and may be shortened; numbers are neither.
-    bool is_code = false;  // A name that loses its end instead.
+    bool is_name = false;   // Names are flush left and may be shortened; numbers are neither.
+    bool is_code = false;   // A name that loses its end instead.
+    bool is_minor = false;  // It is left out where names would have too little room.
   };
 
   std::vector<Column> columns;

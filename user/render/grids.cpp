@@ -77,7 +77,8 @@ std::string total_title(const profile::EventProfile& event) {
 void add_statistic_columns(Grid& grid, const profile::EventProfile& event) {
   if (event.hist.empty()) return;
   for (const formats::Statistic& statistic : formats::statistics({}, false)) {
-    grid.columns.push_back({std::string(statistic.name)});
+    grid.columns.push_back({.title = std::string(statistic.name),
+                            .is_minor = statistic.name == "min" || statistic.name == "p90"});
   }
 }
 

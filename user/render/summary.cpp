@@ -53,19 +53,22 @@ class Summary {
   void print(size_t room) {
     constexpr size_t kFewestOwn = 5;
     constexpr size_t kMostForeign = 6;
-    constexpr size_t kMostElsewhere = 3;
     const std::optional<uint32_t> probed = probed_label(profile_, event_, labels_);
     const profile::HotFunctions hot =
         find_hot_functions(profile_, event_, labels_, probed.has_value());
     const uint64_t own_total = total_of(hot.own);
     const size_t foreign =
-        worth_showing(hot.foreign, own_total / 100, std::min(room / 5, kMostForeign));
-    const size_t elsewhere =
-        worth_showing(hot.elsewhere, whole_ / 100, std::min(room / 8, kMostElsewhere));
+        worth_showing(hot.foreign, own_total / 100,
+                      std::min(room / (hot.elsewhere.empty() ? 5 : 8), kMostForeign));
     // Each list has an empty line and titles, and two of them also say what they left out.
-    const size_t taken = 3 + (foreign > 0 ? foreign + 2 : 0) + (elsewhere > 0 ? elsewhere + 3 : 0);
-    const size_t own =
-        worth_showing(hot.own, own_total / 200, std::max(room, taken + kFewestOwn) - taken);
+    const auto left = [&](size_t rows, size_t fewest) {
+      const size_t taken =
+          rows + 3 + (foreign > 0 ? foreign + 2 : 0) + (hot.elsewhere.empty() ? 0 : 3);
+      return std::max(room, taken + fewest) - taken;
+    };
+    const size_t own = worth_showing(hot.own, own_total / 200,
+                                     left(std::min(hot.elsewhere.size(), room / 8), kFewestOwn));
+    const size_t elsewhere = worth_showing(hot.elsewhere, whole_ / 200, left(own, 1));
     print_functions(hot.own, std::min(std::max<size_t>(own, 1), hot.own.size()),
                     probed ? "Caller of " + printable(labels_.texts[*probed]) : "Function",
                     probed.has_value());
