@@ -55,6 +55,7 @@ profile::Profile without_time(profile::Profile profile) {
 }
 
 constexpr char kDragScript[] = R"js(
+  await new Promise(done => setTimeout(done, 4000));  // A new browser is still starting.
   const area = byId('timeline').getBoundingClientRect(), times = [];
   for (const [from, to] of [[0.02, 0.98], [0.1, 0.6], [0.3, 0.35], [0.05, 0.9], [0.5, 0.99]]) {
     await new Promise(done => setTimeout(done, 200));
