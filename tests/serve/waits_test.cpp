@@ -15,10 +15,11 @@ TEST_F(WaitsTest, AThreadAddsUpToItsLifeAcrossWindowsAndAReload) {
   for (int i = 0; i < 8; ++i) std::ignore = scrape();
   files_.write("c.toml", "event = 'wall'\nfrequency = 991\nby = 'tid'");
   EXPECT_THAT(reload(), HasSubstr("reloaded"));
-  const auto lives = own_timings(mixer.wait().out).at("life");
+  const auto timings = own_timings(mixer.wait().out);
   const Metrics metrics = scrape();
-  for (const auto& [thread, ns] : lives)
-    EXPECT_NEAR(metrics.sum("bpfsamp_events_total", {{"tid", thread}}) / ns, 1, 0.02);
+  for (const auto& [thread, ns] : timings.at("life"))
+    EXPECT_THAT(metrics.sum("bpfsamp_events_total", {{"tid", thread}}),
+                is_life_of(thread, timings));
 }
 
 TEST_F(WaitsTest, ASleeperGrowsWithEachScrapeAndIsInAHistogramOnce) {

@@ -4,6 +4,8 @@
 #include <sstream>
 #include <string>
 
+#include <gmock/gmock.h>
+
 #include "support/paths.h"
 
 namespace bpfsamp::test {
@@ -16,6 +18,13 @@ inline std::map<std::string, std::map<std::string, double>> own_timings(const st
   std::istringstream lines(out);
   for (std::string thread, name; lines >> thread >> name;) lines >> timings[name][thread];
   return timings;
+}
+
+// Matches what a thread may add up to: its life, within 2%.
+inline auto is_life_of(const std::string& thread,
+                       const std::map<std::string, std::map<std::string, double>>& timings) {
+  return testing::AllOf(testing::Ge(0.98 * timings.at("life").at(thread)),
+                        testing::Le(1.02 * timings.at("span").at(thread)));
 }
 
 }  // namespace bpfsamp::test

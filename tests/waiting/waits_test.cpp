@@ -83,8 +83,10 @@ class Waits : public Sampling {
     for (const std::string& name : functions) expect_time_under("mix;" + name, name, 0.05);
     ASSERT_EQ(truth["life"].size(), 2U);
     for (const auto& [thread, ns] : truth["life"]) {
-      RecordProperty("life" + thread, std::to_string(time_of({{"tid", thread}}) / ns));
-      EXPECT_NEAR(time_of({{"tid", thread}}) / ns, 1, 0.02);
+      RecordProperty("life" + thread,
+                     fmt::format("{:.3f}; of its span {:.3f}", time_of({{"tid", thread}}) / ns,
+                                 time_of({{"tid", thread}}) / truth["span"][thread]));
+      EXPECT_THAT(time_of({{"tid", thread}}), is_life_of(thread, truth));
     }
     EXPECT_GT(time_of({{"state", "sleep"}, {"stack", "*;take_lock;*futex*"}}), 0);
     EXPECT_EQ(time_of({{"state", "sleep"}, {"stack", "*;compute;*"}}), 0);

@@ -1,5 +1,6 @@
 // Waits in known ways, and times itself. Each thread prints "TID NAME NANOSECONDS" for each of its
-// functions, and for its whole life as "life".
+// functions, and for its life as "life". It cannot time its own start and end, which "span" has
+// too.
 //   waiter mixed MILLISECONDS   locks, short sleeps, fsync, pipe reads and computing
 //   waiter hopping MILLISECONDS the same, and each round on another CPU
 //   waiter pingpong MILLISECONDS        switches as fast as it can, but for one long sleep
@@ -102,7 +103,12 @@ static void move_to_cpu(const cpu_set_t* allowed, int number) {
   check(sched_setaffinity(0, sizeof only, &only) == 0);
 }
 
-static void* hold_back(void* unused) {
+static void* end_life(uint64_t born) {
+  report("life", now() - born);
+  return (void*)(intptr_t)gettid();  // NOLINT(performance-no-int-to-ptr)
+}
+
+static void* hold_back(void* unused __attribute__((unused))) {
   const uint64_t born = now();
   prctl(PR_SET_NAME, "holder");
   while (read_pipe(there[0])) {
@@ -112,11 +118,10 @@ static void* hold_back(void* unused) {
     nap(6000);
     pthread_mutex_unlock(&lock);
   }
-  report("life", now() - born);
-  return unused;
+  return end_life(born);
 }
 
-static void* mix(void* unused) {
+static void* mix(void* unused __attribute__((unused))) {
   const uint64_t born = now();
   prctl(PR_SET_NAME, "mixer");
   const int file = open(".", O_TMPFILE | O_WRONLY, 0600);
@@ -139,8 +144,7 @@ static void* mix(void* unused) {
   report("short_sleeps", sleeping);
   report("sync_file", syncing);
   report("compute", computing);
-  report("life", now() - born);
-  return unused;
+  return end_life(born);
 }
 
 static void* doze(void* unused) {
@@ -160,12 +164,22 @@ static void* sleep_for_ever(void* unused) {
   return unused;
 }
 
-static void start_thread(void* (*function)(void*)) {
+static pthread_t start_thread(void* (*function)(void*)) {
   pthread_attr_t attributes;
   pthread_attr_init(&attributes);
   pthread_attr_setstacksize(&attributes, STACK_BYTES);
   pthread_t thread;
   check(pthread_create(&thread, &attributes, function, NULL) == 0);
+  return thread;
+}
+
+static void run_mixed(void) {
+  const uint64_t start = now();
+  const pthread_t threads[] = {start_thread(mix), start_thread(hold_back)};
+  void* ids[2];
+  for (int i = 0; i < 2; ++i) check(pthread_join(threads[i], &ids[i]) == 0);
+  const uint64_t span = now() - start;
+  for (int i = 0; i < 2; ++i) printf("%ld span %lu\n", (intptr_t)ids[i], span);
 }
 
 static void play_pingpong(void) {
@@ -191,16 +205,13 @@ int main(int argc, char** argv) {
   check(pipe(there) == 0 && pipe(back) == 0);
   hops = strcmp(mode, "hopping") == 0;
   if (hops || strcmp(mode, "mixed") == 0) {
-    start_thread(hold_back);
-    start_thread(mix);
+    run_mixed();
   } else if (strcmp(mode, "pingpong") == 0) {
     play_pingpong();
-    return 0;
   } else if (strcmp(mode, "naps") == 0) {
     uint64_t napping = 0;
     TIMED(napping, nap_to_the_end());
     report("naps", napping);
-    return 0;
   } else if (strcmp(mode, "spin") == 0) {
     uint64_t computing = 0;
     const uint64_t used = read_clock(CLOCK_THREAD_CPUTIME_ID);
@@ -208,12 +219,10 @@ int main(int argc, char** argv) {
     report("compute", computing);
     report("waited", computing - (read_clock(CLOCK_THREAD_CPUTIME_ID) - used));
     report("run_delay", run_delay());
-    return 0;
   } else {
     for (int i = 0; i < count; ++i) start_thread(i % 2 ? doze : sleep_for_ever);
     puts("ready");
     fflush(stdout);
     sleep_for_ever(NULL);
   }
-  pthread_exit(NULL);
 }
