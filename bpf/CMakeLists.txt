@@ -22,7 +22,7 @@ set(generated ${PROJECT_BINARY_DIR}/generated)
 file(MAKE_DIRECTORY ${generated})
 
 # bpftool's linker drops the DWARF and keeps the BTF.
-foreach(name IN ITEMS sampler counting probes syscalls waits)
+foreach(name IN ITEMS sampler native counting probes syscalls waits)
   set(header ${generated}/${name}.skel.h)
   add_custom_command(OUTPUT ${header}
     COMMAND ${BPFSAMP_CLANG} ${flags} -MD -MF ${name}.d -MT ${header}

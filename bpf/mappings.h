@@ -44,7 +44,7 @@ static __always_inline void enter_process(struct scratch* scratch, struct task_s
   const __u64 epoch = code_epoch(slot, task, record->image);
   scratch->walk.mapping.size &= ~all_ones_unless_zero(epoch ^ record->epoch);
   record->epoch = epoch;
-  if (!settings.script_frames) return;
+  if (!HAS_SCRIPTS) return;
   for (int role = 0; role < ROLE_COUNT; ++role) {
     const __u64 word = FRESH(slot->runtimes[role]);
     record->runtimes[role] = word & ~all_ones_unless_zero(runtime_mismatch(word, record->image));
@@ -160,7 +160,7 @@ __noinline enum mapping_state load_mapping(__u32 scratch_index, __u64 address) {
   __u64 place = FRESH(known->count)++;
   OPAQUE(place);
   scratch->walk.mapping = known->mappings[place % PROCESS_MAPPINGS] = scratch->new_mapping;
-  if (settings.script_frames) notice_runtime(scratch);
+  if (HAS_SCRIPTS) notice_runtime(scratch);
   return MAPPED;
 }
 

@@ -8,6 +8,12 @@
 
 const volatile struct settings settings;
 
+#ifdef ONLY_NATIVE
+#define HAS_SCRIPTS false
+#else
+#define HAS_SCRIPTS settings.script_frames
+#endif
+
 // Each event has its own.
 ARRAY_OF_MAPS(scratches);  // By CPU, an array of them.
 

@@ -95,7 +95,7 @@ static __always_inline void hand_over_sleeper(struct scratch* scratch, struct ta
 // Lets userspace read an interpreter's frames.
 static __always_inline void add_sleeper(struct scratch* scratch, struct task_struct* task,
                                         __u64 switches) {
-  if (!settings.script_frames || !bpf_core_field_exists(scheduled(task)->sched_info)) return;
+  if (!HAS_SCRIPTS || !bpf_core_field_exists(scheduled(task)->sched_info)) return;
   const __u64 runs = FRESH(scheduled(task)->sched_info.pcount);
   if (!is_in_wait(task, switches)) return;
   push_frame(scratch, thread_pointer(task));

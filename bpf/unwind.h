@@ -218,6 +218,8 @@ static long walk_frames(__u32 round, struct scratch** call) {
   if (walk->next_word >= walk->last_word) return stop(scratch, WALK_TOO_DEEP);
   if (WALKS_JIT && scratch->script.builtins && !walk->blind) {
     const int step = try_jit_step(scratch);
+    if (step == STEP_ON && walk->next_word != walk->first_word)
+      quick_jit_steps(scratch->record.scratch);
     if (step != NOT_JIT_CODE) return step & STEP_STOP;
   }
   if (general_step(scratch, walk->next_word != walk->first_word) == STEP_STOP)
@@ -253,7 +255,7 @@ static __always_inline void walk_user_stack(struct scratch* scratch) {
   }
   scratch->record.user_frames = walk->next_word - walk->first_word;
   scratch->record.guessed_frames = walk->blind ? walk->next_word - walk->first_guess : 0;
-  if (settings.script_frames && scratch->record.runtimes[ROLE_INTERPRETER])
+  if (HAS_SCRIPTS && scratch->record.runtimes[ROLE_INTERPRETER])
     walk_python(scratch->record.scratch, MAX_USER_FRAMES);
   if (FRESH(walk->ask) && !FRESH(walk->blind)) hand_over(scratch->record.scratch, walk->room);
   if (!walk->ask && scratch->record.walk_end == WALK_COMPLETE) walk->last_top = walk->sp;

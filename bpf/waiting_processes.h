@@ -15,7 +15,7 @@ static __always_inline bool has_known_runtime(struct task_struct* task) {
 // Again whenever it has mapped more code. The scratch is one of the CPU whose ring is to be used.
 static __always_inline void announce_process(struct thread_wait* wait, struct task_struct* task,
                                              __u32 scratch_index) {
-  if (!settings.script_frames || !settings.announces_processes || task->flags & PF_KTHREAD) return;
+  if (!HAS_SCRIPTS || !settings.announces_processes || task->flags & PF_KTHREAD) return;
   const __u64 code_pages = task->mm->exec_vm;
   const __u64 stamp = code_pages + (task->self_exec_id << 32);
   if (!code_pages || wait->announced == stamp) return;

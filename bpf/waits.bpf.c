@@ -241,7 +241,7 @@ int sweep(__u64* arguments) {
   struct cpu_waits* cpu = element(&cpu_waits, 1);
   struct wait_control* control = element(&wait_control, 0);
   if (!scratch || !cpu || !control) return NEXT_TASK;
-  if (settings.script_frames && control->only_scripts &&
+  if (HAS_SCRIPTS && control->only_scripts &&
       (now - from < LONG_WAIT_NS || !has_known_runtime(task)))
     return NEXT_TASK;
   scratch->record.scratch = index;

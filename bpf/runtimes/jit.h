@@ -3,14 +3,14 @@
 #pragma once
 
 #include "../stack_window.h"
-#include "script_frames.h"
+#include "sites.h"
 
 #define JIT_INLINE static __always_inline
 #define JIT_OPAQUE OPAQUE
 #include "bpfsamp/runtimes/hotspot_step.h"
 #include "bpfsamp/runtimes/v8_step.h"
 
-#define WALKS_JIT (IS_X86 && settings.script_frames)
+#define WALKS_JIT (IS_X86 && HAS_SCRIPTS)
 
 // What the innermost word of the stack is.
 enum { TOP_IS_WANTED = 1, TOP_IS_CODE = 2, TOP_IS_DATA = 4 };
@@ -60,19 +60,10 @@ JIT_INLINE int jit_top_is_code(struct jit_walk* walk) {
   return !(script->top & TOP_IS_DATA);
 }
 
-// It takes a collection and a compilation before other code can have the address of code that was
-// on a stack. So what was read holds for as long as it is met every 2 ms.
-JIT_INLINE struct jit_site* jit_site_for(struct jit_walk* walk, __u64 key) {
-  enum { HOLDS_FOR = 2048 };
-  struct scratch* scratch = scratch_of(walk);
-  __u64 tag = hash_add(scratch->record.image, key);
-  OPAQUE(tag);
-  struct jit_site* site = &scratch->jit_sites[(tag >> 32) % JIT_SITES];
-  const __u32 now = scratch->script.now;
-  site->function &= ~all_ones_unless_zero((site->tag ^ tag) | (now - site->seen) / HOLDS_FOR);
-  site->tag = tag;
-  site->seen = now;
-  return site;
+// What must be read is at an instruction of its own, or may not be what it seems.
+JIT_INLINE struct script_site* jit_site_for(struct jit_walk* walk, __u64 key, __u64 must_read) {
+  scratch_of(walk)->script.is_site_unique = must_read;
+  return recall_site(scratch_of(walk), key, must_read);
 }
 
 // Names are read from the living process. A new function cannot wait long, and a new line longer.
@@ -91,15 +82,16 @@ __noinline int begin_jit_walk(__u32 scratch_index) {
   if (!runtime) return 0;
   struct script_state* script = &scratch->script;
   const __u64 now = bpf_ktime_get_ns();
-  script->now = now >> 10;
+  begin_sites(scratch, now);
   scratch->wants_wake |=
       (settings.wake_gap_ns * WAKE_GAPS_FOR_LINES - (now - scratch->last_wake)) >> 63;
   script->jit.anchor = runtime_anchor(scratch->record.runtimes[ROLE_JIT]);
-  script->jit.collections = script->top = 0;
+  script->top = 0;
   script->jit.hotspot.interpreter_size &=
       ~all_ones_unless_zero(script->jit_epoch ^ scratch->record.epoch);
   script->jit_epoch = scratch->record.epoch;
   const __u64 is_v8 = ~all_ones_unless_zero(runtime->kind ^ RUNTIME_V8);
+  script->is_hotspot = ~is_v8;
   script->builtins = runtime->anchor + (runtime->v8.builtins_start & is_v8);
   script->builtins_bytes = runtime->v8.builtins_bytes & is_v8;
   return 0;
@@ -124,13 +116,17 @@ __noinline int jit_step(__u32 scratch_index) {
   jit->is_leaf = ~all_ones_unless_zero(walk->next_word ^ walk->first_word);
   jit->is_builtin = walk->mapping.to_code;
   jit->frame = (struct script_frame){.function = script_tag(SCRIPT_STUB)};
+  scratch->script.is_site_fresh = 0;
   const bool goes_on = runtime->kind == RUNTIME_V8 ? v8_step(jit, &runtime->v8)
                                                    : hotspot_step(jit, &runtime->hotspot);
   scratch->script.goes_on = goes_on;
   if (FRESH(scratch->script.top) == TOP_IS_WANTED) return STEP_ON;
   push_frame(scratch, FRESH(jit->frame_pc) + FRESH(jit->is_builtin));
   push_script_frame(scratch, jit->frame.function, jit->frame.position, jit->frame.check);
-  hurry_names(scratch, &jit->frame);
+  if (FRESH(scratch->script.is_site_fresh)) {
+    hurry_names(scratch, &jit->frame);
+    if (!scratch->script.is_site_unique) remember_site(scratch_index);
+  }
   scratch->record.flags |= RECORD_UNLOCATED;
   walk->last_word += sizeof(struct script_frame) / 8;
   walk->pc = jit->pc;
@@ -139,6 +135,40 @@ __noinline int jit_step(__u32 scratch_index) {
   walk->bx_at = 0;
   walk->is_unproven = true;
   return FRESH(scratch->script.goes_on) ? STEP_ON : stop(scratch, WALK_NO_RULE);
+}
+
+// Goes on for as long as the frames are those of compiled functions that need not be read again,
+// and lie within the window. V8's have no size, and keep frame pointers.
+__noinline int quick_jit_steps(__u32 scratch_index) {
+  if (!WALKS_JIT) return 0;
+  struct scratch* scratch = scratch_at(scratch_index);
+  if (!scratch || scratch->script.jit.follows_leaf) return 0;
+  volatile struct walk_state* walk = &scratch->walk;
+  if (walk->next_word + QUICK_SCRIPT_FRAMES >= walk->last_word) return 0;
+#pragma nounroll
+  for (__u32 i = 0; i < QUICK_SCRIPT_FRAMES; ++i) {
+    const __u64 pc = walk->pc;
+    const __u64 tag = site_tag(scratch, pc);
+    const struct script_site* site = find_site(scratch, tag);
+    const __u64 has_size = all_ones_unless_zero(site->frame_words);
+    const __u64 slot =
+        ((walk->sp + (site->frame_words - 1) * 8ULL) & has_size) | ((walk->fp + 8) & ~has_size);
+    const __u64 offset = slot - 8 - walk->window_start;
+    const __u64 is_outside = (offset | (slot - walk->sp) | (walk->window_size - 9 - offset)) >> 63;
+    if (must_be_read(scratch, site, tag) | site->original_pc_word | is_outside | slot % 8 |
+        ((script_kind_of(site->function) ^ SCRIPT_COMPILED) |
+         (scratch->script.is_hotspot & (site->frame_words - 2ULL) >> 63)))
+      break;
+    const __u64 caller = window_word(scratch, offset + 8);
+    if (!caller) break;
+    push_frame(scratch, pc);
+    push_script_frame(scratch, site->function, (pc - site->function) & has_size, site->check);
+    walk->last_word += sizeof(struct script_frame) / 8;
+    walk->fp = window_word(scratch, offset);
+    walk->pc = caller - 1;
+    walk->sp = slot + 8;
+  }
+  return 0;
 }
 
 enum { NOT_JIT_CODE = STEP_STOP + 1 };

@@ -4,7 +4,7 @@
 
 #include "../ring.h"
 #include "../stack_window.h"
-#include "script_frames.h"
+#include "sites.h"
 
 enum {
   PYTHON_OBJECT_BYTES = 256,  // All members that are read lie within this.
@@ -21,7 +21,7 @@ static __always_inline char* copy_of(struct scratch* scratch, enum python_copy w
 // A read costs far more than its bytes. So where two objects in turn have lain close together, what
 // surrounds them is copied too.
 __noinline int copy_python_object(__u32 scratch_index, __u32 which, __u64 address) {
-  if (!settings.script_frames) return false;
+  if (!HAS_SCRIPTS) return false;
   struct scratch* scratch = scratch_at(scratch_index);
   if (!scratch) return false;
   which %= PYTHON_COPIES;
@@ -116,7 +116,7 @@ static long search_python_thread(__u32 round, struct scratch** call) {
 
 // Sends some memory ahead of the record, so that userspace has it even once it is freed.
 __noinline int send_piece(__u32 scratch_index, __u64 address, __u64 size) {
-  if (!settings.script_frames) return false;
+  if (!HAS_SCRIPTS) return false;
   struct scratch* scratch = scratch_at(scratch_index);
   void* ring = scratch ? ring_of(scratch) : NULL;
   if (!ring || ring_backlog(ring) > settings.ring_bytes / 2) return false;
@@ -146,7 +146,7 @@ static __always_inline bool send_python_text(__u32 scratch_index,
 
 // All that its name and lines are made from. False if the ring is too full.
 __noinline int send_python_code(__u32 scratch_index, __u64 code) {
-  if (!settings.script_frames) return false;
+  if (!HAS_SCRIPTS) return false;
   struct scratch* scratch = scratch_at(scratch_index);
   const struct runtime* runtime = scratch ? runtime_of(scratch, ROLE_INTERPRETER) : NULL;
   if (!runtime) return false;
@@ -161,7 +161,7 @@ __noinline int send_python_code(__u32 scratch_index, __u64 code) {
 
 __noinline __u64 check_python_text(__u32 scratch_index, __u64 address, __u32 length_at,
                                    __u32 header) {
-  if (!settings.script_frames) return 0;
+  if (!HAS_SCRIPTS) return 0;
   struct scratch* scratch = scratch_at(scratch_index);
   const char* text = scratch ? python_object(scratch, COPY_OF_TEXT, address) : NULL;
   if (!text) return 0;
@@ -197,6 +197,93 @@ static __always_inline __u32 check_python_code(struct scratch* scratch,
                            script->python_file_check);
 }
 
+// Such a frame only tells that native code has called the interpreter.
+static __always_inline __u64 is_mark(const struct python_layout* layout, const char* frame) {
+  return all_ones_unless_zero(layout->code_version) &
+         (PYTHON_ENTRY_OWNER - 1ULL - MEMBER(__u8, frame, layout->frame_owner)) >> 63;
+}
+
+// Which thread's copy of the bytecode it runs, or 0.
+static __always_inline __u64 copy_in(const struct python_layout* layout, const char* frame) {
+  return MEMBER(__u32, frame, layout->frame_copy) & all_ones_unless_zero(layout->code_copies);
+}
+
+// Before 3.11 a position is a number already, and this is 0.
+static __always_inline __u64 own_bytecode(const struct python_layout* layout, __u64 code) {
+  return (code + layout->code_instructions) & all_ones_unless_zero(layout->code_instructions);
+}
+
+// And goes on to its caller.
+static __always_inline void push_python_frame(struct scratch* scratch,
+                                              const struct python_layout* layout, const char* frame,
+                                              __u64 code, __u64 bytecode, __u32 check) {
+  const __u64 is_entered = ~all_ones_unless_zero(layout->frame_owner) |
+                           (~all_ones_unless_zero(layout->code_version) &
+                            all_ones_unless_zero(MEMBER(__u8, frame, layout->frame_owner)));
+  push_script_frame(scratch,
+                    script_tag(SCRIPT_INTERPRETED + (is_entered & 1)) | script_function(code),
+                    MEMBER(__u32, frame, layout->frame_position) - bytecode, check);
+  scratch->script.python_frame = MEMBER(__u64, frame, layout->frame_caller);
+  ++scratch->script.python_callees;
+}
+
+// Such as "<module>", or the "<string>" of exec.
+static __always_inline bool is_in_brackets(const struct python_layout* layout, __u64 text) {
+  return (char)user_word(text + layout->text_ascii) == '<';
+}
+
+// Fills the site, and makes the position count from that copy of the bytecode. False if it cannot.
+__noinline int read_python_code(__u32 scratch_index, __u64 address, __u32 copy) {
+  if (!HAS_SCRIPTS) return false;
+  struct scratch* scratch = scratch_at(scratch_index);
+  const struct runtime* runtime = scratch ? runtime_of(scratch, ROLE_INTERPRETER) : NULL;
+  const char* code = runtime ? python_object(scratch, COPY_OF_CODE, address) : NULL;
+  if (!code) return false;
+  const struct python_layout* layout = &runtime->python;
+  struct script_state* script = &scratch->script;
+  struct script_site* site = &script->jit.site;
+  if (copy)
+    script->python_start = user_word(MEMBER(__u64, code, layout->code_copies) + 8 + copy * 8ULL);
+  if (script->is_site_new && !is_distrusted(scratch))
+    site->is_transient = is_in_brackets(layout, MEMBER(__u64, code, layout->code_name)) ||
+                         is_in_brackets(layout, MEMBER(__u64, code, layout->code_file));
+  site->function = address;
+  site->check = check_python_code(scratch, layout, code);
+  remember_site(scratch_index);
+  __u32 mark;
+  __u32* told = told_function(scratch, address, FRESH(site->check), &mark);
+  if (*told != mark && send_python_code(scratch_index, address)) *told = mark;
+  return true;
+}
+
+// Goes on for as long as the frames have been copied, and their code need not be read again.
+__noinline int quick_python_steps(__u32 scratch_index) {
+  if (!HAS_SCRIPTS) return 0;
+  struct scratch* scratch = scratch_at(scratch_index);
+  const struct runtime* runtime = scratch ? runtime_of(scratch, ROLE_INTERPRETER) : NULL;
+  if (!runtime ||
+      scratch->script.python_callees + QUICK_SCRIPT_FRAMES >= scratch->script.python_limit)
+    return 0;
+  const struct python_layout* layout = &runtime->python;
+  struct script_state* script = &scratch->script;
+  const struct copied_range* range = &script->copies[COPY_OF_FRAMES];
+#pragma nounroll
+  for (__u32 i = 0; i < QUICK_SCRIPT_FRAMES; ++i) {
+    __u64 offset = FRESH(script->python_frame) - range->start;
+    const __u64 is_outside = (offset | (range->places - 1 - offset)) >> 63;
+    OPAQUE(offset);
+    const char* frame = copy_of(scratch, COPY_OF_FRAMES) + offset % STACK_PAGE;
+    const __u64 address = MEMBER(__u64, frame, layout->frame_code) & ~7ULL;
+    const __u64 tag = site_tag(scratch, address);
+    const struct script_site* site = find_site(scratch, tag);
+    if (is_outside | must_be_read(scratch, site, tag) | copy_in(layout, frame) |
+        is_mark(layout, frame))
+      break;
+    push_python_frame(scratch, layout, frame, address, own_bytecode(layout, address), site->check);
+  }
+  return 0;
+}
+
 static long walk_python_frame(__u32 round, struct scratch** call) {
   struct scratch* scratch = *call;
   struct script_state* script = &scratch->script;
@@ -206,53 +293,44 @@ static long walk_python_frame(__u32 round, struct scratch** call) {
   const struct python_layout* layout = &runtime->python;
   const char* frame = python_object(scratch, COPY_OF_FRAMES, script->python_frame);
   if (!frame) return STEP_STOP;
-  const __u64 owner = MEMBER(__u8, frame, layout->frame_owner);
-  if (layout->code_version && owner >= PYTHON_ENTRY_OWNER) {
+  if (is_mark(layout, frame)) {
     push_script_frame(scratch, script_tag(SCRIPT_ENTERED), 0, 0);
-  } else {
-    const __u64 address = MEMBER(__u64, frame, layout->frame_code) & ~7ULL;
-    const char* code = python_object(scratch, COPY_OF_CODE, address);
-    if (!code) return STEP_STOP;
-    // Before 3.11 the position is a number already.
-    __u64 start =
-        (address + layout->code_instructions) & all_ones_unless_zero(layout->code_instructions);
-    const __u64 copy = MEMBER(__u32, frame, layout->frame_copy);
-    if (layout->code_copies && copy)
-      start = user_word(MEMBER(__u64, code, layout->code_copies) + 8 + copy * 8);
-    script->python_position = MEMBER(__u32, frame, layout->frame_position) - start;
-    const __u64 is_entered =
-        ~all_ones_unless_zero(layout->frame_owner) |
-        (~all_ones_unless_zero(layout->code_version) & all_ones_unless_zero(owner));
-    script->python_function =
-        script_tag(SCRIPT_INTERPRETED + (is_entered & 1)) | script_function(address);
-    const __u32 check = check_python_code(scratch, layout, code);
-    push_script_frame(scratch, FRESH(script->python_function), FRESH(script->python_position),
-                      check);
-    __u32 mark;
-    __u32* told = told_function(scratch, address, check, &mark);
-    if (*told != mark && send_python_code(scratch->record.scratch, address)) *told = mark;
+    script->python_frame = MEMBER(__u64, frame, layout->frame_caller);
+    return STEP_ON;
   }
-  script->python_frame = MEMBER(__u64, frame, layout->frame_caller);
-  return STEP_ON;
+  const __u64 address = MEMBER(__u64, frame, layout->frame_code) & ~7ULL;
+  const __u64 copy = copy_in(layout, frame);
+  const __u64 is_leaf = ~all_ones_unless_zero(script->python_callees);
+  script->python_start = own_bytecode(layout, address);
+  if (!recall_site(scratch, address, is_leaf | copy)->function &&
+      !read_python_code(scratch->record.scratch, address, copy))
+    return STEP_STOP;
+  push_python_frame(scratch, layout, frame, address, FRESH(script->python_start),
+                    FRESH(script->jit.site.check));
+  quick_python_steps(scratch->record.scratch);
+  return script->python_callees >= script->python_limit;
 }
 
 // Appends at most so many frames, innermost first.
 __noinline int walk_python(__u32 scratch_index, __u32 frames) {
-  if (!settings.script_frames) return 0;
+  if (!HAS_SCRIPTS) return 0;
   struct scratch* scratch = scratch_at(scratch_index);
   const struct runtime* runtime = scratch ? runtime_of(scratch, ROLE_INTERPRETER) : NULL;
   if (!runtime) return 0;
   struct script_state* script = &scratch->script;
   struct walk_state* walk = &scratch->walk;
   for (int i = 0; i < COPY_TO_SEND; ++i) script->copies[i].places = 0;
-  script->python_frame = script->python_file = script->python_file_check = 0;
+  script->python_frame = script->python_file = script->python_file_check = script->python_callees =
+      0;
+  script->python_limit = frames;
+  begin_sites(scratch, bpf_ktime_get_ns());
   script->thread_pointer = thread_pointer(bpf_get_current_task_btf());
   script->python_link = runtime_anchor(scratch->record.runtimes[ROLE_INTERPRETER]) +
                         runtime->state + runtime->python.interpreters;
   bpf_loop(MAX_PYTHON_THREADS, search_python_thread, &scratch, 0);
 
   const __u32 first_word = walk->next_word;
-  walk->last_word = FRAME_WORDS - sizeof(struct script_frame) / 8;
+  walk->last_word = FRAME_WORDS - (QUICK_SCRIPT_FRAMES + 1) * sizeof(struct script_frame) / 8;
   bpf_loop(frames, walk_python_frame, &scratch, 0);
   scratch->record.script_words = walk->next_word - first_word;
   scratch->record.flags |=

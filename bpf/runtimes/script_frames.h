@@ -16,7 +16,7 @@ static __always_inline const struct runtime* runtime_of(const struct scratch* sc
 
 static __always_inline bool has_runtime(const struct scratch* scratch) {
   const __u64* words = scratch->record.runtimes;
-  return settings.script_frames && (words[ROLE_INTERPRETER] | words[ROLE_JIT]);
+  return HAS_SCRIPTS && (words[ROLE_INTERPRETER] | words[ROLE_JIT]);
 }
 
 static __always_inline void push_script_frame(struct scratch* scratch, __u64 function,

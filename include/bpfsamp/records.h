@@ -221,7 +221,7 @@ enum {
   MAX_STACK_COPY = 256 << 10,
   FRAME_WORDS = 4096,  // A power of two above the key area and all frames.
   SCRATCH_WORDS = FRAME_WORDS + (sizeof(struct walk_start) + NEAR_STACK_COPY) / 8,
-  JIT_SITES = CALL_SITE_SETS * 2,
+  SCRIPT_SITES = CALL_SITE_SETS * 2,
   TOLD_FUNCTIONS = 4096,
   PYTHON_THREADS = 256,
 };
@@ -238,8 +238,14 @@ struct copied_range {
 struct script_state {
   struct jit_walk jit;
   __u64 jit_epoch;
+  __u64 is_hotspot;
   __u64 builtins;  // A code address.
   __u64 builtins_bytes;
+  __u64 site_salt;
+  __u64 is_site_fresh;  // The latest was not recalled.
+  __u64 is_site_new;
+  __u64 is_site_unique;  // Not worth remembering.
+  __u32 distrusted_until[SCRATCH_PROCESSES];
   __u32 now;
   __u16 top;
   __u16 goes_on;
@@ -248,9 +254,10 @@ struct script_state {
   __u64 python_link;  // Where the next interpreter's address is.
   __u64 python_thread;
   __u64 python_frame;
-  __u64 python_function;
-  __u64 python_position;
-  __u64 python_file;  // Of the last frame.
+  __u64 python_start;  // Of its bytecode.
+  __u64 python_limit;
+  __u64 python_callees;  // Of the present frame.
+  __u64 python_file;     // Of the last frame.
   __u64 python_file_check;
   __u64 python_threads[PYTHON_THREADS];  // Their states, by thread pointer.
   __u32 told[TOLD_FUNCTIONS];
@@ -277,7 +284,7 @@ struct scratch {
   __u64 words[SCRATCH_WORDS];  // Straight after the record, and at the start of a cache line.
   union {
     struct call_site call_sites[CALL_SITE_SETS][2];  // The newer first.
-    struct jit_site jit_sites[JIT_SITES];            // Their tags tell them apart.
+    struct script_site script_sites[SCRIPT_SITES];   // Their tags tell them apart.
   } __attribute__((aligned(64)));
   __u8 return_slot_hints[RETURN_SLOT_HINTS];  // In words, by return address. They may be wrong.
   struct known_stack known_stacks[KNOWN_STACKS];

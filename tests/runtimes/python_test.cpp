@@ -56,6 +56,28 @@ else: fill()
   EXPECT_NEAR(lines.at(folder / "main.py:4"), 5020, 20);
 }
 
+// They are callers, so that the kernel would like to remember them.
+TEST_P(CPython, LongLivedFunctionsFromExecLendTheirNamesToNoOthers) {
+  const std::vector<ScriptStack> stacks =
+      script_stacks(sample_json({"-e", "cpu-clock", "-F", "1999"}, command_of(R"(import time
+def spin():
+    end = time.process_time() + 0.3
+    while time.process_time() < end: pass
+def make(kind):
+    space = {"spin": spin}
+    exec(f"def made_{kind}(): spin();", space)
+    return space.pop(f"made_{kind}")
+def call_a(): make("a")()
+def call_b(): make("b")()
+for turn in range(2):
+    call_a()
+    call_b()
+)")));
+  EXPECT_GT(samples_with(stacks, "*call_a;*made_a;*spin*"), 600);
+  EXPECT_GT(samples_with(stacks, "*call_b;*made_b;*spin*"), 600);
+  EXPECT_EQ(samples_with(stacks, "*call_a;*made_b*") + samples_with(stacks, "*call_b;*made_a*"), 0);
+}
+
 TEST_P(CPython, APerfMapStillNamesItsTrampolines) {
   if (run({GetParam().program, "-c", "import sys; sys.activate_stack_trampoline"}).status != 0)
     GTEST_SKIP() << "needs Python 3.12";

@@ -59,6 +59,14 @@ TEST_P(Queries, KeysAndFiltersTakeTheScriptsFunctionAndLine) {
               testing::EndsWith(by_language("main.py:3", "Main.java:3", "main.js:3")));
 }
 
+TEST_P(Queries, ARuntimeThatTheCommandDoesNotMentionIsFoundToo) {
+  const Arguments command = command_of(by_language(kShortPython, kShortJava, kShortJavaScript));
+  const std::string script =
+      folder.write("go", fmt::format("{0}; sleep 1; {0}", fmt::join(command, " ")));
+  const ReportEvent event = parse_report(sample_json({"-e", "cpu-clock:u"}, {"sh", script})).at(0);
+  EXPECT_GT(event.with_stack("*total*") * 6, event.counted) << hottest(event.by("stack"));
+}
+
 TEST_P(Queries, NativeLeavesThemOut) {
   const ReportEvent event = sample_short({"--native"});
   EXPECT_EQ(event.with_stack("*total*"), 0);

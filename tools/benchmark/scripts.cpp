@@ -13,7 +13,7 @@ namespace bpfsamp::benchmark {
 namespace {
 
 // As spinner.c: 300 chains over 1,200 functions, which end in a loop that times its interruptions.
-// In `link`, {0} is the function's number. The chains first run for a while without that loop.
+// In `link`, {0} is the function's number. The first second does not count.
 struct ScriptSpinner {
   std::string language;
   std::string file;
@@ -38,8 +38,10 @@ def spin(chain, at):
 links.append(spin)
 random.seed(1)
 chains = [random.choices(range(1200), k=random.randint(14, 46)) + [1200] for _ in range(300)]
-end = now() + int(sys.argv[1]) * 10**6
-while now() < end: links[0](random.choice(chains), 0)
+for milliseconds in 1000, int(sys.argv[1]):
+    gaps.clear()
+    end = now() + milliseconds * 10**6
+    while now() < end: links[0](random.choice(chains), 0)
 print("spinner:", sorted(gaps)[len(gaps) // 2], len(gaps))
 )"},
     {"Java", "Spinner.java",

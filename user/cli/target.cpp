@@ -54,6 +54,12 @@ Result<Target> Target::prepare(const TargetOptions& typed, const SamplingOptions
   const CommandUser user = TRY(CommandUser::find(typed.user, typed.environment_of));
   target.command_ = TRY(HeldCommand::fork(typed.command, {user, original, needs_clean_stdout}));
   TRY(target.watch(target.command_->pid()));
+  // Only a hint, so that a short script does not end while the verifier works.
+  options.expects_scripts = std::ranges::any_of(typed.command, [](const std::string& word) {
+    return std::ranges::any_of(
+        std::array{"python", ".py", "java", "node", ".js"},
+        [&](const char* part) { return word.find(part) != std::string::npos; });
+  });
   if (!sampling.names_a_scope()) {
     options.scope.held_command = target.command_->pid();
     target.command_line_ = fmt::format("{}", fmt::join(typed.command, " "));

@@ -47,6 +47,15 @@ auto ScriptHost::with_memory(pid_t pid, std::span<const runtimes::Piece> pieces,
       });
 }
 
+void ScriptHost::load_deferred() {
+  for (const auto& each : std::exchange(deferred_, {})) {
+    const std::shared_ptr<kernel::ScriptProgram> program = each.lock();
+    if (const Status loaded = program ? program->load() : Status{}; !loaded)
+      host_.warn(fmt::format("scripts show only native frames: {}; {}", loaded.error().cause,
+                             loaded.error().fix));
+  }
+}
+
 void ScriptHost::meet(const record& head, const binary::CodeMapping& mapping) {
   std::ignore = meet_runtime(head, mapping);
   if (mapping.file->kind != binary::CodeFile::Kind::kAnonymous || head.runtimes[ROLE_JIT] != 0)
@@ -71,6 +80,7 @@ void ScriptHost::tell_kernel(const record& head, const Instance& instance) {
 ScriptHost::Instance ScriptHost::instance_in(pid_t pid, const binary::CodeMapping& mapping) {
   const runtimes::RuntimeType* type = runtimes::type_of(mapping.file->summary.runtime);
   if (type == nullptr) return {};
+  load_deferred();
   std::shared_ptr<Build>& build = builds_[mapping.file->id];
   if (!build)
     build = std::make_shared<Build>(

@@ -13,6 +13,7 @@
 #include "bpfsamp/records.h"
 #include "host/host.h"
 #include "kernel/code_maps.h"
+#include "kernel/script_program.h"
 #include "runtimes/jit_walker.h"
 
 namespace bpfsamp::collect {
@@ -70,6 +71,10 @@ class ScriptHost {
 
   // Some query has script frames. Until then, prepare() does nothing.
   void expect_scripts() { is_expected_ = true; }
+  // It is loaded when the first runtime is met, if its query still has it then.
+  void defer(std::weak_ptr<kernel::ScriptProgram> program) {
+    deferred_.push_back(std::move(program));
+  }
   // Before a process is sampled: if the mapping is a runtime's, the kernel is taught that build.
   void prepare(pid_t pid, const binary::CodeMapping& mapping);
   // A record's process has this mapping. If it is a runtime's, the kernel is told.
@@ -105,6 +110,7 @@ class ScriptHost {
   [[nodiscard]] Instance instance_in(pid_t pid, const binary::CodeMapping& mapping);
   void tell_kernel(const record& head, const Instance& instance);
   [[nodiscard]] bool meet_runtime(const record& head, const binary::CodeMapping& mapping);
+  void load_deferred();
   void open(pid_t pid, Build& build, uint64_t anchor, const std::string& path);
   [[nodiscard]] uint64_t place(const Instance& instance,
                                std::span<const binary::SourceFrame> frames);
@@ -114,6 +120,7 @@ class ScriptHost {
   kernel::CodeMaps& code_;
   std::map<uint32_t, std::shared_ptr<Build>> builds_;        // By file.
   std::map<uint32_t, std::shared_ptr<const Build>> taught_;  // By index.
+  std::vector<std::weak_ptr<kernel::ScriptProgram>> deferred_;
   bool is_expected_ = false;
   uint32_t last_index_ = 0;
   absl::node_hash_map<uint64_t, Process> processes_;  // By image.

@@ -43,7 +43,10 @@ uint32_t nested_pid_namespace() {
   return status.st_ino;
 }
 
-void set_up_libbpf() { libbpf_set_print(print_libbpf_message); }
+void set_up_libbpf() {
+  static std::once_flag once;
+  std::call_once(once, libbpf_set_print, print_libbpf_message);
+}
 
 Status share_map(bpf_map& map, int fd) {
   if (bpf_map__reuse_fd(&map, fd) != 0) return load_failure(errno);

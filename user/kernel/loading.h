@@ -2,6 +2,7 @@
 #pragma once
 
 #include <memory>
+#include <mutex>
 #include <span>
 #include <string>
 
@@ -16,23 +17,32 @@ namespace bpfsamp::kernel {
 
 void set_up_libbpf();
 
-// The caller destroys it. For one thread.
 template <typename Skeleton>
-[[nodiscard]] Result<Skeleton*> open_object() {
-  const auto open = [](const bpf_object_open_opts* options) -> Result<Skeleton*> {
-    if (Skeleton* object = Skeleton::open(options)) return object;
-    return system_failure("cannot open the BPF object");
-  };
+[[nodiscard]] Result<Skeleton*> open_skeleton(const char* types_path) {
+  const bpf_object_open_opts options{.sz = sizeof options, .btf_custom_path = types_path};
+  if (Skeleton* object = Skeleton::open(&options)) return object;
+  return system_failure("cannot open the BPF object");
+}
+
+// The path of a file with those of the kernel's types that an object uses.
+template <typename Skeleton>
+[[nodiscard]] Result<std::string> kernel_types_of() {
+  static std::mutex mutex;
   static Fd types;
+  const std::scoped_lock lock(mutex);
   if (!types.valid()) {
     set_up_libbpf();
-    const std::unique_ptr<Skeleton, decltype(&Skeleton::destroy)> first(TRY(open(nullptr)),
-                                                                        Skeleton::destroy);
+    const std::unique_ptr<Skeleton, decltype(&Skeleton::destroy)> first(
+        TRY(open_skeleton<Skeleton>(nullptr)), Skeleton::destroy);
     types = TRY(extract_kernel_types(*bpf_object__btf(first->obj)));
   }
-  const std::string path = "/proc/self/fd/" + std::to_string(types.get());
-  const bpf_object_open_opts options{.sz = sizeof options, .btf_custom_path = path.c_str()};
-  return open(&options);
+  return "/proc/self/fd/" + std::to_string(types.get());
+}
+
+// The caller destroys it. It uses no other types of the kernel than `Wider` does.
+template <typename Skeleton, typename Wider = Skeleton>
+[[nodiscard]] Result<Skeleton*> open_object() {
+  return open_skeleton<Skeleton>(TRY(kernel_types_of<Wider>()).c_str());
 }
 
 [[nodiscard]] Status share_map(bpf_map& map, int fd);

@@ -22,7 +22,7 @@ class SamplingObject {
   [[nodiscard]] bpf_program& program(const char* name) const;
 
  private:
-  template <typename Skeleton>
+  template <typename Skeleton, typename Wider = Skeleton>
   [[nodiscard]] static Result<SamplingObject> open(const settings& chosen);
 
   std::shared_ptr<bpf_object_skeleton> skeleton_;

@@ -75,13 +75,12 @@ std::vector<const char*> shared_hooks(const plan::Job& job, size_t event,
   return programs;
 }
 
-Status add_query(bpf_program* program, const query::Plan& plan) {
-  std::vector<bpf_insn> spliced =
-      TRY(splice_query({bpf_program__insns(program), bpf_program__insn_cnt(program)}, plan));
-  if (bpf_program__set_insns(program, spliced.data(), spliced.size()) != 0) {
-    return system_failure("cannot add the query to the BPF program");
-  }
-  return {};
+// POWER's JIT has no tail calls in a program that has functions.
+bool starts_native(const plan::Job& job, const sources::Sampling& sampling) {
+  const bool may_defer = !job.options.continuous && !job.options.expects_scripts;
+  return kHostArch != Arch::kPowerPc && sampling.object == sources::Object::kSampler &&
+         std::string_view(sampling.program).ends_with("overflow") &&
+         !sampling.vectors.forces_switch() && (may_defer || !job.has_script_frames());
 }
 
 }  // namespace
@@ -172,7 +171,12 @@ Status Program::load_object() {
   const int cgroup = TRY(parts_.scope.checked_cgroup(sampling_));
   settings_.check_cgroup = cgroup >= 0;
   if (cgroup >= 0) settings_.scope_cgroup = TRY(parts_.scope.cgroup_id());
-  object_ = TRY(SamplingObject::open(sampling_.object, settings_));
+  const bool is_native = starts_native(job, sampling_);
+  object_ =
+      TRY(SamplingObject::open(is_native ? sources::Object::kNative : sampling_.object, settings_));
+  if (is_native && settings_.script_frames)
+    script_program_ =
+        std::make_shared<ScriptProgram>(object_, sampling_.program, settings_, job.plan);
   TRY(set_up_maps());
 
   const std::vector<const char*> hooks = shared_hooks(job, settings_.event, parts_.scope);
@@ -182,7 +186,7 @@ Status Program::load_object() {
   for (const sources::Hook& hook : sampling_.hooks)
     wanted.push_back(&object_.program(hook.program));
   if (sampling_.program != nullptr) wanted.push_back(&object_.program(sampling_.program));
-  for (bpf_program* each : std::set(wanted.begin(), wanted.end())) TRY(add_query(each, job.plan));
+  for (bpf_program* each : std::set(wanted.begin(), wanted.end())) TRY(add_query(*each, job.plan));
   TRY(load_programs(object_.skeleton(), wanted));
   if (sampling_.program != nullptr) fd_ = bpf_program__fd(wanted.back());
 

@@ -7,6 +7,7 @@
 
 #include "kernel/objects.h"
 #include "kernel/query_maps.h"
+#include "kernel/script_program.h"
 #include "kernel/table.h"
 #include "kernel/waits.h"
 #include "plan/scope.h"
@@ -39,6 +40,8 @@ class Program {
   [[nodiscard]] int fd() const { return fd_; }
   // Null unless the event is one of waits.
   [[nodiscard]] Waits* waits() { return waits_ ? &*waits_ : nullptr; }
+  // Null unless the job's script frames are left for later.
+  [[nodiscard]] std::shared_ptr<ScriptProgram> script_program() const { return script_program_; }
   [[nodiscard]] std::vector<Table> tables(int cpu) const;
   [[nodiscard]] size_t bytes() const;
 
@@ -56,6 +59,7 @@ class Program {
   settings settings_;
   SamplingObject object_;
   std::optional<Waits> waits_;
+  std::shared_ptr<ScriptProgram> script_program_;
   MapOfMaps directory_;
   std::map<int, MappedArray> scratches_;  // By CPU.
   std::vector<Fd> hooks_;

@@ -2,6 +2,8 @@
 
 #include <limits>
 
+#include <bpf/libbpf.h>
+
 #include "bpfsamp/settings.h"
 
 namespace bpfsamp::kernel {
@@ -50,6 +52,15 @@ Result<std::vector<bpf_insn>> splice_query(std::span<const bpf_insn> program,
     return mistake("the query is too large for a BPF program", "shorten --filter or --by");
   }
   return spliced;
+}
+
+Status add_query(bpf_program& program, const query::Plan& plan) {
+  std::vector<bpf_insn> spliced =
+      TRY(splice_query({bpf_program__insns(&program), bpf_program__insn_cnt(&program)}, plan));
+  if (bpf_program__set_insns(&program, spliced.data(), spliced.size()) != 0) {
+    return system_failure("cannot add the query to the BPF program");
+  }
+  return {};
 }
 
 }  // namespace bpfsamp::kernel

@@ -38,6 +38,7 @@ struct Options {
   bool names_may_wait = false;    // Windows are only added up, so they may come in any order.
   bool all_source_lines = false;  // Read debug information even where it is costly.
   bool only_native = false;       // No frames of scripts.
+  bool expects_scripts = false;   // Else their part of the BPF program is loaded when one is met.
   size_t table_slots = 0;         // Per CPU and event. 0 chooses by the size of the machine.
   size_t ring_bytes = 0;          // Per CPU. Likewise.
 };

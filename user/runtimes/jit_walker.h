@@ -39,7 +39,6 @@ struct JitWalker : jit_walk {
   Memory& memory;
   const JitCode* code = nullptr;
   std::span<const __u64> registers;  // Of the innermost frame.
-  jit_site site{};
   bool lacks_stack = false;
 };
 
@@ -70,6 +69,6 @@ inline int jit_top_is_code(jit_walk* walk) {
              : 0;
 }
 
-inline jit_site* jit_site_for(jit_walk* walk, __u64 /*key*/) {
-  return &(static_cast<bpfsamp::runtimes::JitWalker*>(walk)->site = {});
+inline script_site* jit_site_for(jit_walk* walk, __u64 /*key*/, __u64 /*must_read*/) {
+  return &(walk->site = {});
 }

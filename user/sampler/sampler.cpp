@@ -143,6 +143,9 @@ struct Sampler::State {
       };
     }
     if (job.has_script_frames()) resolver->scripts().expect_scripts();
+    for (const auto& program : programs) {
+      if (program->script_program()) resolver->scripts().defer(program->script_program());
+    }
     watching = TRY(resolver->host().tracker().rings().watch(watch));
     return {};
   }

@@ -33,7 +33,7 @@ enum class Attachment {
   kOnProcesses,  // As kEverywhere, but with -p there is a counter for each of those processes.
 };
 
-enum class Object { kSampler, kProbes, kSystemCalls, kWaits };  // Each is a file of bpf/.
+enum class Object { kSampler, kNative, kProbes, kSystemCalls, kWaits };  // Each is a file of bpf/.
 
 // A program that needs no counter.
 struct Hook {

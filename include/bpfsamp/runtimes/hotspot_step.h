@@ -66,7 +66,7 @@ JIT_INLINE __u64 hotspot_blob(struct jit_walk* walk, const struct hotspot_layout
 }
 
 JIT_INLINE void hotspot_read_blob(struct jit_walk* walk, const struct hotspot_layout* layout,
-                                  struct jit_site* site) {
+                                  struct script_site* site) {
   const __u64 blob = hotspot_blob(walk, layout, walk->pc);
   jit_copy(walk, &walk->copy, layout->nmethod_bytes % JIT_COPY_BYTES, blob);
   const __u32 offset = walk->pc - blob;
@@ -75,6 +75,7 @@ JIT_INLINE void hotspot_read_blob(struct jit_walk* walk, const struct hotspot_la
   const __s16 words = (__s16)JIT_COPIED(walk, shorts, layout->blob_frame_size);
   site->frame_words = words & ~(words >> 15);
   site->is_prologue =
+      walk->is_leaf &
       (__u32)(offset - code - (__s16)JIT_COPIED(walk, shorts, layout->blob_frame_complete)) >> 31;
   site->original_pc_word = 0;
   site->function = script_tag(SCRIPT_STUB) | blob;
@@ -125,9 +126,7 @@ JIT_INLINE int hotspot_leave_interpreter(struct jit_walk* walk,
     return hotspot_leave_entry(walk, bytecode);
   if (fp - HOTSPOT_METHOD_SLOT < walk->sp) return 0;
   const __u64 method = jit_stack(walk, fp - HOTSPOT_METHOD_SLOT);
-  // One quick collection is all that it takes to put another method there.
-  if (!walk->collections) walk->collections = jit_int(walk, walk->hotspot.collections_at) + 1ULL;
-  struct jit_site* site = jit_site_for(walk, hash_add(walk->collections, method));
+  struct script_site* site = jit_site_for(walk, method, walk->is_leaf);
   if (!site->function) {
     const __u64 const_method = jit_word(walk, method + layout->method_const);
     site->check = hotspot_method_check(walk, layout, const_method);
@@ -145,7 +144,7 @@ JIT_INLINE int hotspot_leave_interpreter(struct jit_walk* walk,
 
 // How many words lie below the return address of a compiled method at any instruction. Until they
 // are more than one, rbp is still the caller's.
-JIT_INLINE __u64 hotspot_leaf_depth(struct jit_walk* walk, const struct jit_site* site) {
+JIT_INLINE __u64 hotspot_leaf_depth(struct jit_walk* walk, const struct script_site* site) {
   enum { PUSH_FP = 0x55, POP_FP = 0x5d, RET = 0xc3 };
   const __u64 whole = site->frame_words - 1;
   const __u64 next = jit_word(walk, walk->pc);
@@ -180,7 +179,7 @@ JIT_INLINE __u64 hotspot_leaf_depth(struct jit_walk* walk, const struct jit_site
 }
 
 JIT_INLINE int hotspot_leave_blob(struct jit_walk* walk, const struct hotspot_layout* layout) {
-  struct jit_site* site = jit_site_for(walk, walk->pc);
+  struct script_site* site = jit_site_for(walk, walk->pc, walk->is_leaf);
   if (!site->function) hotspot_read_blob(walk, layout, site);
   walk->frame.function = site->function;
   walk->frame.check = site->check;
@@ -211,6 +210,7 @@ JIT_INLINE int hotspot_leave_blob(struct jit_walk* walk, const struct hotspot_la
 // False if the walk ends here. The frame is known even then.
 JIT_INLINE int hotspot_step(struct jit_walk* walk, const struct hotspot_layout* layout) {
   if (!walk->hotspot.interpreter_size) hotspot_read_process(walk, layout);
+  if (!walk->collections) walk->collections = jit_int(walk, walk->hotspot.collections_at) + 1ULL;
   return walk->pc - walk->hotspot.interpreter < walk->hotspot.interpreter_size
              ? hotspot_leave_interpreter(walk, layout)
              : hotspot_leave_blob(walk, layout);

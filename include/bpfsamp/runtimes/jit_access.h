@@ -15,7 +15,7 @@ JIT_INLINE __u64 jit_register(struct jit_walk* walk, enum jit_register which);
 // Whether the word at the innermost frame's sp points into generated code, or a builtin.
 JIT_INLINE int jit_top_is_code(struct jit_walk* walk);
 // Its function is 0 if it must be read anew.
-JIT_INLINE struct jit_site* jit_site_for(struct jit_walk* walk, __u64 key);
+JIT_INLINE struct script_site* jit_site_for(struct jit_walk* walk, __u64 key, __u64 must_read);
 
 JIT_INLINE __u64 jit_word(struct jit_walk* walk, __u64 address) {
   __u64 word;

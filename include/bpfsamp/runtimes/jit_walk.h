@@ -4,17 +4,6 @@
 
 #include "bpfsamp/runtimes/script_frame.h"
 
-// What was read of the code or function at some address.
-struct jit_site {
-  __u64 tag;
-  __u64 function;  // As in script_frame.
-  __u32 check;
-  __u32 seen;  // When it was last on a stack, in units of 1,024 ns.
-  __u16 frame_words;
-  __u16 original_pc_word;  // Set if the frame has been deoptimized.
-  __u16 is_prologue;
-};
-
 enum { CODE_HEAPS = 4, JIT_COPY_BYTES = 512 };
 
 struct code_heap {
@@ -40,10 +29,11 @@ struct jit_walk {
   __u64 follows_leaf;  // One without a frame.
   __u64 is_builtin;    // pc lies in the runtime's file.
   __u64 anchor;
-  __u64 collections;  // HotSpot's count of them, plus 1. 0 until this walk has read it.
+  __u64 collections;  // HotSpot's count of them, plus 1; 0 until read. Each may free code.
   // What it has found.
   __u64 frame_pc;
   struct script_frame frame;
+  struct script_site site;
   struct hotspot_process hotspot;
   union {
     __u8 bytes[JIT_COPY_BYTES];

@@ -18,6 +18,22 @@ struct script_frame {
   __u32 check;  // Differs from that of any other function that has had the address.
 };
 
+// What was read of the code or function at some address.
+struct script_site {
+  __u64 tag;
+  __u64 function;  // As in script_frame.
+  __u32 check;
+  __u32 until;  // It need not be read again before this time, unless there is a collection.
+  __u16 born;   // When it was first read.
+  __u16 frame_words;
+  __u16 original_pc_word;  // Set if the frame has been deoptimized.
+  __u8 collections;
+  union {
+    __u8 is_prologue;   // Only of an innermost frame, which is not remembered.
+    __u8 is_transient;  // It is of a kind that is soon freed.
+  };
+};
+
 // No code address looks like this.
 static inline __u64 script_tag(enum script_kind kind) { return (0x20ULL + kind) << 56; }
 static inline int is_script_frame(__u64 word) { return word >> 61 == 1; }

@@ -19,9 +19,9 @@ JIT_INLINE __u32 v8_shared_check(struct jit_walk* walk, const struct v8_layout* 
 }
 
 JIT_INLINE void v8_read_function(struct jit_walk* walk, const struct v8_layout* layout,
-                                 __u64 function, __u64 bytecode, struct jit_site* site) {
+                                 __u64 function, __u64 bytecode, struct script_site* site) {
   site->function = script_tag(SCRIPT_STUB);
-  site->check = 0;
+  site->check = site->frame_words = site->original_pc_word = 0;
   jit_copy(walk, &walk->copy, (layout->function_shared + 8U) % JIT_COPY_BYTES,
            function - V8_OBJECT_TAG);
   const __u64 shared = JIT_COPIED(walk, words, layout->function_shared) - V8_OBJECT_TAG;
@@ -63,8 +63,8 @@ JIT_INLINE int v8_step(struct jit_walk* walk, const struct v8_layout* layout) {
       bytecode = jit_stack(walk, fp + layout->bytecode_slot);
       key = hash_add(hash_add(key, function), bytecode);
     }
-    struct jit_site* site = jit_site_for(walk, is_unsure ? 0 : key);
-    if (!site->function || is_unsure) v8_read_function(walk, layout, function, bytecode, site);
+    struct script_site* site = jit_site_for(walk, key, is_unsure);
+    if (!site->function) v8_read_function(walk, layout, function, bytecode, site);
     walk->frame.function = site->function;
     walk->frame.check = site->check;
     if (script_kind_of(site->function) == SCRIPT_INTERPRETED)
