@@ -132,6 +132,9 @@ void Drain::sweep_scripts_meanwhile() {
 }
 
 void Drain::begin(Drain* earlier) {
+  // The first makes each task's storage. On older kernels that can sleep, and hides all storage
+  // from its CPU's switches meanwhile. The second notes the waits that began then.
+  sweep_waits();
   sweep_waits();
   const auto lock = lock_first();
   const auto earlier_lock =
