@@ -48,8 +48,12 @@ static void* start_echo(void* unused) {
 static void burst(void) {
   for (int i = 0; i < ROUNDS; ++i) {
     char byte = 0;
-    check(makes_calls ? getppid() == getppid()
-                      : write(there[1], &byte, 1) == 1 && read(back[0], &byte, 1) == 1);
+    if (makes_calls) {
+      getppid();
+      getppid();
+    } else {
+      check(write(there[1], &byte, 1) == 1 && read(back[0], &byte, 1) == 1);
+    }
   }
 }
 
