@@ -147,18 +147,28 @@ __noinline int credit_owner(__u32 cpu_number) {
   return 0;
 }
 
+// Some kernels now and then skip the program at a switch. Nothing then tells who had the CPU when.
+static __always_inline void notice_unseen_switch(struct cpu_counts* cpu, struct task_struct* task,
+                                                 struct count_owner* spare) {
+  if (cpu->thread == (__u32)task->pid) return;
+  cpu->thread = task->pid;
+  find_owner(task, NULL, spare);
+  if (!is_same(&cpu->owner, spare)) cpu->owner.kind = OWNER_UNKNOWN;
+}
+
 // For the programs that do not run at a switch. Some can be interrupted, by one that does too.
 static __always_inline enum flush_result settle(const char* new_name, bool turns_tables) {
   const __u32 cpu_number = bpf_get_smp_processor_id();
   struct cpu_counts* cpu = inner_element(&cpus, cpu_number, 0);
   if (!cpu || __sync_val_compare_and_swap(&cpu->busy, 0, 1) != 0) return FLUSH_BUSY;
+  struct count_owner owner;
+  notice_unseen_switch(cpu, bpf_get_current_task_btf(), &owner);
   credit_owner(cpu_number);
   if (FRESH(cpu->missed_switch)) {
     cpu->missed_switch = 0;
     cpu->owner.kind = OWNER_UNKNOWN;
     credit_owner(cpu_number);
   }
-  struct count_owner owner;
   find_owner(bpf_get_current_task_btf(), new_name, &owner);
   cpu->owner = owner;
   cpu->filled_table ^= turns_tables;
@@ -174,6 +184,8 @@ int on_switch(__u64* arguments) {
   struct cpu_counts* cpu = inner_element(&cpus, cpu_number, 0);
   if (!cpu) return 0;
   struct count_owner next;
+  if (!cpu->busy) notice_unseen_switch(cpu, (struct task_struct*)arguments[1], &next);
+  cpu->thread = ((struct task_struct*)arguments[2])->pid;
   find_owner((struct task_struct*)arguments[2], NULL, &next);
   if (cpu->busy) {
     cpu->missed_switch = 1;

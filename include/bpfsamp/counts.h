@@ -49,7 +49,7 @@ struct cpu_counts {
   __u32 missed_switch;
   __u32 filled_table;
   __u32 used_slots[2];
-  __u32 unused;
+  __u32 thread;              // The one that the last switch was to.
   struct count_owner owner;  // Since the last reading.
   struct count_value last[MAX_COUNTERS];
 };

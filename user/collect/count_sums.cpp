@@ -86,8 +86,8 @@ profile::Profile CountSums::finish(
   if (job_->keys.empty()) rows.try_emplace({}, events.size());
   if (unknown_ns > 0) {
     events.front().notes.emplace_back(
-        "some counts could not be told apart by task in time, and are [other]; --table-slots makes "
-        "room for more");
+        "some counts could not be told apart by task, and are [other]: the kernel hid a switch, or "
+        "--table-slots had no room");
   }
 
   profile::Builder builder(job_->options.max_keys);
