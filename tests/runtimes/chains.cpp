@@ -39,8 +39,7 @@ def finish(coroutine):
     {"def {0}():\n    x = {2}\n    {1}()\n",
      "class C{0}:\n    def __init__(self):\n        {1}()\ndef {0}():\n    C{0}()\n",
      "def g{0}():\n    yield 1\n    yield {1}()\ndef {0}():\n    for _ in g{0}(): pass\n",
-     "async def a{0}():\n    {1}()\nasync def b{0}():\n    await a{0}()\ndef {0}():\n    "
-     "finish(b{0}())\n",
+     "async def a{0}(): {1}()\nasync def b{0}(): await a{0}()\ndef {0}():\n    finish(b{0}())\n",
      "def {0}():\n    sorted([{2}],\n           key=lambda _: {1}())\n",
      "def {0}():\n    return [{1}() for _ in range(1)]\n",
      "def größe_函数{0}():\n    {1}()\ndef {0}():\n    größe_函数{0}()\n",
@@ -114,8 +113,7 @@ function tell() {
 }
 )",
     {"function {0}() {{\n  sum += {2};\n  {1}();\n}}\n",
-     "class C{0} {{\n  constructor() {{\n    {1}();\n  }}\n}}\nfunction {0}() {{\n  new "
-     "C{0}();\n}}\n",
+     "class C{0} {{\n constructor() {{\n  {1}();\n }}\n}}\nfunction {0}() {{\n new C{0}();\n}}\n",
      "const o{0} = {{\n  m{0}() {{\n    {1}();\n  }}\n}};\nfunction {0}() {{\n  o{0}.m{0}();\n}}\n",
      "function* g{0}() {{\n  yield {1}();\n}}\nfunction {0}() {{\n  for (const _ of g{0}());\n}}\n",
      "function {0}() {{\n  [{2}].forEach(() =>\n    {1}());\n}}\n",
