@@ -160,6 +160,11 @@ tl::expected<std::string, Client::Failure> Client::exchange(const Request& reque
   }
 }
 
+void Client::start_early() {
+  const std::lock_guard lock(mutex_);
+  if (pid_ == 0) std::ignore = start_helper();
+}
+
 Status Client::start_helper() {
   HelperProcess helper = TRY(spawner_.spawn(role_));
   // A message that has begun must not hold us either.

@@ -31,6 +31,9 @@ class Client {
   Client(Role role, Spawner& spawner, TimedCalls& calls, Warnings& warnings,
          std::chrono::milliseconds patience = kFilePatience);
 
+  // So that the first call need not wait for that. It would tell of a failure.
+  void start_early();
+
   // Empty if it could not be read.
   [[nodiscard]] std::optional<binary::ElfSummary> summarize(const Fd& fd, const std::string& path);
   [[nodiscard]] unwind::Walk walk(const Request& finish_or_confirm, const FindMapping& find);

@@ -43,6 +43,14 @@ std::future<Fd> open_first_counter() {
   });
 }
 
+// The first opening of an object reads the kernel's types, for as long as the maps take to make.
+std::future<void> read_types_early(const plan::Job& job) {
+  return std::async(std::launch::async | std::launch::deferred,
+                    [object = job.samplings.front().object] {
+                      std::ignore = kernel::SamplingObject::open(object, {});
+                    });
+}
+
 profile::EventProfile describe(const sources::Sampling& sampling, const plan::Job& job) {
   const query::Plan& plan = job.plan;
   profile::EventProfile event{.name = sampling.event.name,
@@ -105,7 +113,12 @@ struct Sampler::State {
     if (!job.plan.has(query::Column::Kind::kStack)) return -1;
     kernel::RuleTables& rules = resolver->code().rules();
     const int fd = TRY(resolver->call([&rules] { return rules.open(); }));
-    resolver->post([&rules] { std::ignore = rules.reserve(); });  // The first miss tries again.
+    // While the verifier works.
+    resolver->post([&rules, &host = resolver->host()] {
+      std::ignore = rules.reserve();  // The first miss tries again.
+      host.tables().start_early();
+      host.names().start_early();
+    });
     return fd;
   }
 
@@ -276,6 +289,7 @@ Result<std::unique_ptr<Sampler>> Sampler::prepare(const plan::Options& options,
   auto resolver = shared != nullptr ? shared->resolver() : TRY(collect::Resolver::start());
   std::unique_ptr<State> state(
       new State{std::move(job), std::move(scope), std::move(resolver), details});
+  const std::future<void> types = read_types_early(state->job);
   TRY(state->find_cgroups());
   const bool is_on_cpus = !state->scope.follows_threads() && state->scope.counter_cgroup() < 0;
   const std::future<Fd> first_counter = is_on_cpus ? std::future<Fd>() : open_first_counter();
