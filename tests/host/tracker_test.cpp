@@ -165,8 +165,20 @@ TEST_F(Tracking, GivesAFileOneIdUntilItIsRewritten) {
 
 TEST_F(Tracking, FallsBackToProcWhenRecordsAreLost) {
   const std::string flood = dir_.write("flood", elf_like("flood"));
+  // One record goes to the ring of another CPU, which has room.
+  cpu_set_t usual;
+  ASSERT_EQ(sched_getaffinity(0, sizeof usual, &usual), 0);
+  cpu_set_t one{};
+  CPU_SET(sched_getcpu(), &one);
+  cpu_set_t others;
+  CPU_XOR(&others, &usual, &one);
+  sched_setaffinity(0, sizeof one, &one);
   for (int i = 0; i < 8000; ++i) map_code(flood);
+  sched_setaffinity(0, sizeof others, &others);
+  map_code(flood);
+  sched_setaffinity(0, sizeof one, &one);
   const uint64_t time = map_code(dir_.write("last", elf_like("last")));
+  sched_setaffinity(0, sizeof usual, &usual);
   EXPECT_EQ(content_of(*file_at(getpid(), time)), elf_like("last"));
   EXPECT_EQ(content_of(*file_at(getpid(), map_code(flood))), elf_like("flood"));
 }

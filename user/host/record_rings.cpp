@@ -244,6 +244,7 @@ void RecordRings::drain(Watching& watching, Ring& ring) {
       __atomic_load_n(&control->data_head, __ATOMIC_ACQUIRE) - tail + kLargestRecord >
       watching.ring_bytes;
 
+  const size_t first_record = waiting_.size();
   for (std::string_view rest = copy; !rest.empty();) {
     const auto header = front_as<perf_event_header>(rest);
     if (header.size < sizeof header + sizeof(uint64_t) || header.size > rest.size()) break;
@@ -261,6 +262,8 @@ void RecordRings::drain(Watching& watching, Ring& ring) {
       waiting_.push_back(std::move(record));
   }
   if (was_full) {
+    for (size_t i = first_record; i < waiting_.size(); ++i)
+      lost_since_.try_emplace(waiting_[i].pid, ring.last_record_ns);
     waiting_.push_back({.time_ns = ring.last_record_ns});
     waiting_.push_back({.time_ns = monotonic_ns()});
     watching.lost_records += std::exchange(ring.awaits_count, true) ? 0 : 1;
@@ -280,6 +283,13 @@ std::vector<Record> RecordRings::read() {
     for (auto& [cpu, ring] : watching->rings) drain(*watching, ring);
   }
 
+  // What such a process has mapped on another CPU since may have been replaced unseen.
+  std::erase_if(waiting_, [this](const Record& record) {
+    const auto since = lost_since_.find(record.pid);
+    return record.kind == Record::Kind::kMapping && since != lost_since_.end() &&
+           record.time_ns > since->second;
+  });
+  lost_since_.clear();
   std::ranges::stable_sort(waiting_, {}, &Record::time_ns);
   const auto late = std::ranges::upper_bound(waiting_, horizon, {}, &Record::time_ns);
   std::vector<Record> ready(std::make_move_iterator(waiting_.begin()),

@@ -2,6 +2,7 @@
 
 #include <cstdint>
 #include <functional>
+#include <map>
 #include <memory>
 #include <vector>
 
@@ -65,6 +66,7 @@ class RecordRings {
   Fd epoll_;
   std::vector<std::weak_ptr<Watching>> watches_;
   std::vector<Record> waiting_;
+  std::map<pid_t, uint64_t> lost_since_;  // Of the processes in rings that this read found full.
   uint64_t read_until_ns_ = 0;
   bool has_data_mappings_ = false;
 };
