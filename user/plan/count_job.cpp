@@ -127,7 +127,8 @@ Result<std::vector<Key>> CountJob::keys_of(const query::Request& query) {
 }
 
 Result<CountJob> CountJob::make(const Options& options) {
-  CountJob job{.options = options, .keys = TRY(keys_of(options.query))};
+  CountJob job{.options = options};
+  job.keys = TRY(keys_of(options.query));
   if (job.has(Key::Kind::kProcess) && job.has(Key::Kind::kComm))
     return mistake("'process' has a name already", "use --by pid,comm for the names of threads");
   job.options.machine.only_counts = true;
