@@ -126,6 +126,7 @@ TEST_P(Chains, AreExactInAContainer) {
 }
 
 TEST_P(Chains, AreExactOnTheOldestKernel) {
+  if (kSanitized) GTEST_SKIP() << "the guest has too little memory";
   if (!GetParam().program.starts_with("/usr/bin/")) GTEST_SKIP() << "only for Debian's";
   Arguments command = command_of(chains_program(language(), 1));
   Arguments files = files_of_runtime();

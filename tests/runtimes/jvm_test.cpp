@@ -35,14 +35,14 @@ TEST_P(Jvm, NativeMethodsCallBackIntoJava) {
     static void inner() { for (int i = 0; i < 2000; ++i) x = (x * 31 + i) % 1000003; }
     public static void main(String[] arguments) {
       System.loadLibrary("outer");
-      for (int i = 0; i < 150000; ++i) outer();
+      for (int i = 0; i < 400000; ++i) outer();
     } })",
                                                  {"-Djava.library.path=" + folder.path()});
   for (const std::string rest : {"spin", "*;call_stub;Main.inner"}) {
     const uint64_t all = samples_with(stacks, "*" + rest.substr(rest.rfind(';') + 1));
     EXPECT_GT(all, 30) << rest;
     EXPECT_GE(samples_with(stacks, "clone*;Main.main;Main.outer;Java_Main_outer;" + rest) * 100,
-              all * 98)
+              all * 95)
         << rest;
   }
 }

@@ -66,6 +66,12 @@ void ScriptHost::meet(const record& head, const binary::CodeMapping& mapping) {
   if (const Instance& known = process.instances[ROLE_JIT]) return tell_kernel(head, known);
   if (std::exchange(process.was_searched, true)) return;
   added_bytes_ += sizeof process;
+  // A JIT whose code runs is ready, and a query without stacks may never send another record.
+  if (!std::exchange(process.has_run_jit_code, true)) {
+    for (const auto& [file, build] : builds_) {
+      if (build->next_look_ns != UINT64_MAX) build->next_look_ns = 0;
+    }
+  }
   for (const binary::CodeMapping& other :
        host_.tracker().all_code(static_cast<pid_t>(head.pid), head.time))
     process.was_searched &= meet_runtime(head, other);

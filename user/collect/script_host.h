@@ -56,6 +56,7 @@ class ScriptHost {
     std::array<Instance, ROLE_COUNT> instances;
     uint64_t used_ns = 0;
     bool was_searched = false;
+    bool has_run_jit_code = false;
     uint64_t code_epoch = 0;
     std::shared_ptr<const runtimes::JitCode> code;
   };
