@@ -67,8 +67,9 @@ TEST_P(ForeignGuest, TracepointIsExactAndHasBothStacks) {
 }
 
 TEST_P(ForeignGuest, CountsAreExact) {
+  // How often the loader calls munmap depends on where a library lands.
   const Outcome outcome = shell(
-      "bpfsamp stat -e raw_syscalls:sys_enter --by comm --format json sh -c "
+      "linux64 -R bpfsamp stat -e raw_syscalls:sys_enter --by comm --format json sh -c "
       "'workload syscalls 500; cp $(which workload) more; ./more syscalls 700'");
   ASSERT_EQ(outcome.status, 0) << outcome.err;
   const Tally calls = parse_report(outcome.out).at(0).totals_by("comm");
