@@ -8,9 +8,10 @@ namespace {
 
 class Proportions : public Sampling {
  protected:
-  // Of the steps "spin 500" and some short tasks, at 4,999 Hz.
+  // Of the steps "spin 500" and some short tasks, at the default rate. At 4,999 Hz the timer's
+  // interrupts come about as often as the tasks, and move the shortest ones' time by a fifth.
   void expect_measured_times(const std::string& out) const {
-    constexpr double kPeriodNs = 1e9 / 4999;
+    constexpr double kPeriodNs = 1e9 / 997;
     const double short_ns = std::stod(out.substr(out.find("short ") + 6));
     const auto in_short = static_cast<double>(saved().with_stack("*;short_task*"));
     const auto in_long = static_cast<double>(saved().with_stack("*;main;spin*"));
@@ -18,7 +19,7 @@ class Proportions : public Sampling {
     EXPECT_NEAR(in_short / (in_short + in_long), share, share / 10) << saved().text;
     EXPECT_GT(in_short * kPeriodNs, short_ns * 0.8);
   }
-  const Arguments clock_ = {"-e", "cpu-clock", "-F", "4999"};
+  const Arguments clock_ = {"-e", "cpu-clock"};
 };
 
 TEST_F(Proportions, ShortThreadsAndProcessesOfACommand) {
