@@ -8,8 +8,7 @@ namespace {
 
 class Proportions : public Sampling {
  protected:
-  // Of the steps "spin 500" and some short tasks, at the default rate. At 4,999 Hz the timer's
-  // interrupts come about as often as the tasks, and move the shortest ones' time by a fifth.
+  // Of the steps "spin 500" and some short tasks, at the default rate.
   void expect_measured_times(const std::string& out) const {
     constexpr double kPeriodNs = 1e9 / 997;
     const double short_ns = std::stod(out.substr(out.find("short ") + 6));

@@ -69,6 +69,7 @@ TEST_P(ScriptWaits, AreUnderWaitsThatEndAndUnderThoseThatGoOn) {
 }
 
 TEST_P(ScriptWaits, AreUnderSystemCallsAndProbes) {
+  if (!GetParam().program.starts_with("/usr/bin/")) GTEST_SKIP() << "others call other functions";
   const std::string function =
       language() == Language::kPython ? "getppid" : "pthread_cond_timedwait";
   Dl_info libc{};

@@ -2,6 +2,7 @@
 #define _GNU_SOURCE
 #include <fcntl.h>
 #include <pthread.h>
+#include <sched.h>
 #include <signal.h>
 #include <stdint.h>
 #include <stdio.h>
@@ -188,6 +189,11 @@ KEEP void* short_task(void* microseconds) {
 
 // A second's worth of them, one after another. Prints the time that they measured.
 static void run_tasks(long microseconds, int as_processes) {
+  // In a virtual machine, the samples of a task that wakes an idle CPU are off by up to a fifth.
+  cpu_set_t here;
+  CPU_ZERO(&here);
+  CPU_SET(sched_getcpu(), &here);
+  sched_setaffinity(0, sizeof here, &here);
   short_ns = mmap(NULL, 8, PROT_READ | PROT_WRITE, MAP_SHARED | MAP_ANONYMOUS, -1, 0);
   for (long i = 0; i < 1000000 / microseconds; ++i) {
     pthread_t thread;
