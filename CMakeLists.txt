@@ -5,6 +5,7 @@ project(bpfsamp VERSION 0.1.0 LANGUAGES C CXX
 option(BPFSAMP_TESTS "Build the tests and the benchmark" OFF)
 option(BPFSAMP_WERROR "Treat compiler warnings as errors" OFF)
 set(BPFSAMP_SANITIZE "" CACHE STRING "What to pass to -fsanitize=")
+option(BPFSAMP_STATIC "Link the libraries whose names change between releases statically" ON)
 # One translation unit per folder halves the time of a first build and of clang-tidy.
 option(BPFSAMP_UNITY "Compile each folder as one translation unit" ON)
 
@@ -18,10 +19,9 @@ set(CMAKE_EXPORT_COMPILE_COMMANDS ON)
 
 list(APPEND CMAKE_MODULE_PATH ${PROJECT_SOURCE_DIR}/tools/cmake)
 include(Stages)
+include(Libraries)
 
-find_package(fmt REQUIRED)
 find_package(tl-expected REQUIRED)
-find_package(absl REQUIRED)
 find_package(Threads REQUIRED)
 
 add_subdirectory(bpf)

@@ -27,8 +27,9 @@ if(NOT CMAKE_CROSSCOMPILING OR CMAKE_CROSSCOMPILING_EMULATOR)
 endif()
 
 # The notices of the libraries that are compiled in.
-foreach(package libcli11-dev libexpected-dev libiberty-dev libprotozero-dev libutfcpp-dev
-                nlohmann-json3-dev tao-pegtl-dev)
+foreach(package libabsl-dev libcli11-dev libexpected-dev libfmt-dev libiberty-dev libprotozero-dev
+                libtomlplusplus-dev libutfcpp-dev libzycore-dev libzydis-dev nlohmann-json3-dev
+                prometheus-cpp-dev tao-pegtl-dev)
   install(FILES /usr/share/doc/${package}/copyright OPTIONAL
     DESTINATION ${CMAKE_INSTALL_DOCDIR}/licenses RENAME ${package})
 endforeach()

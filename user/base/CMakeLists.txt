@@ -1,2 +1,2 @@
-bpfsamp_stage(base fmt::fmt tl::expected absl::strings absl::time absl::flat_hash_map Threads::Threads
+bpfsamp_stage(base bpfsamp_fmt tl::expected absl::strings absl::time absl::flat_hash_map Threads::Threads
               bpf ${CMAKE_DL_LIBS})

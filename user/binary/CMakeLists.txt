@@ -1,1 +1,1 @@
-bpfsamp_stage(binary bpfsamp_base dw elf iberty lzma z zstd Zydis)
+bpfsamp_stage(binary bpfsamp_base bpfsamp_zydis dw elf iberty lzma z zstd)

@@ -8,6 +8,10 @@ set_source_files_properties(config_file.cpp PROPERTIES SKIP_UNITY_BUILD_INCLUSIO
 add_executable(bpfsamp)
 bpfsamp_use_folder_sources(bpfsamp)
 set_target_properties(bpfsamp PROPERTIES RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR})
+if(BPFSAMP_STATIC AND NOT BPFSAMP_SANITIZE)
+  # Resolving the C++ library's symbols would be the larger part of loading the program.
+  target_link_options(bpfsamp PRIVATE -static-libstdc++ -static-libgcc)
+endif()
 target_link_libraries(bpfsamp PRIVATE
   bpfsamp_base
   bpfsamp_doctor
