@@ -31,9 +31,16 @@ Result<std::chrono::nanoseconds> parse_duration(std::string_view text) {
   std::string spelled = lower_case(trim(text));
   std::erase(spelled, ' ');
   if (spelled.find_first_not_of("0123456789.") == std::string::npos) spelled += 's';
+  // Abseil has no days, so they are read as hours.
+  const size_t days_end = spelled.find('d') + 1;
+  const std::string days = days_end == 0 ? "0" : spelled.substr(0, days_end - 1) + 'h';
+  const std::string rest = days_end == spelled.size() ? "0" : spelled.substr(days_end);
   absl::Duration duration;
-  if (!absl::ParseDuration(spelled, &duration) || duration <= absl::ZeroDuration() ||
-      duration > absl::Hours(24 * 365 * 100)) {
+  absl::Duration hours;
+  const bool is_valid = spelled.find_first_not_of("0123456789.") + 1 >= days_end &&
+                        absl::ParseDuration(days, &hours) && absl::ParseDuration(rest, &duration);
+  duration += 24 * hours;
+  if (!is_valid || duration <= absl::ZeroDuration() || duration > absl::Hours(24 * 365 * 100)) {
     return mistake(fmt::format("'{}' is not a duration above zero", text),
                    "write one such as 10s, 250ms, 5m or 1h");
   }

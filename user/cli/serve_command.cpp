@@ -35,6 +35,9 @@ struct ServiceOptions {
   std::string series_idle;
   std::string max_seconds;
   std::string max_profiles;
+  std::string store_folder;
+  std::string store_age;
+  std::string store_size;
   std::string push;
   std::string push_interval;
   std::string push_timeout;
@@ -47,6 +50,7 @@ struct ServiceOptions {
 
   std::vector<Option> describe() {
     const std::string http = "Serving";
+    const std::string history = "History";
     const std::string store = "Pushing to Pyroscope";
     return {
         {"--listen", "HOST:PORT", "Where to serve (default: 127.0.0.1:9747)", http, &listen},
@@ -60,6 +64,9 @@ struct ServiceOptions {
          &series_idle},
         {"--max-seconds", "TIME", "The longest profile to give (default: 300)", http, &max_seconds},
         {"--max-profiles", "N", "Profiles to take at one time (default: 8)", http, &max_profiles},
+        {"--store", "DIR", "Keep profiles in this folder", history, &store_folder},
+        {"--store-age", "TIME", "For how long (default: 7d)", history, &store_age},
+        {"--store-size", "SIZE", "In how much room (default: 1GiB)", history, &store_size},
         {"--push", "URL", "Send profiles to this server", store, &push},
         {"--push-interval", "TIME", "How often (default: 15s)", store, &push_interval},
         {"--push-timeout", "TIME", "How long a request may take (default: 10s)", store,
@@ -149,6 +156,12 @@ Result<serve::Settings> parse_service(const ServiceOptions& typed) {
       TRY(count_option("--max-series", typed.max_series, INT_MAX, settings.max_series));
   settings.max_profiles =
       TRY(count_option("--max-profiles", typed.max_profiles, 256, settings.max_profiles));
+  settings.store.folder = typed.store_folder;
+  if (typed.store_folder.empty() && !(typed.store_age + typed.store_size).empty())
+    return mistake("--store-age and --store-size limit a store", "add --store DIR");
+  TRY(set_time(settings.store.max_age, "--store-age", typed.store_age));
+  if (!typed.store_size.empty())
+    settings.store.max_bytes = TRY(serve::parse_store_size(typed.store_size));
   TRY(set_time(settings.series_idle, "--series-idle", typed.series_idle));
   TRY(set_time(settings.max_profile_time, "--max-seconds", typed.max_seconds));
   return settings;
