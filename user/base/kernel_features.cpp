@@ -10,17 +10,39 @@
 #include <cstdio>
 #include <memory>
 #include <optional>
-#include <span>
 #include <string>
 
 #include <bpf/btf.h>
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 #include "base/fd.h"
 #include "base/files.h"
 #include "base/text.h"
 
 namespace bpfsamp {
+namespace {
+
+using OwnedBtf = std::unique_ptr<btf, decltype(&btf__free)>;
+
+// Of a struct or an enum. Those of a struct's nameless members count too.
+bool has_member(const btf& types, int id, std::string_view member) {
+  const btf_type* type = id > 0 ? btf__type_by_id(&types, id) : nullptr;
+  if (type == nullptr || !(btf_is_enum(type) || btf_is_composite(type))) return false;
+  for (int i = 0; i < btf_vlen(type); ++i) {
+    const uint32_t name =
+        btf_is_enum(type) ? btf_enum(type)[i].name_off : btf_members(type)[i].name_off;
+    if (name == 0 ? has_member(types, static_cast<int>(btf_members(type)[i].type), member)
+                  : btf__name_by_offset(&types, name) == member)
+      return true;
+  }
+  return false;
+}
+
+int find_struct(const btf& types, const char* name) {
+  return btf__find_by_name_kind(&types, name, BTF_KIND_STRUCT);
+}
+
+}  // namespace
 
 Status require_kernel_types() {
   if (access(kKernelTypes, R_OK) == 0) return {};
@@ -40,17 +62,35 @@ btf* read_kernel_types() {
   return types;
 }
 
+std::vector<std::string_view> features_missing_from(const btf& types) {
+  std::vector<std::string_view> missing;
+  const int helpers = btf__find_by_name_kind(&types, "bpf_func_id", BTF_KIND_ENUM);
+  // The helpers in use that came after Linux 5.10.
+  for (const std::string_view helper :
+       {"bpf_get_current_task_btf", "bpf_task_storage_get", "bpf_get_attach_cookie",
+        "bpf_task_pt_regs", "bpf_find_vma", "bpf_loop", "bpf_copy_from_user_task"}) {
+    const std::string constant = fmt::format("BPF_FUNC_{}", helper.substr(sizeof "bpf"));
+    if (!has_member(types, helpers, constant)) missing.push_back(helper);
+  }
+  if (!has_member(types, find_struct(types, "mm_struct"), "mm_mt"))
+    missing.emplace_back("the maple tree of memory areas");
+  return missing;
+}
+
+Status require_kernel_features() {
+  const OwnedBtf types(read_kernel_types(), btf__free);
+  if (!types) return {};
+  const std::vector<std::string_view> missing = features_missing_from(*types);
+  if (missing.empty()) return {};
+  return unsupported(failure(fmt::format("this kernel lacks {}", fmt::join(missing, ", ")),
+                             "boot Linux 6.1 or later, or a kernel with those backported"));
+}
+
 // The series that moved perf_prepare_sample ahead of the program also added dyn_size.
 bool kernel_prepares_samples() {
-  const std::unique_ptr<btf, decltype(&btf__free)> types(read_kernel_types(), btf__free);
+  const OwnedBtf types(read_kernel_types(), btf__free);
   if (!types) return true;  // Loading the program will name the real trouble.
-  const int id = btf__find_by_name_kind(types.get(), "perf_sample_data", BTF_KIND_STRUCT);
-  if (id < 0) return true;
-  const btf_type* data = btf__type_by_id(types.get(), id);
-  return std::ranges::any_of(
-      std::span(btf_members(data), btf_vlen(data)), [&types](const btf_member& member) {
-        return std::string_view(btf__name_by_offset(types.get(), member.name_off)) == "dyn_size";
-      });
+  return has_member(*types, find_struct(*types, "perf_sample_data"), "dyn_size");
 }
 
 bool user_reads_can_hang(std::string_view descriptions) {

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <string_view>
+#include <vector>
 
 #include "base/result.h"
 
@@ -13,6 +14,12 @@ inline constexpr char kKernelTypes[] = "/sys/kernel/btf/vmlinux";
 [[nodiscard]] Status require_kernel_types();
 // For btf__free. Null on failure.
 [[nodiscard]] btf* read_kernel_types();
+
+// What the BPF programs need and a kernel's types do not show. Linux 6.1 has all of it, and so may
+// an older kernel with backports.
+[[nodiscard]] std::vector<std::string_view> features_missing_from(const btf& types);
+// Fails if the running kernel is known to lack some, and names them. Reads its BTF.
+[[nodiscard]] Status require_kernel_features();
 
 // Whether the kernel completes a sample before BPF sees it, as it does from 6.3. Reads its BTF.
 [[nodiscard]] bool kernel_prepares_samples();

@@ -6,7 +6,6 @@
 #include <unistd.h>
 
 #include <array>
-#include <cstdio>
 
 #include <fmt/format.h>
 
@@ -35,15 +34,12 @@ Finding check_kernel() {
   utsname name{};
   uname(&name);
   const std::string kernel = fmt::format("Linux {} on {}", name.release, name.machine);
-  std::pair<int, int> series;
-  std::sscanf(name.release, "%4d.%4d", &series.first, &series.second);
+  if (const Status features = require_kernel_features(); !features) {
+    return {"kernel", kFailed, kernel + "; " + features.error().cause, features.error().fix};
+  }
   if (user_reads_can_hang_here()) {
     return {"kernel", kLimited, kernel + "; user stacks are off, since reading them can hang it",
             "update to Linux 6.1.36, 6.3.10, 6.4 or later"};
-  }
-  if (series < std::pair(6, 1)) {
-    return {"kernel", kLimited, kernel + " is older than any that is tested",
-            "if sampling fails, update to Linux 6.1 or later"};
   }
   return {"kernel", kOk, kernel};
 }

@@ -1,7 +1,10 @@
-// With LD_PRELOAD, makes the kernel look like one on which reading user memory can hang.
+// With LD_PRELOAD, makes the kernel seem to be the release in $KERNEL_RELEASE.
+#include <stdio.h>
+#include <stdlib.h>
 #include <sys/utsname.h>
 
 int uname(struct utsname* name) {
-  *name = (struct utsname){.sysname = "Linux", .release = "6.2.0-20-generic", .version = "#20 SMP"};
+  *name = (struct utsname){.sysname = "Linux", .version = "#20 SMP"};
+  snprintf(name->release, sizeof name->release, "%s", getenv("KERNEL_RELEASE"));
   return 0;
 }
