@@ -8,6 +8,7 @@
 #include "base/files.h"
 #include "base/text.h"
 #include "fixture.h"
+#include "serve/watched_files.h"
 
 namespace bpfsamp::test {
 namespace {
@@ -100,6 +101,94 @@ TEST_F(OperationTest, ReloadChangesQueriesKeepsCountersAndSurvivesABadFile) {
   EXPECT_EQ(lint_metrics(page.text), "");
 }
 
+TEST_F(OperationTest, PicksUpAFileThatIsCreatedOrWhoseLinkIsSwapped) {
+  // As the kubelet lays out a ConfigMap.
+  const auto publish = [this](const std::string& version, const std::string& text) {
+    files_.write(version + "/c.toml", text);
+    shell(fmt::format("cd {} && ln -s {} new && mv -T new data && ln -s data/c.toml", files_.path(),
+                      version));
+  };
+  const auto has = [this](const std::string& metric, const Labels& labels) {
+    return scrape().sum(metric, labels) == 1;
+  };
+  serve({"--optional-config", files_ / "c.toml", "-e", "page-faults"});
+  publish("1", "[query.first]");
+  EXPECT_TRUE(eventually([&] { return has("bpfsamp_query_up", {{"query", "first"}}); }));
+  publish("2", "[query.second]\nfitler = '1'");
+  EXPECT_TRUE(eventually([&] { return !has("bpfsamp_config_last_reload_successful", {}); }));
+  EXPECT_TRUE(has("bpfsamp_query_up", {{"query", "first"}}));
+  publish("3", "[query.third]");
+  EXPECT_TRUE(eventually([&] { return has("bpfsamp_query_up", {{"query", "third"}}); }));
+  EXPECT_TRUE(has("bpfsamp_config_last_reload_successful", {}));
+}
+
+TEST_F(OperationTest, PicksUpARenewedCertificateAndToken) {
+  REQUIRE_PROGRAM("curl");
+  REQUIRE_PROGRAM("openssl");
+  make_certificate("live");
+  make_certificate("renewed");
+  serve(kCountFaults + Arguments{"--tls-cert", files_ / "live.crt", "--tls-key",
+                                 files_ / "live.key", "--token-file",
+                                 files_.write("token", "old")});
+  const auto is_answered = [this](const std::string& token) {
+    return run({"curl", "-f", "--noproxy", "*", "--cacert", files_ / "renewed.crt",
+                "--oauth2-bearer", token, fmt::format("https://127.0.0.1:{}/metrics", port_)})
+               .status == 0;
+  };
+  EXPECT_FALSE(is_answered("old"));
+  shell("cd " + files_.path() + " && cp renewed.crt live.crt && cp renewed.key live.key");
+  EXPECT_TRUE(eventually([&] { return is_answered("old"); })) << server_->err();
+  files_.write("token", "new");
+  EXPECT_TRUE(eventually([&] { return is_answered("new"); })) << server_->err();
+}
+
+TEST(WatchedFiles, WaitsUntilAChangeHasSettledAndIgnoresAFileThatWent) {
+  using enum serve::WatchedFiles::State;
+  const TempDir folder;
+  serve::WatchedFiles files;
+  files.add(folder.write("a", "1"));
+  EXPECT_EQ(files.look(), kUnchanged);
+  for (const char* step : {"truncate -s0 ", "rm "}) {
+    shell(step + folder / "a");
+    EXPECT_EQ(files.look(), kUnchanged) << step;
+  }
+  for (const char* text : {"12", "123"}) {
+    folder.write("a", text);
+    EXPECT_EQ(files.look(), kChanging) << text;
+  }
+  EXPECT_EQ(files.look(), kChanged);
+}
+
+TEST_F(OperationTest, AskingForAReloadTellsWhetherItWorked) {
+  serve({"--config", files_.write("c.toml", kFaultsConfig)});
+  const auto ask = [](pid_t pid) {
+    return run_bpfsamp({"serve", "--reload", std::to_string(pid)});
+  };
+  // No check finds this before the sampler starts.
+  files_.write("c.toml", kFaultsConfig + "pid = 2147483647");
+  EXPECT_EQ(ask(server_->pid()).status, 1);
+  files_.write("c.toml", kFaultsConfig + "[query.new]");
+  EXPECT_EQ(ask(server_->pid()).status, 0);
+  EXPECT_EQ(scrape().sum("bpfsamp_query_up", {{"query", "new"}}), 1);
+
+  Child other({"sleep", "60"});
+  EXPECT_THAT(ask(other.pid()).err, HasSubstr("is not a bpfsamp serve"));
+  other.signal(SIGTERM);
+  EXPECT_EQ(other.wait().status, 128 + SIGTERM);
+}
+
+TEST_F(OperationTest, BuildInfoNamesTheBinary) {
+  serve(kCountFaults);
+  const auto last_word = [](const std::string& text) {
+    return std::string(split(text, ' ').back());
+  };
+  const Labels labels = {
+      {"version", last_word(run_bpfsamp({"--version"}).out)},
+      {"build_id",
+       last_word(shell("readelf -n " + build_path("bpfsamp") + " | grep 'Build ID'").out)}};
+  EXPECT_EQ(scrape().sum("bpfsamp_build_info", labels), 1);
+}
+
 TEST_F(OperationTest, FollowsItsCgroupWhenThatIsMadeAgain) {
   serve(kCountFaults);
   fault(top_->path(), 10);
@@ -140,6 +229,7 @@ TEST_F(OperationTest, SigkillLeavesNothingInTheKernel) {
   }
 }
 
+// Without CAP_SYS_ADMIN where that can be left out. tests/deploy has the unit itself.
 TEST_F(OperationTest, TheServiceUnitsCapabilitiesAreEnoughWithoutRoot) {
   REQUIRE_PROGRAM("setpriv");
   const bool needs_admin =

@@ -1,5 +1,7 @@
 #include "cli/serve_command.h"
 
+#include <sys/stat.h>
+
 #include <climits>
 #include <deque>
 #include <memory>
@@ -16,6 +18,7 @@
 #include "plan/count_job.h"
 #include "serve/daemon.h"
 #include "serve/service.h"
+#include "serve/service_manager.h"
 
 namespace bpfsamp::cli {
 namespace {
@@ -200,7 +203,8 @@ Status add_query(const std::string& name, QueryOptions typed, bool may_only_coun
 }
 
 // The command line wins over a query's table, and that over the top of the file.
-Result<serve::Settings> load_settings(ServeOptions& command_line, const std::string& config) {
+Result<serve::Settings> load_settings(ServeOptions& command_line, const std::string& config,
+                                      serve::WatchedFiles& files) {
   ServeOptions file;
   std::deque<std::pair<std::string, QueryOptions>> queries;
   if (!config.empty()) {
@@ -213,6 +217,9 @@ Result<serve::Settings> load_settings(ServeOptions& command_line, const std::str
     return mistake(fmt::format("{} has more than the limit of {} queries", config, kMaxQueries));
   }
   overlay_options(file.service.describe(), command_line.service.describe());
+  for (const std::string& path :
+       {file.service.tls_cert, file.service.tls_key, file.service.token_file, file.service.push_ca})
+    files.add(path);
   serve::Settings settings = TRY(parse_service(file.service));
   for (const auto& [name, table] : queries) {
     const bool may_only_count = !table.counted.empty() || !table.sampling.metrics.empty();
@@ -225,15 +232,34 @@ Result<serve::Settings> load_settings(ServeOptions& command_line, const std::str
 struct ServeCall {
   ServeOptions options;
   std::string config;
+  std::string optional_config;
+  std::string reload;
   bool check = false;
 
+  Result<serve::Settings> load(serve::WatchedFiles& files) {
+    const std::string& path = config.empty() ? optional_config : config;
+    files.add(path);
+    // A link that leads nowhere, or a folder that cannot be searched, is still an error.
+    struct stat status{};
+    const bool is_absent = config.empty() && lstat(path.c_str(), &status) != 0 && errno == ENOENT;
+    return load_settings(options, is_absent ? "" : path, files);
+  }
+
   Result<int> run() {
-    const auto load = [this] { return load_settings(options, config); };
-    if (!check) {
-      TRY(serve::run_daemon(load));
+    if (!config.empty() && !optional_config.empty())
+      return mistake("there is one configuration file", "give --config or --optional-config");
+    if (!reload.empty()) {
+      if (check) return mistake("--reload does not go with --check", "check first, then reload");
+      TRY(serve::request_reload(TRY(count_option("--reload", reload, INT_MAX, 0))));
       return 0;
     }
-    for (const serve::SkippedQuery& query : TRY(serve::Service::check(TRY(load())))) query.warn();
+    if (!check) {
+      TRY(serve::run_daemon(std::bind_front(&ServeCall::load, this)));
+      return 0;
+    }
+    serve::WatchedFiles files;
+    for (const serve::SkippedQuery& query : TRY(serve::Service::check(TRY(load(files)))))
+      query.warn();
     log::note("the configuration is valid");
     return 0;
   }
@@ -247,6 +273,10 @@ Command serve_command() {
   const std::string group = "Configuration";
   options.push_back({"--config", "FILE", "Read options and named queries from a TOML file", group,
                      &call->config});
+  options.push_back({"--optional-config", "FILE", "The same, but the file need not exist yet",
+                     group, &call->optional_config});
+  options.push_back(
+      {"--reload", "PID", "Have that server reload; fail if it cannot", group, &call->reload});
   options.push_back({"--check", "", "Check the configuration and exit", group, &call->check});
   return {.name = "serve",
           .summary = "Sample for ever; export to Prometheus and to profile stores",

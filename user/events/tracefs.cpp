@@ -8,6 +8,7 @@
 
 #include <fmt/core.h>
 
+#include "base/file_access.h"
 #include "base/files.h"
 #include "base/text.h"
 #include "events/tracepoint_format.h"
@@ -44,7 +45,7 @@ std::vector<std::string> matching_entries(const std::string& folder, const std::
 Result<Tracefs> Tracefs::open(const std::string& sysfs) {
   Tracefs tracefs;
   tracefs.events_ = sysfs + "/kernel/tracing/events";
-  if (access(tracefs.events_.c_str(), R_OK | X_OK) == 0) return tracefs;
+  if (can_access(tracefs.events_, R_OK | X_OK)) return tracefs;
   if (sysfs != "/sys") return system_failure("cannot read the tracepoints in " + tracefs.events_);
   tracefs.mount_ = TRY(mount_detached());
   tracefs.events_ = fmt::format("/proc/self/fd/{}/events", tracefs.mount_.get());

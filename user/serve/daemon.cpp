@@ -2,12 +2,14 @@
 
 #include <malloc.h>
 #include <sys/signalfd.h>
+#include <unistd.h>
 
 #include <csignal>
 
 #include "base/log.h"
 #include "base/time.h"
 #include "serve/service.h"
+#include "serve/service_manager.h"
 
 namespace bpfsamp::serve {
 namespace {
@@ -19,7 +21,8 @@ constexpr uint64_t kLayoutSecondLookNs = 1'000'000'000;
 Result<Fd> catch_signals() {
   sigset_t signals;
   sigemptyset(&signals);
-  for (const int number : {SIGHUP, SIGINT, SIGTERM}) sigaddset(&signals, number);
+  for (const int number : {SIGHUP, SIGINT, SIGTERM, SIGALRM, reload_signal()})
+    sigaddset(&signals, number);
   pthread_sigmask(SIG_BLOCK, &signals, nullptr);
   Fd caught(signalfd(-1, &signals, SFD_NONBLOCK | SFD_CLOEXEC));
   if (!caught.valid()) return system_failure("cannot catch signals");
@@ -44,27 +47,71 @@ class LayoutWatch {
   bool failed_before_ = false;
 };
 
+// Gives the service its settings, and again whenever they may have changed.
+class Configurer {
+ public:
+  Configurer(Service& service, const LoadSettings& load) : service_(service), load_(load) {}
+
+  Status start() {
+    Status status = configure();
+    if (status) report_ready(kServing);
+    // Starting again will not give this host what it lacks, and the exit status tells systemd so.
+    if (!status && status.error().is_unsupported) status.error().kind = Error::Kind::kMistake;
+    return status;
+  }
+
+  Status reload() {
+    Status status = configure();
+    service_.set_config_is_current(status.has_value());
+    if (!status) log::error(status.error());
+    report_ready(status ? kServing : "The reload failed: " + status.error().cause);
+    log::note(status ? "reloaded the configuration" : "keeping the previous configuration");
+    return status;
+  }
+
+  void follow_files() {
+    const uint64_t now = monotonic_ns();
+    if (now < next_look_ns_) return;
+    next_look_ns_ = now + kLookEveryNs;
+    const WatchedFiles::State state = files_.look();
+    if (state == WatchedFiles::State::kChanging) alarm(1);  // Wakes the loop for the next look.
+    if (state == WatchedFiles::State::kChanged) std::ignore = reload();
+  }
+
+ private:
+  static constexpr char kServing[] = "Serving";
+  static constexpr uint64_t kLookEveryNs = 1'000'000'000;
+
+  Status configure() {
+    files_ = {};
+    return service_.apply(TRY(load_(files_)));
+  }
+
+  Service& service_;
+  const LoadSettings& load_;
+  WatchedFiles files_;
+  uint64_t next_look_ns_ = 0;
+};
+
 }  // namespace
 
-Status run_daemon(const std::function<Result<Settings>()>& load) {
+Status run_daemon(const LoadSettings& load) {
   const Fd signals = TRY(catch_signals());
   // malloc_trim() cannot give back the top of a thread's own arena.
   mallopt(M_ARENA_MAX, 1);
   Service service;
-  const auto configure = [&]() -> Status { return service.apply(TRY(load())); };
-  TRY(configure());
+  Configurer configurer(service, load);
+  TRY(configurer.start());
   LayoutWatch layout;
   Status status;
   while (status) {
     service.step(signals.get());
     signalfd_siginfo signal{};
-    if (read(signals.get(), &signal, sizeof signal) > 0) {
-      if (signal.ssi_signo != SIGHUP) break;
-      const Status reloaded = configure();
-      service.set_config_is_current(reloaded.has_value());
-      if (!reloaded) log::error(reloaded.error());
-      log::note(reloaded ? "reloaded the configuration" : "keeping the previous configuration");
+    if (read(signals.get(), &signal, sizeof signal) > 0 && signal.ssi_signo != SIGALRM) {
+      if (signal.ssi_signo == SIGINT || signal.ssi_signo == SIGTERM) break;
+      answer_reload(signal, configurer.reload());
     }
+    configurer.follow_files();
     if (service.names_containers()) status = layout.check();
   }
   service.flush();

@@ -1,0 +1,7 @@
+#pragma once
+
+namespace bpfsamp {
+
+[[nodiscard]] const char* version();
+
+}  // namespace bpfsamp
