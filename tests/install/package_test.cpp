@@ -19,8 +19,8 @@ std::string output_of(const Arguments& arguments) {
 
 void expect_installed(const std::string& prefix, const std::string& zsh_folder) {
   for (const std::string& file :
-       Arguments{"bin/bpfsamp", "lib/systemd/system/bpfsamp.service", "share/man/man1/bpfsamp.1",
-                 "share/bash-completion/completions/bpfsamp",
+       Arguments{"bin/bpfsamp", "lib/systemd/system/bpfsamp.service", "lib/sysusers.d/bpfsamp.conf",
+                 "share/man/man1/bpfsamp.1", "share/bash-completion/completions/bpfsamp",
                  "share/zsh/" + zsh_folder + "/_bpfsamp", "share/doc/bpfsamp/bpfsamp.toml",
                  "share/doc/bpfsamp/copyright", "share/doc/bpfsamp/docs/memory.md"}) {
     EXPECT_EQ(access((prefix + '/' + file).c_str(), R_OK), 0) << file;
@@ -48,6 +48,19 @@ TEST(Install, TheManPageHasEveryOptionOfTheHelp) {
   }
 }
 
+TEST(Package, NeedsOnlyLibrariesThatKeepTheirNames) {
+  if (kSanitized) GTEST_SKIP() << "a sanitizer has libraries of its own";
+  if (run({"grep", "-qx", "BPFSAMP_STATIC:BOOL=ON", build_path("CMakeCache.txt")}).status != 0)
+    GTEST_SKIP() << "BPFSAMP_STATIC is off";
+  const std::string needed =
+      shell("readelf -d " + build_path("bpfsamp") + R"( | grep -oP 'NEEDED.*\[\Klib[^]]+')").out;
+  EXPECT_THAT(split(needed, '\n'),
+              testing::AllOf(testing::Contains("libc.so.6"),
+                             testing::IsSubsetOf({"libc.so.6", "libm.so.6", "libbpf.so.1",
+                                                  "libdw.so.1", "libelf.so.1", "liblzma.so.5",
+                                                  "libz.so.1", "libzstd.so.1"})));
+}
+
 TEST(Package, DeclaresItsLibrariesAndSamplesWithTheCheckoutGone) {
   if (!has_program("dpkg-shlibdeps")) GTEST_SKIP() << "dpkg-dev is not installed";
   const TempDir folder;
@@ -62,9 +75,9 @@ TEST(Package, DeclaresItsLibrariesAndSamplesWithTheCheckoutGone) {
   for (const std::string_view library : split(loaded, '\0')) {
     EXPECT_THAT(needs, HasSubstr(std::string(library)));
   }
-  // With neither scripts nor links, nothing can enable the service.
-  EXPECT_EQ(shell("dpkg-deb --ctrl-tarfile " + package + " | tar -t | sort").out,
-            "./control\n./md5sums\n");
+  // Installing it does not enable the service.
+  EXPECT_THAT(shell("dpkg-deb -I " + package + " postinst").out,
+              testing::AllOf(HasSubstr("try-restart"), testing::Not(HasSubstr("enable "))));
   EXPECT_THAT(output_of({"dpkg-deb", "-c", package}), testing::Not(HasSubstr(" -> ")));
 
   output_of({"dpkg-deb", "-x", package, folder / "root"});

@@ -4,6 +4,8 @@
 #     -addext subjectAltName=DNS:bpfsamp -keyout tls.key -out tls.crt
 #   openssl rand -hex 32 >token
 #   kubectl -n bpfsamp create secret generic bpfsamp --from-file=tls.crt --from-file=tls.key --from-file=token
+#   kubectl apply --validate=warn -f daemonset.yml
+# Kubernetes before 1.30 warns of appArmorProfile, and later ones of the annotation that it replaced.
 apiVersion: v1
 kind: Namespace
 metadata:
@@ -22,7 +24,7 @@ data:
     tls-cert = "/secret/tls.crt"
     tls-key = "/secret/tls.key"
     token-file = "/secret/token"
-    host-root = "/host"
+    host-root = "/proc/1/root"
 
     [query.cpu]
     by = ["container", "pod", "namespace", "unit"]
@@ -35,11 +37,16 @@ metadata:
 spec:
   selector:
     matchLabels: {app.kubernetes.io/name: bpfsamp}
+  # A pod is ready once all its queries run, so a bad configuration stops at the first node.
+  updateStrategy:
+    rollingUpdate: {maxUnavailable: 1}
+  minReadySeconds: 10
   template:
     metadata:
       labels: {app.kubernetes.io/name: bpfsamp}
+      annotations: {container.apparmor.security.beta.kubernetes.io/bpfsamp: unconfined}
     spec:
-      hostPID: true # Binaries are opened through /proc.
+      hostPID: true # Binaries, and the runtime's files, are opened through /proc.
       automountServiceAccountToken: false
       tolerations: [{operator: Exists}]
       nodeSelector: {kubernetes.io/os: linux}
@@ -47,8 +54,18 @@ spec:
         - name: bpfsamp
           image: localhost/bpfsamp:latest
           imagePullPolicy: IfNotPresent
-          args: [serve, --config, /config/bpfsamp.toml]
+          args: [serve, --config, /config/bpfsamp.toml, --store, /var/lib/bpfsamp]
+          terminationMessagePolicy: FallbackToLogsOnError
           ports: [{name: https, containerPort: 9747}]
+          startupProbe:
+            httpGet: {path: /healthz, port: https, scheme: HTTPS}
+            timeoutSeconds: 10
+            periodSeconds: 2
+            failureThreshold: 90
+          readinessProbe:
+            httpGet: {path: /healthz, port: https, scheme: HTTPS}
+            timeoutSeconds: 10
+            periodSeconds: 30
           livenessProbe:
             httpGet: {path: /healthz, port: https, scheme: HTTPS}
             timeoutSeconds: 10
@@ -65,17 +82,18 @@ spec:
             capabilities:
               drop: [ALL]
               # SYS_ADMIN is only for uprobes, and for kernel.perf_event_paranoid above 2.
-              add: [BPF, PERFMON, SYS_PTRACE, DAC_READ_SEARCH, CHECKPOINT_RESTORE, SYSLOG, IPC_LOCK, SYS_ADMIN]
+              # With SETUID, SETGID and KILL, the helpers that parse other pods' files are not root.
+              add: [BPF, PERFMON, SYS_PTRACE, DAC_READ_SEARCH, CHECKPOINT_RESTORE, SYSLOG, IPC_LOCK, SYS_NICE,
+                    SETUID, SETGID, KILL, SYS_ADMIN]
           volumeMounts:
             - {name: config, mountPath: /config, readOnly: true}
             - {name: secret, mountPath: /secret, readOnly: true}
             - {name: cgroups, mountPath: /host/sys/fs/cgroup, readOnly: true}
-            # The names of these files are all that is read, and they serve for every runtime.
-            - {name: container-logs, mountPath: /host/var/log/containers, readOnly: true}
-            - {name: pod-logs, mountPath: /host/var/log/pods, readOnly: true}
+            - {name: tracing, mountPath: /sys/kernel/tracing, readOnly: true}
+            - {name: store, mountPath: /var/lib/bpfsamp}
       volumes:
         - {name: config, configMap: {name: bpfsamp}}
         - {name: secret, secret: {secretName: bpfsamp}}
         - {name: cgroups, hostPath: {path: /sys/fs/cgroup}}
-        - {name: container-logs, hostPath: {path: /var/log/containers}}
-        - {name: pod-logs, hostPath: {path: /var/log/pods}}
+        - {name: tracing, hostPath: {path: /sys/kernel/tracing}}
+        - {name: store, hostPath: {path: /var/lib/bpfsamp, type: DirectoryOrCreate}}

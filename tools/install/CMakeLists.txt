@@ -1,4 +1,4 @@
-# cmake --install, and cpack -G DEB.
+# cmake --install, and cpack -G DEB or -G TGZ.
 include(GNUInstallDirs)
 set(deploy ${PROJECT_SOURCE_DIR}/tools/deploy)
 set(share ${CMAKE_INSTALL_DATADIR})
@@ -14,6 +14,7 @@ install(CODE "
   file(INSTALL \"${CMAKE_CURRENT_SOURCE_DIR}/completion.zsh\" RENAME _bpfsamp
        DESTINATION \"\${CMAKE_INSTALL_PREFIX}/${share}/zsh/\${folder}\")")
 install(FILES ${deploy}/bpfsamp.service DESTINATION lib/systemd/system)
+install(FILES sysusers.conf DESTINATION lib/sysusers.d RENAME bpfsamp.conf)
 install(FILES ${PROJECT_SOURCE_DIR}/README.md TYPE DOC)
 install(FILES copyright ${PROJECT_SOURCE_DIR}/LICENSE
   ${deploy}/bpfsamp.toml TYPE DOC)
@@ -41,7 +42,12 @@ set(CPACK_STRIP_FILES ON)
 set(CPACK_DEBIAN_FILE_NAME DEB-DEFAULT)
 set(CPACK_DEBIAN_PACKAGE_SECTION devel)
 set(CPACK_DEBIAN_PACKAGE_SHLIBDEPS ON)
-# dpkg-shlibdeps cannot see the libraries that are loaded on first use.
-set(CPACK_DEBIAN_PACKAGE_DEPENDS "libcurl4, libmicrohttpd12, libncursesw6, libpfm4")
-set(CPACK_DEBIAN_PACKAGE_RECOMMENDS libdebuginfod1)
+# dpkg-shlibdeps cannot see the libraries that are loaded on first use. Debian 13 renamed some.
+set(CPACK_DEBIAN_PACKAGE_DEPENDS
+  "libcurl4t64 | libcurl4, libmicrohttpd12t64 | libmicrohttpd12, libncursesw6, libpfm4")
+set(CPACK_DEBIAN_PACKAGE_RECOMMENDS "libdebuginfod1t64 | libdebuginfod1")
+set(CPACK_DEBIAN_PACKAGE_CONTROL_EXTRA postinst prerm postrm)
+list(TRANSFORM CPACK_DEBIAN_PACKAGE_CONTROL_EXTRA PREPEND ${CMAKE_CURRENT_SOURCE_DIR}/)
+set(CPACK_DEBIAN_PACKAGE_CONTROL_STRICT_PERMISSION ON)
+set(CPACK_PACKAGE_FILE_NAME bpfsamp-${PROJECT_VERSION}-linux-${CMAKE_SYSTEM_PROCESSOR})
 include(CPack)
