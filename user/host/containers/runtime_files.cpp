@@ -9,6 +9,7 @@
 #include <nlohmann/json.hpp>
 
 #include "base/confined_open.h"
+#include "base/file_access.h"
 #include "base/files.h"
 #include "base/text.h"
 
@@ -93,7 +94,7 @@ RuntimeNames RuntimeFiles::look_up(const Clues& clues) {
 
 bool RuntimeFiles::has_container_named_like(std::string_view cgroup_path) const {
   const auto exists = [this](std::string_view directory, std::string_view name) {
-    return access(fmt::format("{}{}/{}", root_, directory, name).c_str(), F_OK) == 0;
+    return can_access(fmt::format("{}{}/{}", root_, directory, name));
   };
   const std::string_view name = last_component(cgroup_path);
   // containerd's cgroups and its state are both laid out as NAMESPACE/NAME.

@@ -7,6 +7,7 @@
 
 #include <fmt/core.h>
 
+#include "base/file_access.h"
 #include "host/containers/cgroup_path.h"
 #include "host/containers/hierarchy.h"
 
@@ -22,7 +23,7 @@ std::vector<TreeWatcher::Change> TreeWatcher::changes() {
     for (const auto& [path, watched] : by_path_) known.push_back(path);
     reconcile("");
     for (const std::string& path : known) {
-      if (access((mount_ + path).c_str(), F_OK) != 0) remove_subtree(path);
+      if (!can_access(mount_ + path)) remove_subtree(path);
     }
   }
   return std::exchange(changes_, {});
