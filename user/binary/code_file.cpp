@@ -90,7 +90,10 @@ Result<Fd> CodeFile::open(Companion companion, const std::string& name) const {
     case Companion::kInRoot:
       return open_elf_in_root(root ? root->get() : -1, name);
     case Companion::kOnHost:
-      return open_elf_in_root(Fd(::open("/", O_PATH | O_CLOEXEC)).get(), name);
+      if (Result<Fd> own = open_elf_in_root(Fd(::open("/", O_PATH | O_CLOEXEC)).get(), name))
+        return own;
+      // In a container that shares the host's processes, this is the host's root.
+      return open_elf_in_root(Fd(::open("/proc/1/root", O_PATH | O_CLOEXEC)).get(), name);
     case Companion::kLinked:
       return Fd(fcntl(kind == Kind::kElf ? held.get() : -1, F_DUPFD_CLOEXEC, 0));
     case Companion::kPerfMap:

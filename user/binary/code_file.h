@@ -46,7 +46,7 @@ struct ElfSummary {
 // The other files that names and tables may come from.
 enum class Companion : uint8_t {
   kInRoot,    // An ELF file at a path within the process's root.
-  kOnHost,    // An ELF file at a path within our own root.
+  kOnHost,    // An ELF file at a path within our own root, or else that of process 1.
   kLinked,    // What the debuglink led to when the file was opened, unverified.
   kPerfMap,   // Of generated code.
   kJitDump,   // Likewise.
