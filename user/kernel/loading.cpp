@@ -8,6 +8,7 @@
 
 #include <bpf/bpf.h>
 
+#include "base/kernel_features.h"
 #include "base/text.h"
 #include "kernel/maps.h"
 
@@ -28,9 +29,10 @@ Unexpected load_failure(int error_number) {
   if (error_number == EPERM || error_number == ENOMEM || error_number == EMFILE) {
     return bpf_failure("cannot load the BPF program", error_number);
   }
+  TRY(require_kernel_features());
   return failure(
       system_failure("the kernel refused the BPF program", error_number).value().cause,
-      "bpfsamp needs Linux 6.1 or later, CAP_BPF and CAP_PERFMON, and no confidentiality "
+      "bpfsamp needs CAP_BPF and CAP_PERFMON, and no confidentiality "
       "lockdown; bpfsamp doctor checks these, and BPFSAMP_DEBUG=1 shows the kernel's log");
 }
 
