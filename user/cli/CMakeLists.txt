@@ -1,6 +1,6 @@
 # Apart from the commands, so that CLI11 compiles beside them and not before them.
 set_source_files_properties(command_line.cpp PROPERTIES SKIP_UNITY_BUILD_INCLUSION ON
-  COMPILE_OPTIONS -O1 COMPILE_DEFINITIONS BPFSAMP_VERSION="${PROJECT_VERSION}")
+  COMPILE_OPTIONS -O1)
 
 set_source_files_properties(config_file.cpp PROPERTIES SKIP_UNITY_BUILD_INCLUSION ON
   COMPILE_OPTIONS -O1)

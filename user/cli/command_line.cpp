@@ -6,6 +6,7 @@
 #include <CLI/CLI.hpp>
 
 #include "base/text.h"
+#include "base/version.h"
 #include "cli/habits.h"
 
 namespace bpfsamp::cli {
@@ -155,7 +156,7 @@ Result<const Command*> parse_command_line(const std::vector<Command>& commands,
     return nullptr;
   }
   if (verb == "--version" || verb == "-v") {
-    fmt::print("bpfsamp {}\n", BPFSAMP_VERSION);
+    fmt::print("bpfsamp {}\n", version());
     return nullptr;
   }
   std::vector<std::string> verbs;
