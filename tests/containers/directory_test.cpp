@@ -33,7 +33,7 @@ class DirectoryTest : public ::testing::Test {
   void SetUp() override {
     if (!test::can_make_cgroups()) GTEST_SKIP() << "cannot make cgroups";
     top_.emplace();
-    directory_ = test::must(Directory::create(host_.path()));
+    directory_ = test::must(Directory::create(host_.path(), "node-1"));
     directory_->update();
   }
 
@@ -96,7 +96,7 @@ TEST_F(DirectoryTest, ReadsThePathsOfOtherRuntimes) {
       {"machine.slice/machine-libpod_pod_" + kId + ".slice", "||/|"},
       {"libpod_parent/libpod-" + kId, "3f1c9a7be2d0||/|"},
       {"libpod_parent/conmon-" + kId, "||/|"},
-      {"machine.slice/libpod-conmon-" + kId + ".scope", "||/|libpod-conmon-" + kId + ".scope"},
+      {"machine.slice/libpod-conmon-" + kId + ".scope", "||/|libpod-conmon-*.scope"},
       {"system.slice/web.service/libpod-payload-" + kId, "3f1c9a7be2d0||/|web.service"},
       {"machine.slice/machine-my\\x2dbox.scope/payload", "my-box||/|machine-my\\x2dbox.scope"},
       {"machine.slice/systemd-nspawn@box.service/payload/system.slice/cron.service",
@@ -105,7 +105,7 @@ TEST_F(DirectoryTest, ReadsThePathsOfOtherRuntimes) {
       {"lxc.monitor.alpine-1", "||/|"},
       {"lxc/old", "old||/|"},
       {"user.slice/user-7.slice/user@7.service/app.slice/vim.scope", "||/|vim.scope"},
-      {"system.slice/run-docker-" + kId + ".mount", "||/|run-docker-" + kId + ".mount"},
+      {"system.slice/run-docker-" + kId + ".mount", "||/|run-docker-*.mount"},
   };
   for (const auto& [path, expected] : cases) EXPECT_EQ(summary(path), expected) << path;
 }
@@ -156,6 +156,49 @@ TEST_F(DirectoryTest, NamesPodmanContainersFromBothIndexes) {
 TEST_F(DirectoryTest, NamesAnyRuntimeFromTheKubeletsLogsEvenWithACutId) {
   host_.write("var/log/containers/cart-0_shop_side-car-" + kId.substr(0, 40) + ".log", "");
   EXPECT_EQ(summary("kubepods/pod" + kUid + '/' + kId), "side-car||shop/cart-0|");
+}
+
+TEST_F(DirectoryTest, APodsSandboxAndWorkloadAreKnownFromTheKubeletsLogsAlone) {
+  host_.write("var/log/pods/shop_cart-668d6bf9bc-7xkq2_" + kUid + "/api/0.log", "");
+  const std::string sandbox = kPodSlice + "/cri-containerd-" + kId + ".scope";
+  EXPECT_EQ(summary(sandbox), "POD||shop/cart-668d6bf9bc-7xkq2|");
+  EXPECT_EQ(names_at(sandbox).workload, "cart");
+  const std::string hash(32, 'f');
+  host_.write("var/log/pods/kube-system_etcd-node-1_" + hash + "/etcd/0.log", "");
+  EXPECT_EQ(names_at("kubepods/pod" + hash).workload, "etcd");
+}
+
+TEST_F(DirectoryTest, GeneratedIdsStayOutOfNamesButStillSelect) {
+  struct Case {
+    std::string name;
+    std::string labels;
+    std::string expected;
+  };
+  for (int number = 0;
+       const Case& each : std::vector<Case>{
+           {"shop-web-1",
+            R"("com.docker.compose.project": "shop", "com.docker.compose.service": "web")",
+            "shop-web-1|shop-web"},
+           {"shop-web-run-3f1c9a7be2d0", "", "shop-web-run-*|"},
+           {"shop_db.2.u7gq0x",
+            R"("com.docker.swarm.service.name": "shop_db", "com.docker.swarm.task.id": "u7gq0x")",
+            "shop_db.2.*|shop_db"},
+           {"redis-" + kUid, "", "redis-*|"},
+           {"3f1c9a7be2d0-infra", "", "POD|"},
+           {kUid, "", kUid + '|'}}) {
+    host_.write("var/lib/docker/containers/" + kId + "/config.v2.json",
+                fmt::format(R"({{"Name": "/{}", "Config": {{"Labels": {{{}}}}}}})", each.name,
+                            each.labels));
+    const Names names = names_at(fmt::format("{}/{}", ++number, kId));
+    EXPECT_EQ(names.container + '|' + names.workload, each.expected);
+    for (const std::string& pattern : {each.name, names.container}) {
+      EXPECT_TRUE(Selectors{.containers = {pattern}}.select(names)) << pattern;
+    }
+  }
+  const Names login = names_at("user.slice/session-4.scope");
+  for (const std::string& pattern : {std::string("session-4.scope"), login.unit}) {
+    EXPECT_TRUE(Selectors{.units = {pattern}}.select(login)) << pattern;
+  }
 }
 
 TEST_F(DirectoryTest, NamesContainersWithoutAHexadecimalId) {

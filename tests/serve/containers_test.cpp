@@ -1,7 +1,9 @@
+#include <csignal>
 #include <filesystem>
 
 #include <fmt/core.h>
 
+#include "base/socket_address.h"
 #include "base/text.h"
 #include "fixture.h"
 
@@ -94,6 +96,52 @@ TEST_F(ContainersTest, PodsAndUnitsSelectUnderBothKubeletDrivers) {
   EXPECT_EQ(rows({"--filter", "namespace == \"test\""}), "test;cart-1;api;[none] 10\n");
   EXPECT_THAT(rows({"--pod", "shop/kart"}),
               AllOf(HasSubstr("no pod matches"), HasSubstr("shop/cart-0")));
+}
+
+TEST_F(ContainersTest, HostAndWorkloadAreKeysAndFilters) {
+  const Arguments work = in_cgroup(pod("cart-668d6bf9bc-7xkq2", "cart:7"), {burn(), "fault", "10"});
+  const auto rows = [&](const Arguments& options) { return run(count(options) + work).out; };
+  EXPECT_EQ(rows({"--by", "host"}), this_host_name() + " 10\n");
+  EXPECT_EQ(rows({"--host-name", "node-1", "--by", "workload,host,image,container", "--filter",
+                  R"(host ~ "node-*" && workload == "cart")"}),
+            "cart;node-1;cart:7;app 10\n");
+  EXPECT_EQ(rows({"--host-name", "node-1", "--filter", R"(host != "node-1")"}), "");
+  EXPECT_EQ(rows({"--filter", R"(workload == "search")"}), "");
+  EXPECT_THAT(run(command("stat") +
+                  Arguments{"-e", "page-faults", "--host-name", "node-1", "--by", "host,workload",
+                            "--format", "folded", "--"} +
+                  work)
+                  .out,
+              HasSubstr("node-1;cart "));
+}
+
+TEST_F(ContainersTest, ServeKeepsReleasesApartAndGivesOneSeriesToEachKindOfScope) {
+  serve(kCountFaults + Arguments{"--host-name", "node-1"});
+  const Fd pull = ask("/debug/pprof/profile?host=node-*&workload=cart&image=*:8");
+  const Fd elsewhere = ask("/debug/pprof/profile?host=node-2");
+  sync();
+  fault(pod("cart-668d6bf9bc-7xkq2", "cart:7"), 1);
+  fault(pod("cart-5d78c9869d-zzbvw", "cart:8"), 20);
+  fault(pod("search-5d78c9869d-h9s4d", "search:8"), 300);
+  for (const char digit : {'1', '2'}) {
+    fault(top_->make(fmt::format("user.slice/session-{}.scope", digit)), 2);
+    fault(top_->make("machine.slice/libpod-conmon-" + std::string(64, digit) + ".scope"), 3);
+  }
+  const Metrics page = scrape();
+  EXPECT_EQ(page.sum(kSamples, {{"workload", "cart"}}), 21);
+  EXPECT_EQ(page.sum(kSamples, {{"image", "cart:7"}}), 1);
+  EXPECT_EQ(page.sum(kSamples, {{"unit", "session-*.scope"}}), 4);
+  EXPECT_EQ(page.sum(kSamples, {{"unit", "libpod-conmon-*.scope"}}), 6);
+  EXPECT_EQ(page.all(kSamples).size(), 5);
+  server_->signal(SIGTERM);
+  const auto rows = [this](const Fd& request) {
+    return run_bpfsamp({"report", files_.write("p.pb.gz", read_reply(request).body), "--by",
+                        "host,workload,image", "--filter", R"(host ~ "node*")", "--format",
+                        "folded"})
+        .out;
+  };
+  EXPECT_EQ(rows(pull), "node-1;cart;cart:8 20\n");
+  EXPECT_EQ(rows(elsewhere), "");
 }
 
 TEST_F(ContainersTest, InAPidNamespaceItReportsItsOwnViewOfPids) {

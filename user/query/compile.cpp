@@ -22,6 +22,7 @@ class Compiler {
       : fields_(graph_, plan_, arch, event_fields) {}
 
   Result<Plan> compile(const Request& request) {
+    plan_.host = request.host;
     TRY(add_filter({"--filter", request.filter}));
     for (const std::string& list : request.by) TRY(add_columns({"--by", list}));
     if (request.explains_sharing && tests_hitm_ && plan_.has(Column::Kind::kDataField))
@@ -104,6 +105,14 @@ class Compiler {
     return {};
   }
 
+  // A label costs the kernel nothing if the key already has what it follows from.
+  [[nodiscard]] std::optional<int> word_in_key(const Term& term) const {
+    if (term.test.name == Name::kHost) return 0;
+    const auto cgroup = std::ranges::find(plan_.columns, Column::Kind::kCgroup, &Column::kind);
+    if (term.column != Column::Kind::kCgroup || cgroup == plan_.columns.end()) return std::nullopt;
+    return cgroup->word;
+  }
+
   Status add_columns(const Source& source) {
     const std::vector<Expression> list = TRY(parse(source));
     for (const Expression& expression : list) {
@@ -113,9 +122,11 @@ class Compiler {
       const std::string title = is_stack ? "stack" : title_of(source, expression);
       if (std::ranges::count(plan_.columns, title, &Column::title) > 0) continue;
       missing_columns_ = missing_columns_ | (term.present ^ 1) << plan_.columns.size();
-      plan_.columns.push_back({title, term.column, term.test.name, plan_.key_words, term.notation,
-                               term.vocabulary, 1 + term.parts.size()});
-      if (is_stack) continue;
+      const std::optional<int> known_word = word_in_key(term);
+      plan_.columns.push_back({title, term.column, term.test.name,
+                               known_word.value_or(plan_.key_words), term.notation, term.vocabulary,
+                               1 + term.parts.size()});
+      if (is_stack || known_word) continue;
       add_key_word(term.value * term.present);
       if (term.test.name == Name::kText) further_text_words_ += std::ssize(term.parts);
       for (const Value part : term.parts) add_key_word(part * term.present);

@@ -62,6 +62,7 @@ constexpr NameField kNameFields[] = {
     {"pod", INPUT_CGROUP, Column::Kind::kCgroup, Name::kPod},
     {"namespace", INPUT_CGROUP, Column::Kind::kCgroup, Name::kNamespace},
     {"unit", INPUT_CGROUP, Column::Kind::kCgroup, Name::kUnit},
+    {"workload", INPUT_CGROUP, Column::Kind::kCgroup, Name::kWorkload},
     {"sym", INPUT_CODE, Column::Kind::kSym, Name::kSym},
     {"dso", INPUT_CODE, Column::Kind::kDso, Name::kDso},
     {"srcline", INPUT_CODE, Column::Kind::kSrcline},
@@ -113,7 +114,7 @@ Unexpected unknown_event_field(const std::string& name, std::span<const EventFie
 }
 
 Unexpected unknown_field(const std::string& name, Arch arch) {
-  std::vector<std::string> known = {"stack", "waker"};
+  std::vector<std::string> known = {"stack", "waker", "host"};
   for (const auto& field : kWordFields) known.emplace_back(field.name);
   for (const auto& field : kNumberFields) known.emplace_back(field.name);
   for (const auto& field : kNameFields) known.emplace_back(field.name);
@@ -134,7 +135,7 @@ bool is_name_field(std::string_view typed) {
   const std::string name = lower_case(typed);
   const NameField* named = entry_named(kNameFields, name);
   const DataSourceField* decoded = entry_named(data_source_fields(), name);
-  return name == "waker" || entry_named(kWordFields, name) != nullptr ||
+  return name == "waker" || name == "host" || entry_named(kWordFields, name) != nullptr ||
          (named != nullptr && named->tested_as) ||
          (decoded != nullptr && !decoded->vocabulary.empty());
 }
@@ -187,6 +188,12 @@ Result<Term> Fields::find_scalar(const std::string& name) {
       term.value = term.value * is_access_by_ip();
     }
     return term;
+  }
+  if (name == "host") {
+    return Term{.type = Term::Type::kName,
+                .value = graph_.constant(0),
+                .present = graph_.constant(1),
+                .test = {Name::kHost}};
   }
   if (name == "stack") {
     return Term{.type = Term::Type::kKeyOnly,
@@ -313,6 +320,8 @@ Result<Value> Fields::vector_word(const VectorWord& word) {
 }
 
 Result<Term> Fields::verdict(const NameTest& test) {
+  if (test.name == Name::kHost)
+    return Term{.value = graph_.constant(test.matches(plan_.host)), .present = graph_.constant(1)};
   struct Subject {
     std::vector<NameTest>& tests;
     input verdict;

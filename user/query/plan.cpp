@@ -73,6 +73,7 @@ bool Plan::is_missing(size_t column, std::span<const __u64> key) const {
 }
 
 std::string Plan::format(size_t column, std::span<const __u64> key) const {
+  if (columns[column].name == Name::kHost) return host;
   const __u64& word = key[columns[column].word];
   switch (columns[column].notation) {
     case Notation::kHex:

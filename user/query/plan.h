@@ -32,6 +32,7 @@ struct Request {
   bool explains_sharing = false;
   std::string weight;
   std::vector<EventField> event_fields;
+  std::string host;  // The value of that field.
 };
 
 // Fields whose values are names that only userspace knows.
@@ -43,6 +44,8 @@ enum class Name {
   kPod,
   kNamespace,
   kUnit,
+  kWorkload,
+  kHost,
   kSym,
   kDso,
   kText,
@@ -102,8 +105,8 @@ struct Text {
 
 struct Column {
   enum class Kind {
-    kValue,    // Plan::format gives the text; this includes comm.
-    kCgroup,   // One word, a cgroup ID. `name` says which of its names.
+    kValue,    // Plan::format gives the text; this includes comm, and host, which has no words.
+    kCgroup,   // One word for all of them, a cgroup ID. `name` says which of its names.
     kSym,      // One word, a code address.
     kDso,      // One word, a code address whose offset into the file is cleared.
     kSrcline,  // One word, a code address.
@@ -180,6 +183,7 @@ struct Plan {
   std::vector<Text> texts;
   std::vector<std::string> event_fields;
   std::vector<FieldUse> fields;
+  std::string host;
 
   [[nodiscard]] bool has(Column::Kind kind) const;
   [[nodiscard]] bool tests_names() const;

@@ -14,6 +14,7 @@
 #include "base/time.h"
 #include "host/containers/cgroup_path.h"
 #include "host/containers/hierarchy.h"
+#include "host/containers/lasting_names.h"
 #include "host/containers/runtime_files.h"
 #include "host/containers/selectors.h"
 #include "host/containers/tree_watcher.h"
@@ -45,8 +46,21 @@ struct Cgroup {
   }
 };
 
+// `name` is empty if no file has it.
+std::string container_label(std::string name, const Cgroup& cgroup, bool is_in_named_pod) {
+  // The kubelet keeps a log of every container but the sandbox.
+  if (name.empty() && is_in_named_pod) return std::string(kSandbox);
+  if (name.empty()) return cgroup.clues.container_id.substr(0, kShortIdDigits);
+  const std::string& task = cgroup.found.task;
+  if (!task.empty() && name.ends_with(task))
+    name.replace(name.size() - task.size(), task.size(), "*");
+  const std::string lasting = without_generated_ids(name);
+  if (lasting == "*-infra") return std::string(kSandbox);  // Podman's.
+  return lasting == "*" ? name : lasting;
+}
+
 // What a cgroup is called, given what its parent is called.
-Names inherit(Names names, const Cgroup& cgroup) {
+Names inherit(Names names, const Cgroup& cgroup, std::string_view host) {
   const Clues& clues = cgroup.clues;
   const RuntimeNames& found = cgroup.found;
   names.cgroup = cgroup.path.empty() ? "/" : cgroup.path;
@@ -54,29 +68,35 @@ Names inherit(Names names, const Cgroup& cgroup) {
     names.pod = names.pod_uid = clues.pod_uid;
     names.pod_namespace.clear();
     names.unit.clear();
+    names.workload.clear();
   }
   if (!found.pod.empty()) {
     names.pod = found.pod;
     names.pod_namespace = found.pod_namespace;
+    const bool is_static = !names.pod_uid.empty() && is_hexadecimal(names.pod_uid);
+    names.workload =
+        is_static ? workload_of_static_pod(found.pod, host) : workload_of_pod(found.pod);
   }
+  if (!found.service.empty()) names.workload = found.service;
   if (clues.is_container()) {
-    if (!names.container.empty()) names.enclosing.push_back({names.container, names.container_id});
-    names.container = clues.container.empty() ? found.container : clues.container;
-    if (names.container.empty()) names.container = clues.container_id.substr(0, kShortIdDigits);
+    const std::string& name = clues.container.empty() ? found.container : clues.container;
+    const bool is_in_named_pod = !names.pod_namespace.empty() && names.container.empty();
+    names.container = container_label(name, cgroup, is_in_named_pod);
+    names.nesting.push_back({name, clues.container_id});
     names.container_id = clues.container_id;
     names.image = found.image;
   }
-  if (!clues.unit.empty()) names.unit = clues.unit;
+  if (!clues.unit.empty()) names.unit = lasting_unit_name(clues.unit);
   return names;
 }
 
 }  // namespace
 
 struct Directory::State {
-  State(std::string files_root, const Hierarchies& hierarchies)
-      : root(std::move(files_root)), watcher(hierarchies.v2) {
+  State(std::string files_root, std::string host_name, const Hierarchies& hierarchies)
+      : root(std::move(files_root)), host(std::move(host_name)), watcher(hierarchies.v2) {
     const std::string outside(hierarchies.v2_is_whole ? "" : kOutside);
-    unknown = {outside, outside, "", outside, outside, outside, outside};
+    unknown = {outside, outside, "", outside, outside, outside, outside, outside};
   }
 
   void catch_up() {
@@ -136,7 +156,7 @@ struct Directory::State {
   void rename(uint64_t id) {
     Cgroup& cgroup = cgroups.at(id);
     const Cgroup* parent = find(cgroup.parent);
-    cgroup.names = inherit(parent != nullptr ? parent->names : Names{}, cgroup);
+    cgroup.names = inherit(parent != nullptr ? parent->names : Names{}, cgroup, host);
     changed.insert(id);
     for (const uint64_t child : cgroup.children) rename(child);
   }
@@ -167,6 +187,7 @@ struct Directory::State {
   }
 
   std::string root;
+  std::string host;
   TreeWatcher watcher;
   Fd timer{timerfd_create(CLOCK_MONOTONIC, TFD_NONBLOCK | TFD_CLOEXEC)};
   Fd either{epoll_create1(EPOLL_CLOEXEC)};
@@ -183,14 +204,15 @@ Directory::Directory(std::unique_ptr<State> state) : state_(std::move(state)) {}
 
 Directory::~Directory() = default;
 
-Result<std::unique_ptr<Directory>> Directory::create(const std::string& root) {
+Result<std::unique_ptr<Directory>> Directory::create(const std::string& root,
+                                                     const std::string& host) {
   struct stat status{};
   if (!root.empty() && (stat(root.c_str(), &status) != 0 || !S_ISDIR(status.st_mode))) {
     return mistake(fmt::format("the host's root '{}' is not a directory", root));
   }
   const Hierarchies hierarchies = TRY(find_hierarchies());
   TRY(require_containers_in_v2(hierarchies));
-  auto state = std::make_unique<State>(root, hierarchies);
+  auto state = std::make_unique<State>(root, host, hierarchies);
   for (const int fd : {state->timer.get(), state->watcher.descriptor().get()}) {
     epoll_event readable{.events = EPOLLIN};
     const bool added = epoll_ctl(state->either.get(), EPOLL_CTL_ADD, fd, &readable) == 0;

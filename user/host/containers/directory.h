@@ -36,8 +36,10 @@ struct OpenCgroup {
 class Directory {
  public:
   // `root` is prefixed to the paths of the runtimes' files, such as "/host" in a container.
+  // `host` is the name of the node.
   // Refuses a host on which the v2 hierarchy cannot tell containers apart.
-  [[nodiscard]] static Result<std::unique_ptr<Directory>> create(const std::string& root = {});
+  [[nodiscard]] static Result<std::unique_ptr<Directory>> create(const std::string& root = {},
+                                                                 const std::string& host = {});
   ~Directory();
 
   // Readable when cgroups have come or gone, or when it is time to look for late names.

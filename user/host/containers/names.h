@@ -11,11 +11,11 @@ inline constexpr std::string_view kOutside = "[outside]";
 
 // Empty where a name does not apply. A cgroup inherits the names of its ancestors.
 struct Names {
-  struct Enclosing {
-    std::string container;
-    std::string container_id;
+  struct Container {
+    std::string name;  // In full, as the runtime shows it.
+    std::string id;
 
-    bool operator==(const Enclosing&) const = default;
+    bool operator==(const Container&) const = default;
   };
 
   std::string cgroup;  // Relative to the root of the hierarchy, with a leading slash.
@@ -25,8 +25,9 @@ struct Names {
   std::string pod;
   std::string pod_namespace;
   std::string unit;
+  std::string workload;
   std::string pod_uid;
-  std::vector<Enclosing> enclosing;  // The containers around a nested one.
+  std::vector<Container> nesting;  // Its container and those around it, for selectors.
 
   bool operator==(const Names&) const = default;
 };

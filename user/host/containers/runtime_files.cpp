@@ -48,6 +48,14 @@ std::string text_of(const Json& object, std::initializer_list<const char*> keys)
   return {};
 }
 
+// As Compose begins the names of the service's containers, since projects reuse "web" and "db".
+std::string service_of(const Json& labels) {
+  const std::string project = text_of(labels, {"com.docker.compose.project"});
+  const std::string service = text_of(labels, {"com.docker.compose.service"});
+  if (!project.empty() && !service.empty()) return project + '-' + service;
+  return text_of(labels, {"com.docker.swarm.service.name"});
+}
+
 // Docker's labels and the annotations of an OCI bundle.
 RuntimeNames from_labels(const Json& labels) {
   RuntimeNames names{
@@ -55,9 +63,11 @@ RuntimeNames from_labels(const Json& labels) {
               {"io.kubernetes.cri.container-name", "io.kubernetes.container.name", "nerdctl/name"}),
       text_of(labels, {"io.kubernetes.cri.image-name", "io.kubernetes.cri-o.ImageName"}),
       text_of(labels, {"io.kubernetes.cri.sandbox-name", "io.kubernetes.pod.name"}),
-      text_of(labels, {"io.kubernetes.cri.sandbox-namespace", "io.kubernetes.pod.namespace"})};
-  // The name that CRI-O and cAdvisor give to a pod's sandbox.
-  if (text_of(labels, {"io.kubernetes.cri.container-type"}) == "sandbox") names.container = "POD";
+      text_of(labels, {"io.kubernetes.cri.sandbox-namespace", "io.kubernetes.pod.namespace"}),
+      service_of(labels),
+      text_of(labels, {"com.docker.swarm.task.id"})};
+  if (text_of(labels, {"io.kubernetes.cri.container-type"}) == "sandbox")
+    names.container = kSandbox;
   return names;
 }
 

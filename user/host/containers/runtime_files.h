@@ -9,12 +9,17 @@
 
 namespace bpfsamp::containers {
 
+// The name that CRI-O and cAdvisor give to a pod's sandbox.
+inline constexpr std::string_view kSandbox = "POD";
+
 // All that is kept of a runtime's files, which also hold secrets.
 struct RuntimeNames {
   std::string container;
   std::string image;
   std::string pod;
   std::string pod_namespace;
+  std::string service;  // Of Compose or Swarm.
+  std::string task;     // Swarm's ID, which ends the container's name.
 
   bool operator==(const RuntimeNames&) const = default;
 };

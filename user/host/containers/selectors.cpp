@@ -26,10 +26,10 @@ bool id_matches(std::string_view pattern, std::string_view id) {
 }
 
 bool container_matches(std::string_view pattern, const Names& names) {
-  const auto matches = [pattern](const auto& one) {
-    return name_matches(pattern, one.container) || id_matches(pattern, one.container_id);
-  };
-  return matches(names) || std::ranges::any_of(names.enclosing, matches);
+  return name_matches(pattern, names.container) ||
+         std::ranges::any_of(names.nesting, [pattern](const Names::Container& one) {
+           return name_matches(pattern, one.name) || id_matches(pattern, one.id);
+         });
 }
 
 bool pod_matches(std::string_view pattern, const Names& names) {
