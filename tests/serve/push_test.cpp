@@ -1,85 +1,27 @@
-#include <sys/socket.h>
-
-#include <array>
-#include <atomic>
 #include <csignal>
-#include <mutex>
-#include <thread>
+#include <filesystem>
 
 #include <absl/strings/escaping.h>
 #include <fmt/core.h>
 
+#include "base/files.h"
 #include "base/process_usage.h"
 #include "base/text.h"
+#include "base/time.h"
+#include "export/portable_pprof.h"
 #include "export/push_request.h"
 #include "fixture.h"
 #include "formats/gzip.h"
+#include "formats/pprof.h"
 #include "profile/builder.h"
+#include "pyroscope.h"
 
 namespace bpfsamp::test {
 namespace {
 
-constexpr int kStall = 0;
 const std::string kSent = "bpfsamp_push_sent_samples_total";
 const std::string kDropped = "bpfsamp_push_dropped_samples_total";
 const std::string kFailures = "bpfsamp_push_failures_total";
-
-// Refuses connections until open(). Then it answers with `status`, or never.
-class MockStore {
- public:
-  ~MockStore() {
-    shutdown(listener_.get(), SHUT_RDWR);
-    if (thread_.joinable()) thread_.join();
-  }
-
-  void open() {
-    listen(listener_.get(), 16);
-    thread_ = std::thread([this] {
-      for (Fd client;
-           (client = Fd(accept4(listener_.get(), nullptr, nullptr, SOCK_CLOEXEC))).valid();) {
-        handle(std::exchange(client, Fd()));
-      }
-    });
-  }
-
-  [[nodiscard]] std::string url() const {
-    return fmt::format("http://127.0.0.1:{}", port_of(listener_));
-  }
-  [[nodiscard]] std::vector<Reply> received() const {
-    const std::lock_guard lock(mutex_);
-    return received_;
-  }
-
-  std::atomic<int> status = 200;
-  std::atomic<int> retry_after = 0;
-
- private:
-  void handle(Fd client) {
-    const int answer = status;
-    if (answer == kStall) {
-      stalled_.push_back(std::move(client));
-      return;
-    }
-    Reply request{answer};
-    for (char byte = 0; !request.head.ends_with("\r\n\r\n"); request.head += byte) {
-      if (read(client.get(), &byte, 1) != 1) return;
-    }
-    request.body.resize(std::stoul(request.head.substr(request.head.find("Content-Length:") + 15)));
-    recv(client.get(), request.body.data(), request.body.size(), MSG_WAITALL);
-    const std::lock_guard lock(mutex_);
-    received_.push_back(request);
-    const std::string reply = fmt::format(
-        "HTTP/1.1 {} X\r\nRetry-After: {}\r\nConnection: close\r\nContent-Length: 0\r\n\r\n",
-        answer, retry_after.load());
-    send(client.get(), reply.data(), reply.size(), MSG_NOSIGNAL);
-  }
-
-  Fd listener_ = bind_loopback();
-  mutable std::mutex mutex_;
-  std::vector<Reply> received_;
-  std::vector<Fd> stalled_;
-  std::thread thread_;
-};
 
 struct PushedSeries {
   Labels labels;
@@ -115,7 +57,14 @@ class PushTest : public ServeTest {
     return eventually([&] { return scrape().sum(name, labels) >= value; });
   }
 
-  MockStore store_;
+  // Ends the interval, so that all that came before is in one request.
+  void push_now() { ASSERT_THAT(reload(), HasSubstr("reloaded")); }
+
+  [[nodiscard]] Arguments pushing(const std::string& interval) const {
+    return kCountFaults + Arguments{"--push", store_.url(), "--push-interval", interval};
+  }
+
+  Pyroscope store_;
 };
 
 TEST_F(PushTest, SigtermFlushesOneSeriesPerContainer) {
@@ -147,7 +96,7 @@ TEST_F(PushTest, SigtermFlushesOneSeriesPerContainer) {
 }
 
 TEST_F(PushTest, NothingIsLostToAStoreThatRefusesAndThenThrottles) {
-  serve(kCountFaults + Arguments{"--push", store_.url(), "--push-interval", "100ms"});
+  serve(pushing("100ms"));
   fault(container("web"), 100);
   ASSERT_TRUE(reaches(kFailures, 1));
   store_.status = 429;
@@ -158,15 +107,132 @@ TEST_F(PushTest, NothingIsLostToAStoreThatRefusesAndThenThrottles) {
   ASSERT_TRUE(reaches(kSent, 120));
   const Metrics page = scrape();
   EXPECT_EQ(page.sum(kSent), 120);
+  EXPECT_EQ(store_.samples_of("web"), 120);
   EXPECT_EQ(page.sum(kDropped), 0);
   EXPECT_EQ(page.sum("bpfsamp_push_queue_bytes"), 0);
   EXPECT_THAT(server_->err(), AllOf(HasSubstr("cannot push"), HasSubstr("pushing works again")));
 }
 
+TEST_F(PushTest, DeploymentsWithOneContainerNameAreServicesOfTheirOwn) {
+  store_.open();
+  Arguments options = pushing("1h") + Arguments{"--host-name", "node-1"};
+  for (int i = 0; i < 16; ++i) options.push_back(fmt::format("--push-label=mine{}=x", i));
+  serve(options);
+  fault(pod("cart-668d6bf9bc-7xkq2", "cart:7"), 1);
+  fault(pod("cart-5d78c9869d-zzbvw", "cart:8"), 20);
+  fault(pod("search-5d78c9869d-h9s4d", "search:1"), 300);
+  push_now();
+  ASSERT_TRUE(reaches(kSent, 321));
+  EXPECT_EQ(store_.samples_of("shop/cart"), 21);
+  EXPECT_EQ(store_.samples_of("shop/search"), 300);
+  EXPECT_THAT(store_.kept().back().labels, ::testing::IsSupersetOf(Labels{{"instance", "node-1"},
+                                                                          {"host", "node-1"},
+                                                                          {"workload", "search"},
+                                                                          {"image", "search:1"},
+                                                                          {"container", "app"}}));
+}
+
+TEST_F(PushTest, ByDefaultPullsAndPushesAreCpuTimeThatPyroscopeTakes) {
+  store_.open();
+  serve({"--push", store_.url(), "--push-interval", "100ms"});
+  const Child web(in_cgroup(container("web"), {burn(), "spin", "60000"}));
+  const std::string pulled = get("/debug/pprof/profile?seconds=1").body;
+  EXPECT_EQ(store_.ingest({{"__name__", "process_cpu"}, {"service_name", "alloy"}}, pulled), "");
+  ASSERT_TRUE(reaches(kSent, 1));
+  EXPECT_GT(store_.samples_of("alloy"), 0);
+  for (const Pyroscope::Profile& profile : store_.kept()) {
+    EXPECT_EQ(profile.labels.at("__name__"), "process_cpu");
+    EXPECT_THAT(profile.types, ::testing::ElementsAre("samples", "cpu", "cpu"));
+    EXPECT_EQ(profile.period, 1'000'000'000 / 99);
+  }
+  // It was the first choice, not what was left without a PMU.
+  EXPECT_THAT(server_->err(), Not(HasSubstr("cycles")));
+  EXPECT_THAT(run_bpfsamp({"report", files_.write("p.pb.gz", pulled)}).out, HasSubstr("cpu-clock"));
+}
+
+class ThrottledSeriesTest : public PushTest, public ::testing::WithParamInterface<bool> {};
+
+TEST_P(ThrottledSeriesTest, WaitsAloneAndArrivesLater) {
+  store_.names_failed_series = GetParam();
+  store_.refuse("noisy", 429);
+  store_.open();
+  serve(pushing("1h"));
+  for (uint64_t round = 1; round <= 2; ++round) {
+    for (const char* name : {"api", "db", "noisy", "web"}) fault(container(name), 10);
+    push_now();
+    ASSERT_TRUE(reaches(kSent, 30.0 * round));
+    for (const char* name : {"api", "db", "web"}) EXPECT_EQ(store_.samples_of(name), 10 * round);
+  }
+  EXPECT_EQ(store_.kept().size(), 6);
+  store_.refuse("noisy", 200);
+  ASSERT_TRUE(reaches(kSent, 80));
+  EXPECT_EQ(store_.samples_of("noisy"), 20);
+  EXPECT_EQ(scrape().sum(kDropped), 0);
+}
+
+INSTANTIATE_TEST_SUITE_P(WhetherOrNotTheStoreNamesIt, ThrottledSeriesTest, ::testing::Bool());
+
+TEST_F(PushTest, OnlyTheSeriesThatWasRejectedCountsAsDropped) {
+  store_.refuse("db", 400);
+  store_.open();
+  serve(pushing("1h"));
+  fault(container("db"), 7);
+  fault(container("web"), 100);
+  push_now();
+  ASSERT_TRUE(reaches(kDropped, 7));
+  const Metrics page = scrape();
+  EXPECT_EQ(page.sum(kDropped), 7);
+  EXPECT_EQ(page.sum(kSent), 100);
+}
+
+TEST_F(PushTest, UnsentPushesSurviveAKillAnExitAndADamagedFile) {
+  namespace fs = std::filesystem;
+  const std::string folder = files_ / "store/push";
+  fs::create_directories(files_ / "store");
+  const Arguments options = pushing("1h") + Arguments{"--store", files_ / "store"};
+  serve(options);
+  fault(container("web"), 100);
+  push_now();
+  ASSERT_TRUE(eventually([&] {
+    const std::vector<std::string> names = list_directory(folder);
+    return !names.empty() && fs::file_size(folder + '/' + names[0]) > 0;
+  }));
+  server_->signal(SIGKILL);
+  server_->wait();
+  const std::string first = folder + '/' + list_directory(folder).at(0);
+  EXPECT_EQ(fs::status(folder).permissions(), fs::perms::owner_all);
+  EXPECT_EQ(fs::status(first).permissions(), fs::perms::owner_read | fs::perms::owner_write);
+  files_.write("store/push/torn.push", read_file(first).value().substr(0, 100));
+
+  serve(options);
+  fault(container("web"), 20);
+  server_->signal(SIGTERM);
+  EXPECT_THAT(server_->wait().err,
+              AllOf(HasSubstr("damaged push " + folder + "/torn.push"),
+                    HasSubstr("wait for the next start"), Not(HasSubstr("never pushed"))));
+
+  store_.open();
+  serve(options);
+  ASSERT_TRUE(reaches(kSent, 120));
+  EXPECT_EQ(store_.samples_of("web"), 120);
+  EXPECT_EQ(store_.kept().size(), 2);
+  EXPECT_THAT(list_directory(folder), ::testing::IsEmpty());
+}
+
+TEST_F(PushTest, PushingGoesOnWhereNothingCanBeSaved) {
+  files_.write("store/push", "a file in the folder's place");
+  serve(pushing("100ms") + Arguments{"--store", files_ / "store"});
+  fault(container("web"), 100);
+  ASSERT_TRUE(eventually(
+      [&] { return server_->err().find("would not survive a restart") != std::string::npos; }));
+  store_.open();
+  EXPECT_TRUE(reaches(kSent, 100));
+}
+
 TEST_F(PushTest, HeedsRetryAfterAndDoesNotRepeatWhatWasRejected) {
   store_.status = 400;
   store_.open();
-  serve(kCountFaults + Arguments{"--push", store_.url(), "--push-interval", "100ms"});
+  serve(pushing("100ms"));
   fault(container("web"), 30);
   ASSERT_TRUE(reaches(kDropped, 30, {{"reason", "rejected"}}));
   const size_t before = store_.received().size();
@@ -179,7 +245,7 @@ TEST_F(PushTest, HeedsRetryAfterAndDoesNotRepeatWhatWasRejected) {
 }
 
 TEST_F(PushTest, AStalledStoreCostsBoundedMemoryAndCountedDrops) {
-  store_.status = kStall;
+  store_.status = Pyroscope::kStall;
   store_.open();
   serve(kCountFaults + Arguments{"--push", store_.url(), "--push-interval", "10ms",
                                  "--push-queue-kib", "8", "--push-timeout", "1h"});
@@ -237,41 +303,63 @@ TEST(PushRequests, WaitsKeepTheirStateAndNoOtherKey) {
   builder.add_event({.name = "wall", .unit = "nanoseconds", .keys = {"state", "waker", "stack"}});
   const profile::FrameId frame = builder.intern(profile::Frame{builder.intern("main")});
   builder.add_row(0, {{builder.intern("runnable"), builder.intern("holder"), 0}, {frame}, 1, 1000});
-  const std::string body = exporting::encode_push(std::move(builder).finish(), {}).at(0).body;
+  const std::string body = exporting::encode_push(std::move(builder).finish(), {}).at(0).body();
   EXPECT_THAT(formats::gunzip(decode_with_protoc(body).at(0).pprof, SIZE_MAX).value(),
               AllOf(HasSubstr("runnable"), testing::Not(HasSubstr("holder"))));
 }
 
-TEST(PushRequests, ALargeProfileIsCutToPyroscopesLimits) {
-  REQUIRE_PROGRAM("protoc");
+// Each row has one sample of 1,000.
+profile::Profile profile_of(const profile::EventProfile& event, int rows) {
   profile::Builder builder;
-  builder.add_event({.name = "cpu-clock", .unit = "nanoseconds", .keys = {"comm", "stack"}});
-  constexpr int kRows = 17'000;
-  for (int row = 0; row < kRows; ++row) {
+  builder.add_event(event);
+  for (int row = 0; row < rows; ++row) {
     const profile::Frame frame{builder.intern(fmt::format("{:x<250}", row))};
     builder.add_row(0, {{builder.intern("app"), 0}, {builder.intern(frame)}, 1, 1000});
   }
+  profile::Profile profile = std::move(builder).finish();
+  profile.events[0].samples.counted = rows;
+  profile.start_unix_ns = unix_ns();
+  return profile;
+}
+
+TEST(PushRequests, EveryPartOfALargeProfileIsKept) {
+  constexpr int kRows = 17'000;
+  const profile::Profile whole =
+      profile_of({.name = "cpu-clock", .unit = "nanoseconds", .keys = {"comm", "stack"}}, kRows);
+  Pyroscope store;
+  EXPECT_NE(
+      store.ingest({{"__name__", "x"}, {"service_name", "x"}}, exporting::to_portable_pprof(whole)),
+      "");
   uint64_t counted = 0;
-  size_t decoded = 0;
-  for (const exporting::PushRequest& request :
-       exporting::encode_push(std::move(builder).finish(), {})) {
-    counted += request.samples;
-    size_t plain_bytes = 0;
-    for (const PushedSeries& series : decode_with_protoc(request.body)) {
-      EXPECT_EQ(series.labels.at("__name__"), "process_cpu");
-      EXPECT_EQ(series.labels.at("service_name"), "host");
-      plain_bytes += formats::gunzip(series.pprof, SIZE_MAX).value().size();
-      const TempDir scratch;
-      const size_t samples = std::stoul(shell("gunzip < " + scratch.write("p", series.pprof) +
-                                              " | protoc --decode_raw | grep -c '^2[ :]'")
-                                            .out);
-      EXPECT_LE(samples, 16'000);
-      decoded += samples;
-    }
-    EXPECT_LT(plain_bytes, 2'000'000);
+  for (const exporting::PushRequest& request : exporting::encode_push(whole, {})) {
+    counted += request.samples();
+    // The second is a replica.
+    for (int time = 0; time < 2; ++time) EXPECT_EQ(store.push(request.body()).body, "");
   }
   EXPECT_EQ(counted, kRows);
-  EXPECT_EQ(decoded, kRows);
+  EXPECT_EQ(store.samples_of("host"), kRows);
+}
+
+TEST(PushRequests, TypesAndPeriodsAreThoseThatStoresExpect) {
+  const Labels labels = {{"__name__", "process_cpu"}, {"service_name", "x"}};
+  for (const auto& [name, unit, type, period] :
+       {std::tuple("cpu-clock", "nanoseconds", "cpu", 10'101'010),
+        std::tuple("cycles:pp", "count", "cycles_pp", 1000),
+        std::tuple("page-faults", "count", "page_faults", 1000)}) {
+    // On an idle machine, the periods between samples are long.
+    const profile::Profile profile =
+        profile_of({.name = name,
+                    .unit = unit,
+                    .frequency = 99,
+                    .keys = {"comm", "stack"},
+                    .samples = {.seen = 3, .periods_seen = 1'874'999'979}},
+                   3);
+    Pyroscope store;
+    EXPECT_THAT(store.ingest(labels, formats::to_pprof(profile)), HasSubstr("sample type"));
+    ASSERT_EQ(store.ingest(labels, exporting::to_portable_pprof(profile)), "");
+    EXPECT_EQ(store.kept().at(0).types.at(1), type);
+    EXPECT_EQ(store.kept().at(0).period, period);
+  }
 }
 
 }  // namespace

@@ -20,6 +20,7 @@ namespace {
 
 constexpr std::string_view kPushPath = "/push.v1.PusherService/Push";
 constexpr size_t kReplyBytesShown = 300;
+constexpr size_t kReplyBytesRead = 4 * kMiB;
 
 struct PushTarget {
   std::string url;
@@ -54,7 +55,7 @@ Result<PushTarget> parse_target(const SharedLibrary& library, const std::string&
 
 size_t keep_reply_start(char* bytes, size_t /*one*/, size_t size, void* reply) {
   auto& text = *static_cast<std::string*>(reply);
-  text.append(bytes, std::min(size, kReplyBytesShown - text.size()));
+  text.append(bytes, std::min(size, kReplyBytesRead - text.size()));
   return size;
 }
 
@@ -64,8 +65,23 @@ int is_time_to_give_up(void* time_ns, curl_off_t /*unused*/, curl_off_t /*unused
 }
 
 // 401 and 403 pass when a new token arrives. The other client errors are about the data.
-bool may_pass(long status) {
-  return status >= 500 || status == 401 || status == 403 || status == 408 || status == 429;
+Delivery::Outcome outcome_of(long status) {
+  if (status == 429) return Delivery::Outcome::kThrottled;
+  const bool may_pass = status >= 500 || status == 401 || status == 403 || status == 408;
+  return may_pass ? Delivery::Outcome::kTryAgain : Delivery::Outcome::kRejected;
+}
+
+// Pyroscope takes each series on its own, and has "... and id ID failed: ..." for those it did not.
+std::set<std::string> failed_series_in(std::string_view reply) {
+  constexpr std::string_view kBefore = " and id ";
+  std::set<std::string> ids;
+  if (reply.size() == kReplyBytesRead) return ids;  // Some may be missing.
+  for (size_t place = 0; (place = reply.find(kBefore)) != std::string_view::npos;) {
+    reply.remove_prefix(place + kBefore.size());
+    const std::string_view id = reply.substr(0, reply.find(' '));
+    if (reply.substr(id.size()).starts_with(" failed")) ids.emplace(id);
+  }
+  return ids;
 }
 
 }  // namespace
@@ -152,9 +168,9 @@ Delivery PushClient::post(const std::string& body, const std::atomic<uint64_t>& 
   CURL_CALL(easy_getinfo)(state_->handle.get(), CURLINFO_RESPONSE_CODE, &status);
   CURL_CALL(easy_getinfo)(state_->handle.get(), CURLINFO_RETRY_AFTER, &retry_after);
   if (status / 100 == 2) return {};
-  return {may_pass(status) ? Delivery::Outcome::kTryAgain : Delivery::Outcome::kRejected,
-          fmt::format("HTTP {} {}", status, printable(trim(reply))),
-          std::chrono::seconds(retry_after)};
+  return {outcome_of(status),
+          fmt::format("HTTP {} {}", status, printable(trim(reply).substr(0, kReplyBytesShown))),
+          std::chrono::seconds(retry_after), failed_series_in(reply)};
 }
 
 }  // namespace bpfsamp::exporting

@@ -4,6 +4,7 @@
 #include <chrono>
 #include <map>
 #include <memory>
+#include <set>
 #include <string>
 
 #include "base/files.h"
@@ -24,11 +25,12 @@ struct PushSettings {
 };
 
 struct Delivery {
-  enum class Outcome { kAccepted, kTryAgain, kRejected };
+  enum class Outcome { kAccepted, kTryAgain, kThrottled, kRejected };
 
   Outcome outcome = Outcome::kAccepted;
   std::string problem;
   std::chrono::seconds retry_after{0};
+  std::set<std::string> failed_series;  // If it names any, the others were accepted.
 };
 
 // Posts to Pyroscope's push.v1 API through libcurl.

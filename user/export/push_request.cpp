@@ -11,8 +11,7 @@
 #include "base/files.h"
 #include "base/text.h"
 #include "base/time.h"
-#include "export/prometheus.h"
-#include "formats/pprof.h"
+#include "export/portable_pprof.h"
 #include "profile/builder.h"
 #include "profile/canonical.h"
 #include "profile/reshape.h"
@@ -44,19 +43,15 @@ size_t plain_size(std::string_view gzip) {
   return size;
 }
 
-// Grafana's views of CPU time expect these two names. Other types may not hold a colon.
-std::string type_name(const profile::EventProfile& event) {
-  return event.name == "cpu-clock" ? "cpu" : label_name(event.name);
-}
-
 std::string series_name(const profile::EventProfile& event) {
-  return type_name(event) == "cpu" ? "process_cpu" : type_name(event);
+  const std::string type = portable_type_name(event);
+  return type == "cpu" ? "process_cpu" : type;
 }
 
 std::string service_name(PushLabels& labels) {
-  const std::string& container = labels["container"];
-  if (container.empty()) return labels["unit"].empty() ? "host" : labels["unit"];
-  return labels["namespace"].empty() ? container : labels["namespace"] + '/' + container;
+  const std::string& name = labels["workload"].empty() ? labels["container"] : labels["workload"];
+  if (name.empty()) return labels["unit"].empty() ? "host" : labels["unit"];
+  return labels["namespace"].empty() ? name : labels["namespace"] + '/' + name;
 }
 
 class PushEncoder {
@@ -79,6 +74,9 @@ class PushEncoder {
       for (size_t i = 0; i < owner.size(); ++i) {
         if (owner[i] != profile::kNone) labels.emplace(profile::kContainerKeys[i], owner[i]);
       }
+      const profile::KeyValues first{profile_, event, *rows.front()};
+      if (first[profile::kHostKey] != profile::kNone)
+        labels.emplace(profile::kHostKey, first[profile::kHostKey]);
       labels.emplace("service_name", service_name(labels));
       labels.emplace("event", event.name);
       labels["__name__"] = series_name(event);
@@ -91,9 +89,13 @@ class PushEncoder {
  private:
   void add_rows(const profile::EventProfile& event, RowSpan rows, const PushLabels& labels) {
     if (rows.size() <= kMaxPartRows) {
-      const profile::Profile part = extract(event, rows);
-      const std::string pprof = formats::to_pprof(part);
+      profile::Profile part = extract(event, rows);
+      // Pyroscope keeps one profile for each series and millisecond.
+      uint64_t& earlier_parts = parts_[labels];
+      part.start_unix_ns += earlier_parts * 1'000'000;
+      const std::string pprof = to_portable_pprof(part);
       if (plain_size(pprof) <= kMaxPlainBytes || rows.size() == 1) {
+        ++earlier_parts;
         add_series(labels, pprof, part.events.front().samples.counted);
         return;
       }
@@ -104,11 +106,12 @@ class PushEncoder {
 
   // Of the keys only comm and state stay: Pyroscope makes a series of each set of sample labels.
   [[nodiscard]] profile::Profile extract(const profile::EventProfile& event, RowSpan rows) const {
-    profile::EventProfile description{type_name(event),
+    profile::EventProfile description{event.name,
                                       event.unit,
                                       event.frequency,
                                       event.period,
                                       {"comm", std::string(profile::kStackKey)}};
+    description.weight = event.weight;
     if (std::ranges::count(event.keys, "state") > 0) description.keys.emplace_back("state");
     for (const profile::Row* row : rows) {
       description.samples.seen = description.samples.counted += row->samples;
@@ -143,12 +146,12 @@ class PushEncoder {
 
   void add_series(const PushLabels& labels, const std::string& pprof, uint64_t samples) {
     if (requests.empty() || plain_bytes_ + plain_size(pprof) > kMaxPlainBytes) {
-      requests.push_back({.made_ns = monotonic_ns()});
+      requests.push_back({.made_unix_ns = unix_ns()});
       plain_bytes_ = 0;
     }
     plain_bytes_ += plain_size(pprof);
-    requests.back().samples += samples;
-    protozero::pbf_writer request(requests.back().body);
+    PushSeries& added = requests.back().series.emplace_back("", random_uuid(), samples);
+    protozero::pbf_writer request(added.body);
     protozero::pbf_writer series(request, kRequestSeries);
     for (const auto& [name, value] : labels) {
       if (value.empty()) continue;
@@ -158,7 +161,7 @@ class PushEncoder {
     }
     protozero::pbf_writer sample(series, kSeriesSample);
     sample.add_bytes(kSampleProfile, pprof);
-    sample.add_string(kSampleId, random_uuid());
+    sample.add_string(kSampleId, added.id);
   }
 
   std::string random_uuid() {
@@ -170,15 +173,36 @@ class PushEncoder {
   const profile::Profile& profile_;
   const PushLabels& common_;
   std::mt19937_64 random_;
+  std::map<PushLabels, uint64_t> parts_;
   size_t plain_bytes_ = 0;  // Of the last request.
 };
 
 }  // namespace
 
+std::string PushRequest::body() const {
+  std::string joined;
+  for (const PushSeries& one : series) joined += one.body;
+  return joined;
+}
+
+size_t PushRequest::bytes() const {
+  size_t sum = 0;
+  for (const PushSeries& one : series) sum += one.body.size();
+  return sum;
+}
+
+uint64_t PushRequest::samples() const {
+  uint64_t sum = 0;
+  for (const PushSeries& one : series) sum += one.samples;
+  return sum;
+}
+
 std::vector<PushRequest> encode_push(const profile::Profile& profile, const PushLabels& labels) {
   PushEncoder encoder(profile, labels);
   for (const profile::EventProfile& event : profile.events) encoder.add_event(event);
-  for (PushRequest& request : encoder.requests) request.body.shrink_to_fit();
+  for (PushRequest& request : encoder.requests) {
+    for (PushSeries& series : request.series) series.body.shrink_to_fit();
+  }
   return std::move(encoder.requests);
 }
 
