@@ -27,13 +27,13 @@ tests:
   # The IPC of "slowed" and "idle" halves after an hour, and that of "steady" falls by a tenth.
   - interval: 1m
     input_series:
-      - {series: 'bpfsamp_count_total{event="cycles", container="slowed"}', values: 0+1e11x90}
-      - {series: 'bpfsamp_count_total{event="instructions", container="slowed"}', values: 0+2e11x60 1.21e13+1e11x30}
-      - {series: 'bpfsamp_count_total{event="cycles", container="steady"}', values: 0+1e11x90}
-      - {series: 'bpfsamp_count_total{event="instructions", container="steady"}', values: 0+2e11x60 1.218e13+1.8e11x30}
-      - {series: 'bpfsamp_count_total{event="cycles", container="idle"}', values: 0+1e6x90}
-      - {series: 'bpfsamp_count_total{event="instructions", container="idle"}', values: 0+2e6x60 1.21e8+1e6x30}
+      - {series: 'bpfsamp_count_total{event="cycles", workload="slowed", container="app"}', values: 0+1e11x90}
+      - {series: 'bpfsamp_count_total{event="instructions", workload="slowed", container="app"}', values: 0+2e11x60 1.21e13+1e11x30}
+      - {series: 'bpfsamp_count_total{event="cycles", workload="steady", container="app"}', values: 0+1e11x90}
+      - {series: 'bpfsamp_count_total{event="instructions", workload="steady", container="app"}', values: 0+2e11x60 1.218e13+1.8e11x30}
+      - {series: 'bpfsamp_count_total{event="cycles", workload="idle", container="app"}', values: 0+1e6x90}
+      - {series: 'bpfsamp_count_total{event="instructions", workload="idle", container="app"}', values: 0+2e6x60 1.21e8+1e6x30}
     promql_expr_test:
-      - expr: count by (container) (ALERTS{alertstate="firing"})
+      - expr: count by (workload) (ALERTS{alertstate="firing"})
         eval_time: 85m
-        exp_samples: [{labels: '{container="slowed"}', value: 1}]
+        exp_samples: [{labels: '{workload="slowed"}', value: 1}]

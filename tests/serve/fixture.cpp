@@ -65,6 +65,16 @@ std::string ServeTest::container(const std::string& name) {
   return top_->make("system.slice/docker-" + id + ".scope");
 }
 
+std::string ServeTest::pod(const std::string& name, const std::string& image) {
+  const std::string id = fmt::format("{:a<64}", 1000 + ++containers_made_);
+  files_.write("run/containerd/io.containerd.runtime.v2.task/k8s.io/" + id + "/config.json",
+               fmt::format(R"({{"annotations": {{"io.kubernetes.cri.container-name": "app",
+                   "io.kubernetes.cri.sandbox-namespace": "shop", "io.kubernetes.cri.sandbox-name": "{}",
+                   "io.kubernetes.cri.image-name": "{}"}}}})",
+                           name, image));
+  return top_->make(fmt::format("kubepods/pod{:.8}-52b7-4f30-9e1d-7c3b2a1f8e64/{}", id, id));
+}
+
 void ServeTest::fault(const std::string& cgroup, int pages, const std::string& which) {
   ASSERT_EQ(run(in_cgroup(cgroup, {burn(which), "fault", std::to_string(pages)})).status, 0);
 }

@@ -45,6 +45,8 @@ class ServeTest : public ::testing::Test {
 
   // Makes a Docker container's files and cgroup, with a new ID each time. Gives the cgroup.
   std::string container(const std::string& name);
+  // Likewise for the container "app" of a new pod in the namespace "shop", under containerd.
+  std::string pod(const std::string& name, const std::string& image);
   static void fault(const std::string& cgroup, int pages, const std::string& which = "alpha");
   // Writes NAME.crt and NAME.key for 127.0.0.1.
   void make_certificate(const std::string& name);

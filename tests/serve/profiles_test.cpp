@@ -21,7 +21,7 @@ TEST_F(ProfilesTest, GoToolPprofReadsTheUrl) {
   const Child web(in_cgroup(container("web"), {burn(), "spin", "60000"}));
   const std::string raw = pprof({"-raw", url("/debug/pprof/profile?seconds=1")});
   EXPECT_THAT(raw, AllOf(HasSubstr("hot_alpha"), HasSubstr(" main "), HasSubstr("container:[web]"),
-                         HasSubstr("comm:[burn_alpha]"), HasSubstr("cpu-clock/nanoseconds")));
+                         HasSubstr("comm:[burn_alpha]"), HasSubstr("cpu/nanoseconds")));
   EXPECT_THAT(pprof({"-raw", url("/debug/pprof/profile?seconds=9999")}),
               HasSubstr("--max-seconds"));
 }

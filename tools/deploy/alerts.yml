@@ -55,9 +55,9 @@ groups:
           summary: This host cannot run one of the queries. The log says why.
 
       - record: container:bpfsamp_cycles:rate5m
-        expr: sum by (instance, namespace, container) (rate(bpfsamp_count_total{event="cycles"}[5m]))
+        expr: sum by (instance, namespace, workload, container) (rate(bpfsamp_count_total{event="cycles"}[5m]))
       - record: container:bpfsamp_instructions:rate5m
-        expr: sum by (instance, namespace, container) (rate(bpfsamp_count_total{event="instructions"}[5m]))
+        expr: sum by (instance, namespace, workload, container) (rate(bpfsamp_count_total{event="instructions"}[5m]))
 
       # Against the same container's last day. An idle one's IPC means nothing.
       - alert: BpfsampIpcFell
@@ -68,4 +68,4 @@ groups:
         for: 15m
         labels: {severity: info}
         annotations:
-          summary: "{{ $labels.container }} runs 30% fewer instructions per cycle than usual. Look for a new release or a noisy neighbour."
+          summary: "{{ $labels.workload }}/{{ $labels.container }} runs 30% fewer instructions per cycle than usual. Look for a new release or a noisy neighbour."

@@ -27,7 +27,7 @@ data:
     host-root = "/proc/1/root"
 
     [query.cpu]
-    by = ["container", "pod", "namespace", "unit"]
+    by = ["container", "pod", "namespace", "unit", "workload", "image"]
 ---
 apiVersion: apps/v1
 kind: DaemonSet
@@ -54,7 +54,8 @@ spec:
         - name: bpfsamp
           image: localhost/bpfsamp:latest
           imagePullPolicy: IfNotPresent
-          args: [serve, --config, /config/bpfsamp.toml, --store, /var/lib/bpfsamp]
+          args: [serve, --config, /config/bpfsamp.toml, --store, /var/lib/bpfsamp, --host-name, "$(NODE_NAME)"]
+          env: [{name: NODE_NAME, valueFrom: {fieldRef: {fieldPath: spec.nodeName}}}]
           terminationMessagePolicy: FallbackToLogsOnError
           ports: [{name: https, containerPort: 9747}]
           startupProbe:

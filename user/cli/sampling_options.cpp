@@ -5,6 +5,7 @@
 
 #include <fmt/format.h>
 
+#include "base/socket_address.h"
 #include "base/text.h"
 #include "events/spec.h"
 
@@ -36,6 +37,8 @@ Result<plan::Scope> parse_scope(const SamplingOptions& typed) {
 
 query::Request parse_query(const SamplingOptions& typed, const std::string& default_by) {
   query::Request request{.by = typed.by, .hist = typed.hist, .weight = typed.weight};
+  request.host = trim(typed.host_name);
+  if (request.host.empty()) request.host = this_host_name();
   if (request.by.empty()) request.by = {default_by};
   if (typed.add_stack) request.by.emplace_back("stack");
   request.filter = typed.filters.size() == 1 ? typed.filters.front()
@@ -61,8 +64,8 @@ std::vector<Option> SamplingOptions::describe() {
   const std::string how = "Query";
   const std::string tuning = "Tuning";
   return {
-      {"-e,--event", "EVENT", "Event to sample; repeatable (default: cycles, else cpu-clock)", what,
-       &events},
+      {"-e,--event", "EVENT",
+       "Event to sample; repeatable (default: cycles, else or in serve cpu-clock)", what, &events},
       {"-M,--metric", "METRIC",
        "A formula over events for each row, such as ipc or topdown; repeatable", what, &metrics},
       {"-F,--frequency", "HZ", "Samples per second and CPU", what, &frequency},
@@ -77,6 +80,8 @@ std::vector<Option> SamplingOptions::describe() {
       {"-C,--cpus", "CPUS", "CPUs, such as 0-3,8", where, &cpus},
       {"-a,--all", "", "The whole machine", where, &all},
       {"--host-root", "DIR", "Where the host's container files are mounted", where, &host_root},
+      {"--host-name", "NAME", "The value of the field host (default: as `uname -n` gives it)",
+       where, &host_name},
       {"--filter", "EXPR", "Count only the samples for which this holds", how, &filters},
       {"--by", "EXPR,...", "Keys to add the samples up by", how, &by},
       {"-g,--stacks", "", "Add the stack to the keys", how, &add_stack},

@@ -23,6 +23,7 @@ struct SamplingOptions {
   std::string cpus;
   bool all = false;
   std::string host_root;
+  std::string host_name;
   std::vector<std::string> filters;
   std::vector<std::string> by;
   bool add_stack = false;

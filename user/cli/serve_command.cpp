@@ -24,7 +24,7 @@ namespace bpfsamp::cli {
 namespace {
 
 constexpr size_t kMaxQueries = 32;
-constexpr size_t kMaxPushLabels = 20;  // Pyroscope admits 30, and some are ours.
+constexpr size_t kMaxPushLabels = 16;  // Pyroscope admits 30, and up to 14 are ours.
 constexpr size_t kKeysPerWindow = 50'000;
 
 // The options that are not part of a query, as typed.

@@ -46,6 +46,7 @@ std::vector<std::string> CountSums::key_of(const Owner& owner,
   const std::string name(bytes, strnlen(bytes, sizeof owner.task.name));
   const auto text_of = [&](const CountKey& key) -> std::string {
     if (key.kind == CountKey::Kind::kCpu) return std::to_string(owner.cpu);
+    if (key.kind == CountKey::Kind::kHost) return job_->options.query.host;
     if (owner.task.kind == OWNER_UNKNOWN) return std::string(profile::kOther);
     if (key.kind == CountKey::Kind::kCgroup) return symbols::cgroup_name(names, key.name);
     if (key.kind == CountKey::Kind::kProcess) return fmt::format("{}-{}", name, owner.task.pid);

@@ -27,12 +27,23 @@ bool is_shortened_by_pprof(std::string_view name) {
           (name.find("::") != name.npos || name.find_first_of(">[]") != name.npos));
 }
 
+// What one sample stands for. Some stores multiply the number of samples by it.
+uint64_t period_of(const profile::EventProfile& event) {
+  if (event.weight.empty() && event.period != 0) return event.period;
+  if (event.weight.empty() && event.frequency != 0 && event.unit == profile::kNanoseconds)
+    return 1'000'000'000 / event.frequency;
+  return event.rows_total() / std::max<uint64_t>(event.samples.counted, 1);
+}
+
 // The fields of a message may come in any order, so each string, function and location is written
 // where it is first needed.
 class PprofWriter {
  public:
-  PprofWriter(const profile::Profile& profile, Sink& sink)
-      : profile_(profile), sink_(sink), plain_locations_(profile.frames.size()) {}
+  PprofWriter(const profile::Profile& profile, TypeName type_name, Sink& sink)
+      : profile_(profile),
+        type_name_(type_name),
+        sink_(sink),
+        plain_locations_(profile.frames.size()) {}
 
   void write() {
     string_id("");
@@ -83,15 +94,13 @@ class PprofWriter {
     if (events.empty()) return write_type(pprof::Profile::kSampleType, "samples", "count");
     for (const profile::EventProfile& event : events) {
       write_type(pprof::Profile::kSampleType,
-                 events.size() == 1 ? "samples" : event.name + "_samples", "count");
-      write_type(pprof::Profile::kSampleType, event.name, event.unit);
+                 events.size() == 1 ? "samples" : type_name_(event) + "_samples", "count");
+      write_type(pprof::Profile::kSampleType, type_name_(event), event.unit);
     }
     const profile::EventProfile& first = events.front();
-    write_number(pprof::Profile::kDefaultSampleType, string_id(first.name));
-    write_type(pprof::Profile::kPeriodType, first.name, first.unit);
-    const uint64_t mean_period =
-        first.samples.periods_seen / std::max<uint64_t>(first.samples.seen, 1);
-    write_number(pprof::Profile::kPeriod, first.period != 0 ? first.period : mean_period);
+    write_number(pprof::Profile::kDefaultSampleType, string_id(type_name_(first)));
+    write_type(pprof::Profile::kPeriodType, type_name_(first), first.unit);
+    write_number(pprof::Profile::kPeriod, period_of(first));
   }
 
   // pprof takes the first mapping for the main program, so the busiest one goes there.
@@ -257,6 +266,7 @@ class PprofWriter {
   }
 
   const profile::Profile& profile_;
+  TypeName type_name_;
   Sink& sink_;
   absl::flat_hash_map<std::string, uint64_t> strings_;
   absl::flat_hash_map<Module, uint64_t> mappings_;
@@ -276,11 +286,18 @@ class PprofWriter {
 }  // namespace
 
 void write_pprof(const profile::Profile& profile, Sink& sink) {
-  write_gzip(sink, [&](Sink& plain) { PprofWriter(profile, plain).write(); });
+  const TypeName as_typed = [](const profile::EventProfile& event) { return event.name; };
+  write_gzip(sink, [&](Sink& plain) { PprofWriter(profile, as_typed, plain).write(); });
 }
 
 std::string to_pprof(const profile::Profile& profile) {
   return collect([&](Sink& sink) { write_pprof(profile, sink); });
+}
+
+std::string to_pprof(const profile::Profile& profile, TypeName type_name) {
+  return collect([&](Sink& sink) {
+    write_gzip(sink, [&](Sink& plain) { PprofWriter(profile, type_name, plain).write(); });
+  });
 }
 
 }  // namespace bpfsamp::formats

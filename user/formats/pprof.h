@@ -12,4 +12,8 @@ namespace bpfsamp::formats {
 void write_pprof(const profile::Profile& profile, Sink& sink);
 [[nodiscard]] std::string to_pprof(const profile::Profile& profile);
 
+// With other names for the sample types. Read back, the events still have their own.
+using TypeName = std::string (*)(const profile::EventProfile& event);
+[[nodiscard]] std::string to_pprof(const profile::Profile& profile, TypeName type_name);
+
 }  // namespace bpfsamp::formats

@@ -16,9 +16,11 @@ Host::Host(std::unique_ptr<helper::Spawner> spawner, Tracker::Listeners listener
                {std::bind_front(&symbols::KernelNames::announce, &kernel_names_),
                 std::move(listeners.on_replaced_code), std::move(listeners.on_opened)}) {}
 
-Result<std::shared_ptr<containers::Directory>> Host::cgroups(const std::string& root) {
-  std::shared_ptr<containers::Directory> directory = directories_[root].lock();
-  if (!directory) directories_[root] = directory = TRY(containers::Directory::create(root));
+Result<std::shared_ptr<containers::Directory>> Host::cgroups(const std::string& root,
+                                                             const std::string& host) {
+  std::shared_ptr<containers::Directory> directory = directories_[{root, host}].lock();
+  if (!directory)
+    directories_[{root, host}] = directory = TRY(containers::Directory::create(root, host));
   return directory;
 }
 

@@ -21,7 +21,8 @@ class Host {
   [[nodiscard]] Tracker& tracker() { return tracker_; }
   [[nodiscard]] helper::Client& tables() { return tables_; }
   // `root` is where the container runtimes' files are. It ends with its last holder.
-  [[nodiscard]] Result<std::shared_ptr<containers::Directory>> cgroups(const std::string& root);
+  [[nodiscard]] Result<std::shared_ptr<containers::Directory>> cgroups(
+      const std::string& root, const std::string& host = {});
   // A file for the places in the scripts of a runtime, such as "python".
   [[nodiscard]] binary::CodeFilePtr add_script_file(
       std::string_view runtime, std::shared_ptr<const binary::LocationTable> locations);
@@ -47,7 +48,7 @@ class Host {
   symbols::KernelNames kernel_names_{warnings_};
   FileTable files_;
   Tracker tracker_;
-  std::map<std::string, std::weak_ptr<containers::Directory>> directories_;
+  std::map<std::pair<std::string, std::string>, std::weak_ptr<containers::Directory>> directories_;
 };
 
 }  // namespace bpfsamp::host

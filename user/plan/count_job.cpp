@@ -23,6 +23,8 @@ constexpr Key kCountKeys[] = {{"container", Key::Kind::kCgroup, Name::kContainer
                               {"namespace", Key::Kind::kCgroup, Name::kNamespace},
                               {"image", Key::Kind::kCgroup, Name::kImage},
                               {"unit", Key::Kind::kCgroup, Name::kUnit},
+                              {"workload", Key::Kind::kCgroup, Name::kWorkload},
+                              {"host", Key::Kind::kHost},
                               {"cgroup", Key::Kind::kCgroup, Name::kCgroup},
                               {"process", Key::Kind::kProcess},
                               {"pid", Key::Kind::kPid},

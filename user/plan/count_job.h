@@ -12,7 +12,7 @@ namespace bpfsamp::plan {
 // The options of a query that counts without sampling, resolved and checked.
 struct CountJob {
   struct Key {
-    enum class Kind { kCgroup, kProcess, kPid, kTid, kComm, kCpu };
+    enum class Kind { kCgroup, kProcess, kPid, kTid, kComm, kCpu, kHost };
 
     std::string_view title;
     Kind kind;

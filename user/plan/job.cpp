@@ -36,6 +36,8 @@ Result<Job> Job::make(const Options& options) {
   Job job{.options = options, .max_rate = kernel_max_rate()};
   job.metrics = TRY(metrics::Selection::of(options.metrics, options.machine, false));
   job.options.events = TRY(job.metrics.with_events(options.events));
+  // Unlike hosts are added up in one store and one dashboard, so all count in the same unit.
+  if (job.options.events.empty() && options.continuous) job.options.events = {"cpu-clock"};
   const bool falls_back = job.options.events.empty() && !can_sample_cycles();
   if (job.options.events.empty()) job.options.events = {falls_back ? "cpu-clock" : "cycles"};
   std::vector<events::Event> events = TRY(events::resolve(job.options.events, options.machine));

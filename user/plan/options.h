@@ -24,7 +24,7 @@ struct Scope {
 };
 
 struct Options {
-  std::vector<std::string> events;   // Empty: cycles if it can be sampled, else cpu-clock.
+  std::vector<std::string> events;  // Empty: cpu-clock if continuous or without a PMU, else cycles.
   std::vector<std::string> metrics;  // Their events are added.
   events::MachineOptions machine;
   uint64_t frequency = 0;  // At most one of these two.

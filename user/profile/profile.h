@@ -26,8 +26,9 @@ inline constexpr std::string_view kInlinedSuffix = " [inlined]";  // In tables.
 inline constexpr std::string_view kReads = "read";
 inline constexpr std::string_view kWrites = "write";
 inline constexpr std::string_view kReadsAndWrites = "read-write";
-inline constexpr std::array<std::string_view, 4> kContainerKeys = {"container", "pod", "namespace",
-                                                                   "unit"};
+inline constexpr std::array<std::string_view, 6> kContainerKeys = {
+    "container", "pod", "namespace", "unit", "workload", "image"};
+inline constexpr std::string_view kHostKey = "host";
 
 using StringId = uint32_t;  // Into Profile::strings, where 0 is "".
 using FrameId = uint32_t;   // Into Profile::frames.

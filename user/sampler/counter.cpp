@@ -34,7 +34,7 @@ struct Counter::State {
   Status find_cgroups(const Shared* shared) {
     resolver = shared != nullptr ? shared->resolver() : TRY(collect::Resolver::start());
     return resolver->call([this]() -> Status {
-      member.cgroups = TRY(resolver->host().cgroups(job.options.host_root));
+      member.cgroups = TRY(resolver->host().cgroups(job.options.host_root, job.options.query.host));
       member.drained_ns = UINT64_MAX;
       member.named_ns = monotonic_ns();
       // Which of them have run shows only at a flush.

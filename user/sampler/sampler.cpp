@@ -104,7 +104,7 @@ struct Sampler::State {
   Status find_cgroups() {
     if (!job.names_cgroups()) return {};
     return resolver->call([this]() -> Status {
-      cgroups = TRY(resolver->host().cgroups(job.options.host_root));
+      cgroups = TRY(resolver->host().cgroups(job.options.host_root, job.options.query.host));
       return job.options.continuous ? Status{} : cgroups->require_match(scope.wanted().selectors);
     });
   }

@@ -43,7 +43,7 @@ Result<std::vector<std::string>> operator_keys(const QuerySettings& settings) {
 // A stack at every switch or system call costs too much to take unasked.
 Result<plan::Options> with_profile_keys(plan::Options options, const std::vector<std::string>& keys,
                                         bool names_containers) {
-  std::vector<std::string_view> needed = {"comm", profile::kStackKey};
+  std::vector<std::string_view> needed = {profile::kHostKey, "comm", profile::kStackKey};
   if (names_containers)
     needed.insert(needed.begin(), profile::kContainerKeys.begin(), profile::kContainerKeys.end());
   for (const std::string_view key : needed) {

@@ -1,7 +1,7 @@
 #include "serve/pull.h"
 
 #include "base/time.h"
-#include "formats/pprof.h"
+#include "export/portable_pprof.h"
 
 namespace bpfsamp::serve {
 
@@ -26,7 +26,7 @@ bool Pull::add(const LiveQuery::Window& window) {
 }
 
 Response Pull::finish() {
-  return {.body = formats::to_pprof(std::move(sum_).finish()),
+  return {.body = exporting::to_portable_pprof(std::move(sum_).finish()),
           .type = "application/octet-stream",
           .headers = {{"Content-Disposition", "attachment; filename=\"profile.pb.gz\""}}};
 }

@@ -21,11 +21,12 @@ Result<Selection> Selection::parse(const NamedValues& parameters) {
       selection.event = value;
     } else if (name == "seconds") {
       selection.duration = TRY(parse_duration(value));
-    } else if (name == "comm" || std::ranges::count(profile::kContainerKeys, name) > 0) {
+    } else if (name == "comm" || name == profile::kHostKey ||
+               std::ranges::count(profile::kContainerKeys, name) > 0) {
       patterns[name] += value + ',';
     } else if (!name.empty()) {
       return mistake(fmt::format("there is no parameter '{}'", typed),
-                     fmt::format("there are seconds, query, event, comm, {}",
+                     fmt::format("there are seconds, query, event, comm, host, {}",
                                  fmt::join(profile::kContainerKeys, ", ")));
     }
   }

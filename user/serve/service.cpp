@@ -102,7 +102,8 @@ Status Service::apply(Settings settings) {
   settings_ = std::move(settings);
   if (push_client) {
     if (!push_queue_) push_queue_.emplace();
-    push_queue_->configure(std::move(push_client), settings_.push.queue_bytes);
+    push_queue_->configure(std::move(push_client), settings_.push.queue_bytes,
+                           settings_.store.folder);
   } else {
     push_queue_.reset();
   }
@@ -184,7 +185,7 @@ void Service::push(const LiveQuery& query) {
   auto unpushed = unpushed_.extract(query.settings().name);
   if (!unpushed) return;
   std::map<std::string, std::string> labels = settings_.push.labels;
-  labels.emplace("instance", this_host_name());
+  labels.emplace("instance", query.settings().options.query.host);
   labels.emplace("query", query.settings().name);
   const profile::Profile sum = std::move(unpushed.mapped().sum).finish();
   for (exporting::PushRequest& request : exporting::encode_push(sum, labels))

@@ -237,6 +237,8 @@ const std::string& cgroup_name(const containers::Names& names, query::Name which
       return names.pod_namespace;
     case query::Name::kUnit:
       return names.unit;
+    case query::Name::kWorkload:
+      return names.workload;
     default:
       return names.cgroup;
   }
