@@ -23,11 +23,20 @@ static __always_inline struct hist_sums* hist_sums_at(struct scratch* scratch, _
   return sums;
 }
 
+static __always_inline __u8* change_mark_at(struct scratch* scratch, __u64 number) {
+  const __u64 slots = 2 * (settings.bucket_mask + 1);
+  OPAQUE(number);
+  return (__u8*)((struct slot*)(scratch + 1) + (settings.hist ? 2 : 1) * slots) +
+         (number & (slots - 1));
+}
+
 _Static_assert(sizeof(struct hist_sums) == sizeof(struct slot), "They share an index.");
 
 // The order of the stores lets userspace tell a slot that is being changed.
-static __always_inline void add_sample(struct slot* slot, struct hist_sums* sums,
-                                       const struct record* record) {
+static __always_inline void add_sample(struct scratch* scratch, __u64 number) {
+  const struct record* record = &scratch->record;
+  struct slot* slot = slot_at(scratch, number);
+  struct hist_sums* sums = hist_sums_at(scratch, number);
   FRESH(slot->begun) += 1;
   store_barrier();
   if (settings.hist) {
@@ -40,6 +49,8 @@ static __always_inline void add_sample(struct slot* slot, struct hist_sums* sums
   FRESH(slot->tally.total) += record->period;
   store_barrier();
   FRESH(slot->tally.samples) += 1;
+  store_barrier();
+  FRESH(*change_mark_at(scratch, number)) = 1;
 }
 
 static __always_inline __u64 claim(const struct slot* slot) {
@@ -115,6 +126,6 @@ static __always_inline enum counting count_sample(struct scratch* scratch, __u32
       counting = NEW_KEY;
     }
   }
-  add_sample(slot_at(scratch, number), hist_sums_at(scratch, number), &scratch->record);
+  add_sample(scratch, number);
   return counting;
 }

@@ -264,8 +264,8 @@ struct script_state {
 };
 
 // The working memory of one running program. A CPU has one for each event, or several where
-// programs can be preempted. Its own table of buckets follows it, and then, if the query has a
-// histogram, a hist_sums for each slot.
+// programs can be preempted. Its own table of buckets follows it; then, if the query has a
+// histogram, a hist_sums for each slot; then a byte for each, which is set when it has changed.
 struct scratch {
   struct scratch_counts counts;
   __u64 unsupplied;       // INPUT_BITs that this CPU's PMU never gives. Set by userspace.

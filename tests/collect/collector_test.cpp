@@ -25,7 +25,7 @@ constexpr uint32_t kFileId = 7;
 
 class Collecting : public testing::Test {
  protected:
-  Collecting() { collector_.add_table(0, {0, &counts_, slots_}); }
+  Collecting() { collector_.add_table(0, {0, &counts_, slots_, {}, change_marks_}); }
 
   // The first sample of a key, which takes a slot over.
   std::optional<Ticket> announce(uint32_t index, uint64_t key,
@@ -51,6 +51,7 @@ class Collecting : public testing::Test {
     slots_[index].begun += samples;
     slots_[index].tally.samples += samples;
     slots_[index].tally.total += samples * kPeriod;
+    change_marks_[index] = 1;
   }
   RawProfile close(bool is_last = false) {
     collector_.observe();
@@ -70,6 +71,7 @@ class Collecting : public testing::Test {
   uint64_t now_ = 100 * kSecondNs;
   scratch_counts counts_{};
   std::vector<slot> slots_ = std::vector<slot>(8);
+  std::vector<uint8_t> change_marks_ = std::vector<uint8_t>(8);
   binary::CodeFilePtr file_ = std::make_shared<binary::CodeFile>(binary::CodeFile{.id = kFileId});
   const query::Plan plan_ = test::must(query::compile({.by = {"cpu,stack"}}));
   const size_t key_words_ = plan_.key_words;

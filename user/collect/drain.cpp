@@ -203,10 +203,7 @@ void Drain::run() {
           sources.push_back({parts_.maps.rings.at(cpu).get(), POLLIN});
       }
       const bool ends_slice = monotonic_ns() >= collector_.slices().due_ns();
-      if (ends_slice) {
-        drain_rings();  // A slot is observed only once its key is known.
-        collector_.observe();
-      }
+      if (ends_slice) collector_.observe();
       drain_rings();
       if (ends_slice) collector_.close_slice();
       slice_due_ns = collector_.slices().due_ns();
@@ -339,7 +336,6 @@ profile::RawProfile Drain::collect() {
   sweep_waits();
   std::unique_lock lock = lock_first();
   const std::optional<uint64_t> stop_ns = stop_ns_;
-  drain_rings();
   collector_.observe();
   drain_rings();
   std::vector<profile::Accounting> readings(parts_.programs.size());

@@ -1,7 +1,8 @@
 #include "collect/ledger.h"
 
 #include <algorithm>
-#include <bit>
+#include <atomic>
+#include <cstring>
 
 #include "kernel/maps.h"
 
@@ -62,7 +63,9 @@ void Ledger::post(const record& head, const Destination& to) {
   const auto [owner, was_free] = owners_.try_emplace(slot_id(head));
   if (!was_free) credit(owner->second, {head.before, head.hist_before});
   owner->second = {to, head.before, head.hist_before.low_sum, head.hist_before.high_sum, head.time};
-  watch(owner->first, &owner->second);
+  // The record may have been held up in its ring until after the slot was observed.
+  std::atomic_ref(tables_.at(head.scratch).change_marks[head.slot])
+      .store(1, std::memory_order_relaxed);
 }
 
 void Ledger::settle(Ticket ticket, const Decoded& decoded) {
@@ -115,31 +118,22 @@ Ledger::Mark Ledger::mark_of(const kernel::Table& table, uint32_t index) {
 }
 
 void Ledger::observe() {
-  observed_.clear();
   for (const auto& [scratch, table] : tables_) {
-    for (size_t word = 0; word < table.owned.size(); ++word) {
-      for (uint64_t bits = table.owned[word]; bits != 0; bits &= bits - 1) {
-        const uint32_t index = (word * 64) + std::countr_zero(bits);
-        if (static_cast<uint32_t>(shared_load(table.slots[index].tally.samples)) !=
-            table.credited[index])
-          observed_.emplace_back(uint64_t{scratch} << 32 | index, mark_of(table, index));
-      }
+    uint8_t* const first = table.change_marks.data();
+    uint8_t* const end = first + table.change_marks.size();
+    const size_t start = observed_.size();
+    for (uint8_t* mark = first;
+         (mark = static_cast<uint8_t*>(memchr(mark, 1, end - mark))) != nullptr;) {
+      __builtin_prefetch(&table.slots[mark - first]);
+      observed_.emplace_back(uint64_t{scratch} << 32 | (mark - first), Mark{});
+      std::atomic_ref(*mark++).store(0, std::memory_order_relaxed);
     }
-  }
-}
-
-void Ledger::watch(SlotId id, const SlotOwner* owner) {
-  WatchedTable& table = tables_.at(id >> 32);
-  const auto index = static_cast<uint32_t>(id);
-  // Only now, since most tables of a large machine never get a key.
-  table.owned.resize((table.slots.size() + 63) / 64);
-  table.credited.resize(table.slots.size());
-  const uint64_t bit = uint64_t{1} << (index % 64);
-  if (owner == nullptr) {
-    table.owned[index / 64] &= ~bit;
-  } else {
-    table.owned[index / 64] |= bit;
-    table.credited[index] = owner->credited.samples;
+    // A sample that these reads miss sets its mark again.
+    std::atomic_thread_fence(std::memory_order_seq_cst);
+    for (auto& [id, mark] : std::span(observed_).subspan(start)) {
+      owners_.prefetch(id);
+      mark = mark_of(table, static_cast<uint32_t>(id));
+    }
   }
 }
 
@@ -161,10 +155,7 @@ void Ledger::evict_idle_owners(uint64_t now_ns) {
     // Most stacks of a large program never come again.
     const uint64_t idle_ns = owner.samples > 1 ? kIdleNs : kLeavingNs;
     if (now_ns < owner.last_used_ns + (owner.is_leaving ? kLeavingNs : idle_ns)) return false;
-    if (owner.is_leaving) {
-      watch(entry.first, nullptr);
-      return true;
-    }
+    if (owner.is_leaving) return true;
     vacate(entry.first);
     owner.is_leaving = true;
     owner.last_used_ns = now_ns;
@@ -174,20 +165,19 @@ void Ledger::evict_idle_owners(uint64_t now_ns) {
 }
 
 void Ledger::credit_observed(uint64_t now_ns) {
-  for (const auto& [id, mark] : std::exchange(observed_, {})) {
-    SlotOwner& owner = owners_.at(id);
+  for (const auto& [id, mark] : observed_) {
+    const auto found = owners_.find(id);
+    if (found == owners_.end()) continue;
+    SlotOwner& owner = found->second;
     credit(owner, mark);
-    watch(id, &owner);
     if (owner.samples != 1 || owner.is_leaving) owner.last_used_ns = now_ns;
   }
+  observed_.clear();
 }
 
 profile::Accounting Ledger::close_window(uint64_t now_ns, bool last) {
   credit_observed(now_ns);
-  if (last) {
-    owners_.clear();
-    for (auto& [scratch, table] : tables_) table.owned.clear();
-  }
+  if (last) owners_.clear();
   evict_idle_owners(now_ns);
 
   const auto take = [this](Fate fate) {

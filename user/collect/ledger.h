@@ -21,9 +21,7 @@ class Ledger {
   // `rows` must outlive it.
   Ledger(size_t event, RawBuilder& rows) : event_(event), rows_(rows) {}
 
-  void add_table(const kernel::Table& table) {
-    static_cast<kernel::Table&>(tables_[table.scratch]) = table;
-  }
+  void add_table(const kernel::Table& table) { tables_[table.scratch] = table; }
 
   void post(const record& head, const Decoded& decoded);
   // Its samples are kept aside until settle().
@@ -67,12 +65,6 @@ class Ledger {
     uint64_t samples = 0;
     bool is_leaving = false;  // Its slot no longer matches its key.
   };
-  // The time axis reads the tables ten times a second, and few slots have changed. So it goes
-  // through them in the order of their memory, with a compact copy of what it needs of `owners_`.
-  struct WatchedTable : kernel::Table {
-    std::vector<uint64_t> owned;     // A bit for each slot.
-    std::vector<uint32_t> credited;  // The low half of each owner's credited samples.
-  };
   struct Unsettled {
     SlotId slot;
     Counts counts;
@@ -83,14 +75,12 @@ class Ledger {
   void credit(const Destination& to, Counts counts);
   void credit(SlotOwner& owner, const Mark& mark);
   [[nodiscard]] static Mark mark_of(const kernel::Table& table, uint32_t index);
-  // `owner` is null once the slot has none.
-  void watch(SlotId id, const SlotOwner* owner);
   void vacate(SlotId id) const;
   void evict_idle_owners(uint64_t now_ns);
 
   const size_t event_;
   RawBuilder& rows_;
-  absl::flat_hash_map<uint32_t, WatchedTable> tables_;  // By scratch.
+  absl::flat_hash_map<uint32_t, kernel::Table> tables_;  // By scratch.
   absl::flat_hash_map<SlotId, SlotOwner> owners_;
   absl::flat_hash_map<Ticket, Unsettled> unsettled_;
   Ticket last_ticket_ = 0;

@@ -94,7 +94,8 @@ Program::Program(const Parts& parts, size_t event)
 
 size_t Program::stride() const {
   return sizeof(scratch) +
-         (slot_count() * (sizeof(slot) + (settings_.hist ? sizeof(hist_sums) : 0)));
+         (slot_count() * (sizeof(slot) + (settings_.hist ? sizeof(hist_sums) : 0))) +
+         std::max(slot_count(), alignof(scratch));
 }
 
 Status Program::create_scratches(const CpuList& cpus) {
@@ -223,11 +224,13 @@ std::vector<Table> Program::tables(int cpu) const {
   std::vector<Table> tables;
   for (uint32_t i = 0; i < settings_.scratches_per_cpu; ++i) {
     const size_t slots = (i * stride()) + sizeof(scratch);
+    const size_t hists = slots + (slot_count() * sizeof(slot));
+    const size_t hist_count = settings_.hist ? slot_count() : 0;
     tables.push_back({(cpu * MAX_SCRATCHES) + i,
                       &array.at<scratch>(i * stride())->counts,
                       {array.at<slot>(slots), slot_count()},
-                      {array.at<hist_sums>(slots + (slot_count() * sizeof(slot))),
-                       settings_.hist ? slot_count() : 0}});
+                      {array.at<hist_sums>(hists), hist_count},
+                      {array.at<uint8_t>(hists + (hist_count * sizeof(hist_sums))), slot_count()}});
   }
   return tables;
 }

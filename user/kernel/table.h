@@ -12,6 +12,7 @@ struct Table {
   const scratch_counts* counts = nullptr;
   std::span<slot> slots;
   std::span<const hist_sums> hists;  // Empty without a histogram.
+  std::span<uint8_t> change_marks;   // Programs set them, and the reader clears them.
 };
 
 }  // namespace bpfsamp::kernel
