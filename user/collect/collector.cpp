@@ -3,6 +3,8 @@
 #include <algorithm>
 #include <numeric>
 
+#include "base/files.h"
+
 namespace bpfsamp::collect {
 
 Collector::Collector(Setup setup)
@@ -14,6 +16,13 @@ Collector::Collector(Setup setup)
     events_.push_back({Ledger(event, rows_)});
   }
 }
+
+size_t Collector::pile_bytes(size_t max_keys) {
+  constexpr size_t kKeysPerMiB = 10'000;
+  return std::clamp<size_t>(max_keys / kKeysPerMiB, 4, 20) * kMiB;
+}
+
+size_t Collector::limit_bytes(size_t max_keys) { return pile_bytes(max_keys) + (8 * kMiB); }
 
 bool Collector::needs_host(const RecordView& record) {
   constexpr size_t kMaxKnownCgroups = 8192;
@@ -66,8 +75,8 @@ profile::RawProfile Collector::restart_rows() {
 void Collector::keep_limit() {
   const size_t added_rows = rows_.rows() - carried_rows_;
   const size_t added_bytes = rows_.bytes() - carried_bytes_;
-  has_pile_ |= added_bytes > kPileBytes;
-  if (added_bytes <= kLimitBytes || added_rows <= setup_.max_keys) return;
+  has_pile_ |= added_bytes > pile_bytes(setup_.max_keys);
+  if (added_bytes <= limit_bytes(setup_.max_keys) || added_rows <= setup_.max_keys) return;
 
   // Several of these rows may have one name, so more are kept than will be shown.
   const size_t kept = std::max(setup_.max_keys, added_rows / 4 / events_.size());

@@ -24,10 +24,11 @@ class Collector {
     SliceClock slices = SliceClock();
   };
 
-  // Beyond the first, the window should be closed. If it is not, then beyond the second its light
-  // rows become "[other]" as far as `max_keys` allows.
-  static constexpr size_t kPileBytes = size_t{4} << 20;
-  static constexpr size_t kLimitBytes = size_t{12} << 20;
+  // Beyond these bytes of new keys, the window should be closed. Ending one costs a merge, so it
+  // may hold about as much as the sum of all may.
+  [[nodiscard]] static size_t pile_bytes(size_t max_keys);
+  // If it is not, then beyond these its light rows become "[other]" as far as `max_keys` allows.
+  [[nodiscard]] static size_t limit_bytes(size_t max_keys);
 
   explicit Collector(Setup setup);
   Collector(const Collector&) = delete;
