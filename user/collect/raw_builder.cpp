@@ -5,7 +5,6 @@
 #include <absl/hash/hash.h>
 
 #include "bpfsamp/code_address.h"
-#include "bpfsamp/hash.h"
 
 namespace bpfsamp::collect {
 
@@ -18,6 +17,10 @@ namespace {
 
 void add_sums(profile::HistSums& sums, const profile::HistSums& more) {
   sums = {sums.sum + more.sum, std::min(sums.min, more.min), std::max(sums.max, more.max)};
+}
+
+std::string_view bytes_of(auto items) {
+  return {reinterpret_cast<const char*>(items.data()), items.size_bytes()};
 }
 
 }  // namespace
@@ -43,6 +46,7 @@ profile::RawProfile RawBuilder::restart() {
   frames_.reserve(built.frames.size());
   timed_frames_ = {};
   files_.clear();
+  last_codes_.clear();
   copied_frames_.assign(built.frames.size(), 0);
   rows_ = bytes_ = 0;
   return built;
@@ -89,12 +93,11 @@ uint32_t RawBuilder::place_of(const profile::DataPlace& place) {
 
 uint32_t RawBuilder::insert(size_t index, const RawKey& key) {
   constexpr size_t kBytesPerRow = 48;
-  uint64_t hash = hash_add(seed_, uint64_t{key.precise_leaf} << 8 | key.end);
-  for (const uint64_t word : key.words) hash = hash_add(hash, word);
-  for (const RawFrameId frame : key.stack) hash = hash_add(hash, frame);
+  const size_t hash =
+      absl::HashOf(seed_, key.precise_leaf, key.end, bytes_of(key.words), bytes_of(key.stack));
   RawEvent& event = raw_.events[index];
-  const uint32_t row = row_indexes_[index].find_or_add(
-      hash_add(hash, seed_) >> 32, event.rows.size(), [&](uint32_t known) {
+  const uint32_t row =
+      row_indexes_[index].find_or_add(hash, event.rows.size(), [&](uint32_t known) {
         const RawKey other = event.key(known);
         return std::ranges::equal(key.words, other.words) &&
                std::ranges::equal(key.stack, other.stack) &&
@@ -115,6 +118,26 @@ uint32_t RawBuilder::insert(size_t index, const RawKey& key) {
   return row;
 }
 
+// One stack mostly has the outer frames of the one before.
+void RawBuilder::recall_user_frames(const Decoded& decoded) {
+  const std::vector<uint64_t>& codes = decoded.user_frames;
+  const bool may_differ = !timed_frames_.empty() || std::ranges::count(last_frames_, 0) != 0;
+  const size_t same = may_differ ? 0
+                                 : std::mismatch(last_codes_.begin(), last_codes_.end(),
+                                                 codes.rbegin(), codes.rend())
+                                           .first -
+                                       last_codes_.begin();
+  last_codes_.resize(same);
+  last_codes_.insert(last_codes_.end(), codes.rbegin() + static_cast<ptrdiff_t>(same),
+                     codes.rend());
+  last_frames_.resize(same);
+  const auto fresh = std::span(last_codes_).subspan(same);
+  // The profiled program has long pushed these out of the CPU's caches.
+  for (const uint64_t code : fresh) frames_.prefetch(code);
+  for (const uint64_t code : fresh)
+    last_frames_.push_back(frame_of(code, decoded.time_ns, find_file_));
+}
+
 uint32_t RawBuilder::row_of(size_t event, const Decoded& decoded) {
   const auto frame = [this, time_ns = decoded.time_ns](uint64_t code) {
     return frame_of(code, time_ns, find_file_);
@@ -125,12 +148,11 @@ uint32_t RawBuilder::row_of(size_t event, const Decoded& decoded) {
     if (column.kind == query::Column::Kind::kDataSym) words_[column.word] = place_of(decoded.data);
   }
   stack_.clear();
-  // The profiled program has long pushed these out of the CPU's caches.
-  for (const uint64_t code : decoded.user_frames) frames_.prefetch(code);
   for (const uint64_t code : decoded.kernel_frames) stack_.push_back(frame(code));
   // The user frames must not look like the callers of a kernel stack that was cut.
   if (!decoded.is_kernel_stack_cut) {
-    for (const uint64_t code : decoded.user_frames) stack_.push_back(frame(code));
+    recall_user_frames(decoded);
+    stack_.insert(stack_.end(), last_frames_.rbegin(), last_frames_.rend());
   }
   return insert(event, {words_, stack_, frame(decoded.precise_leaf),
                         decoded.is_kernel_stack_cut ? WALK_TOO_DEEP : decoded.end});

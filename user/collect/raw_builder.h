@@ -53,6 +53,7 @@ class RawBuilder {
   template <typename FindItsFile>
   [[nodiscard]] profile::RawFrameId frame_of(uint64_t code, uint64_t time_ns,
                                              const FindItsFile& find_file);
+  void recall_user_frames(const Decoded& decoded);
   [[nodiscard]] uint32_t place_of(const profile::DataPlace& place);
   [[nodiscard]] uint32_t insert(size_t event, const profile::RawKey& key);
 
@@ -72,6 +73,8 @@ class RawBuilder {
   size_t bytes_ = 0;
   std::vector<uint64_t> words_;
   std::vector<profile::RawFrameId> stack_;
+  std::vector<uint64_t> last_codes_;  // These two are the latest user stack, outermost first.
+  std::vector<profile::RawFrameId> last_frames_;
 };
 
 }  // namespace bpfsamp::collect
