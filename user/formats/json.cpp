@@ -1,5 +1,6 @@
 #include "formats/json.h"
 
+#include <algorithm>
 #include <charconv>
 #include <cmath>
 
@@ -151,13 +152,14 @@ class JsonWriter {
 
   void write_numbers(std::string_view name, const auto& numbers) {
     if (numbers.empty()) return;
-    sink_ << ", \"" << name << "\": [";
-    Separator comma(",");
+    constexpr size_t kLongestNumber = 21;
+    digits_.resize(std::max(digits_.size(), numbers.size() * kLongestNumber));
+    char* next = digits_.data();
     for (const auto number : numbers) {
-      const fmt::format_int digits(number);
-      sink_ << comma() << std::string_view(digits.data(), digits.size());
+      next = std::to_chars(next, next + kLongestNumber, number).ptr;
+      *next++ = ',';
     }
-    sink_ << ']';
+    sink_ << ", \"" << name << "\": [" << std::string_view(digits_.data(), next - 1) << ']';
   }
 
   void write_details(const profile::Row& row) {
@@ -208,15 +210,21 @@ class JsonWriter {
   }
 
   void write_locations() {
+    std::vector<std::string> quoted(profile_.strings.size());
+    const auto write_string = [&](std::string_view name, profile::StringId id) {
+      if (profile_.strings[id].empty()) return;
+      if (quoted[id].empty()) quoted[id] = json_string(profile_.strings[id]);
+      sink_ << ", \"" << name << "\": " << quoted[id];
+    };
     Separator comma(",");
     for (const profile::Frame& frame : profile_.frames) {
       sink_.print("{}\n  {{\"offset\": \"{:#x}\"", comma(), frame.offset);
-      write_text("module", profile_.strings[frame.module]);
-      write_text("build_id", profile_.strings[frame.build_id]);
-      write_text("source", profile_.strings[frame.source]);
+      write_string("module", frame.module);
+      write_string("build_id", frame.build_id);
+      write_string("source", frame.source);
       if (frame.line != 0) sink_.print(R"(, "line": {})", frame.line);
       if (frame.start_line != 0) sink_.print(R"(, "start_line": {})", frame.start_line);
-      write_text("runtime", profile_.strings[frame.runtime]);
+      write_string("runtime", frame.runtime);
       if (frame.is_sampled) sink_ << R"(, "sampled": true)";
       if (frame.kernel) sink_ << R"(, "kernel": true)";
       if (frame.inlined) sink_ << R"(, "inlined": true)";
@@ -227,6 +235,7 @@ class JsonWriter {
   const profile::Profile& profile_;
   const profile::Labels labels_;
   std::vector<std::string> quoted_labels_;
+  std::string digits_;
   Sink& sink_;
 };
 
@@ -234,7 +243,13 @@ class JsonWriter {
 
 std::string json_string(std::string_view text, bool for_html) {
   std::string quoted = "\"";
-  for (const char byte : valid_utf8(text)) {
+  const auto is_plain = [](unsigned char code) {
+    return code >= 0x20 && code < 0x7f && code != '"' && code != '\\' && code != '<';
+  };
+  const size_t plain = std::ranges::find_if_not(text, is_plain) - text.begin();
+  quoted.reserve(text.size() + 2);
+  quoted += text.substr(0, plain);
+  for (const char byte : valid_utf8(text.substr(plain))) {
     const auto code = static_cast<unsigned char>(byte);
     if (code < 0x20 || code == 0x7f || (for_html && byte == '<')) {
       quoted += fmt::format("\\u{:04x}", code);
