@@ -16,13 +16,10 @@ namespace {
 
 using Btf = std::unique_ptr<btf, decltype(&btf__free)>;
 
-// Without the suffix that tells the variants of one type apart. Empty unless it is a struct or
-// union.
+// Empty unless it is a struct or union.
 std::string_view composite_name(const btf& types, uint32_t id) {
   const btf_type* type = btf__type_by_id(&types, id);
-  if (!btf_is_composite(type)) return {};
-  const std::string_view name = btf__name_by_offset(&types, type->name_off);
-  return name.substr(0, name.find("___"));
+  return btf_is_composite(type) ? btf__name_by_offset(&types, type->name_off) : "";
 }
 
 // Copies types with all that they contain. Offsets do not depend on what pointers point to.
@@ -67,7 +64,11 @@ Result<Fd> extract_kernel_types(const btf& object) {
   const Btf needed(all ? btf__new_empty() : nullptr, btf__free);
   if (!needed) return system_failure("cannot read the kernel's types");
   absl::flat_hash_set<std::string_view> names;
-  for (uint32_t id = 1; id < btf__type_cnt(&object); ++id) names.insert(composite_name(object, id));
+  for (uint32_t id = 1; id < btf__type_cnt(&object); ++id) {
+    const std::string_view name = composite_name(object, id);
+    names.insert(
+        name.substr(0, name.find("___")));  // That suffix tells variants of one type apart.
+  }
   names.erase("");
   TypeCopier copier(*all, *needed);
   for (uint32_t id = 1, count = btf__type_cnt(all.get()); id < count; ++id) {
