@@ -5,6 +5,7 @@
 #include <functional>
 #include <memory>
 #include <optional>
+#include <system_error>
 #include <utility>
 
 namespace bpfsamp {
@@ -35,10 +36,12 @@ class TimedCalls {
     return std::move(*result);
   }
 
-  // Even closing a file can hang.
+  // Even closing a file can hang. Destructors call this, so it must not fail for want of a thread.
   template <typename T>
-  void destroy(T owner) {
+  void destroy(T owner) try {
     post([held = std::make_shared<T>(std::move(owner))] {});
+  } catch (const std::system_error&) {
+    return;  // It stays in the queue, for a later thread.
   }
 
  private:
