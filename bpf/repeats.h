@@ -32,7 +32,7 @@ static long hash_stack_words(__u32 round, struct scratch** call) {
 
 // False if it is not worth it: outside a burst, stacks seldom repeat before they are cached.
 static __always_inline bool hash_unfinished_stack(struct scratch* scratch) {
-  if (userspace_backlog(scratch) < pile_bytes() || scratch->walk.far_bytes) return false;
+  if (userspace_backlog(scratch) < settings.pile_bytes || scratch->walk.far_bytes) return false;
   if (scratch->record_bytes > MAX_REPEAT_BYTES || scratch->record.runtimes[ROLE_JIT]) return false;
   struct walk_state* walk = &scratch->walk;
   __u64 word = walk->next_word;

@@ -19,8 +19,6 @@ static __always_inline __u64 userspace_backlog(const struct scratch* scratch) {
   return ring && query ? ring_backlog(ring) + query->backlog : settings.ring_bytes;
 }
 
-static __always_inline __u64 pile_bytes(void) { return settings.ring_bytes / 32; }
-
 // A wake-up costs more than a sample. It is worth it when records pile up, or when userspace has
 // something to teach that will keep later samples in the kernel.
 static __always_inline bool send_record(struct scratch* scratch) {
@@ -30,7 +28,7 @@ static __always_inline bool send_record(struct scratch* scratch) {
   const __u64 now = bpf_ktime_get_ns();
   scratch->record.time = now;
   const __u64 backlog = ring_backlog(ring);
-  const __u64 pile = pile_bytes();
+  const __u64 pile = settings.pile_bytes;
   const __u64 teaches = (scratch->record.flags & ~(RECORD_UNLOCATED | RECORD_SCRIPT_CUT)) |
                         scratch->record.unknown_file.address | scratch->wants_wake;
   __u64 wake = BPF_RB_NO_WAKEUP;

@@ -58,6 +58,7 @@ struct settings {
   __u32 bucket_mask;
   __u32 page_shift;
   __u32 ring_bytes;
+  __u32 pile_bytes;     // So much in a ring wakes userspace.
   __u32 pid_namespace;  // Its inode number, or 0 for the initial one.
   __u32 only_mem_op;    // PERF_MEM_OP_*: IBS samples every op, whatever was asked for.
   __u32 mem_op;         // That of all samples. Older drivers call an Atom core's stores loads.

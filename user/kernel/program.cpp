@@ -29,6 +29,10 @@ settings choose_settings(const plan::Job& job, size_t event, const plan::ScopePl
   chosen.bucket_mask = std::max<size_t>(sizes.table_slots / 2, 1) - 1;
   chosen.page_shift = std::countr_zero(static_cast<unsigned>(getpagesize()));
   chosen.ring_bytes = sizes.ring_bytes;
+  // Each wake-up finds the CPU's caches cold, so a small ring that fills at a steady pace may fill
+  // further.
+  chosen.pile_bytes =
+      sizes.ring_bytes / (job.options.continuous && !sampling.comes_in_bursts ? 6 : 32);
   chosen.pid_namespace = nested_pid_namespace();
 
   chosen.early_inputs = needed.early;
