@@ -28,6 +28,15 @@
         });                                   \
   } name SEC(".maps")
 
+// A value goes with its task.
+#define TASK_STORAGE(name, value_type)       \
+  struct {                                   \
+    __uint(type, BPF_MAP_TYPE_TASK_STORAGE); \
+    __uint(map_flags, BPF_F_NO_PREALLOC);    \
+    __type(key, int);                        \
+    __type(value, value_type);               \
+  } name SEC(".maps")
+
 static __always_inline void* element(void* map, __u32 index) {
   return bpf_map_lookup_elem(map, &index);
 }

@@ -51,12 +51,7 @@ struct thread_wait {
 };
 
 // Made when a task is, since allocating under the scheduler's lock can deadlock older kernels.
-struct {
-  __uint(type, BPF_MAP_TYPE_TASK_STORAGE);
-  __uint(map_flags, BPF_F_NO_PREALLOC);
-  __type(key, int);
-  __type(value, struct thread_wait);
-} thread_waits SEC(".maps");
+TASK_STORAGE(thread_waits, struct thread_wait);
 
 MAPPED_ARRAY(wait_control, struct wait_control);
 
