@@ -55,7 +55,11 @@ class Collecting : public testing::Test {
   }
   RawProfile close(bool is_last = false) {
     collector_.observe();
-    return collector_.close_window(is_last ? std::optional(now_) : std::nullopt);
+    return *collector_.close_window(is_last ? std::optional(now_) : std::nullopt).whole;
+  }
+  RawProfile totals() {
+    collector_.observe();
+    return *collector_.close_window(std::nullopt, {.whole = false, .totals = true}).totals;
   }
   static Samples samples_by_key(const RawProfile& raw) {
     Samples samples;
@@ -155,6 +159,7 @@ TEST_F(Collecting, ASlotThatIsBeingChangedWaitsForTheNextWindow) {
   slots_[0].tally.total += kPeriod;
   EXPECT_THAT(samples_by_key(close()), IsEmpty());
   ++slots_[0].tally.samples;
+  change_marks_[0] = 1;
   ++counts_.seen;
   EXPECT_EQ(samples_by_key(close()), (Samples{{5, 2}}));
 }
@@ -183,6 +188,48 @@ TEST_F(Collecting, CountingTooMuchBreaksTheSum) {
   const profile::Accounting samples = close(true).events[0].accounting;
   EXPECT_EQ(samples.seen, 3U);
   EXPECT_EQ(samples.counted, 4U);
+}
+
+TEST_F(Collecting, TotalsHaveEachSampleOnceWithoutItsStackAndTheWindowHasItToo) {
+  announce(0, 5, {code_in_file(kFileId, 0x123)});
+  announce(1, 5, {code_in_file(kFileId, 0x456)});
+  const RawProfile first = totals();
+  EXPECT_EQ(samples_by_key(first), (Samples{{5, 2}}));
+  EXPECT_EQ(first.events[0].rows.size(), 1U);
+  EXPECT_THAT(first.events[0].stacks, IsEmpty());
+  count(1, 3);
+  announce(2, 6);
+  const RawProfile second = totals();
+  EXPECT_EQ(samples_by_key(second), (Samples{{5, 3}, {6, 1}}));
+  EXPECT_EQ(second.events[0].accounting.seen, 4U);
+  const RawProfile whole = close();
+  EXPECT_EQ(samples_by_key(whole), (Samples{{5, 5}, {6, 1}}));
+  EXPECT_EQ(whole.events[0].accounting.seen, 6U);
+  count(0, 1);
+  EXPECT_EQ(samples_by_key(totals()), (Samples{{5, 1}}));
+}
+
+TEST_F(Collecting, TotalsRepeatNoSampleWhenLightKeysAreFolded) {
+  constexpr uint64_t kKeys = 400'000;
+  uint64_t sum = 0;
+  for (uint64_t key = 1; key <= kKeys; ++key) {
+    announce(0, key);
+    if (key % (kKeys / 4) != 0) continue;
+    for (const auto& [its_key, samples] : samples_by_key(totals())) sum += samples;
+    EXPECT_EQ(sum, key);
+  }
+  EXPECT_GT(samples_by_key(close()).at(kOther), 0U);
+}
+
+TEST_F(Collecting, ASlotThatIsObservedBeforeItsRecordArrivesKeepsItsSamples) {
+  const tally before = slots_[0].tally;
+  count(0, 3);
+  std::ignore = close();
+  const record head{.before = before, .hash = 1};
+  std::vector<uint64_t> words((sizeof head / 8) + key_words_, 5);
+  std::memcpy(words.data(), &head, sizeof head);
+  std::ignore = collector_.post({collector_.format(), std::as_bytes(std::span(words))});
+  EXPECT_EQ(samples_by_key(close(true)), (Samples{{5, 3}}));
 }
 
 TEST_F(Collecting, CountingTooLittleIsALoss) {

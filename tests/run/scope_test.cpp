@@ -64,6 +64,21 @@ TEST_F(Scope, ChildrenThatExistAlreadyAreTakenInOrPointedTo) {
   }
 }
 
+TEST_F(Scope, LaterChildrenOfAProbedProcessAreTakenInOrPointedTo) {
+  for (const Arguments& option : {Arguments{}, Arguments{"--children"}}) {
+    std::remove((folder / "go").c_str());
+    Child target(
+        {"sh", "-c", "until [ -e $1 ]; do :; done; $0 ramp 100; :", workload(), folder / "go"});
+    Child sampler(run_to_file(option + Arguments{"-e", "uprobe:" + workload() + ":probe", "-p",
+                                                 std::to_string(target.pid())}));
+    await_sampling(sampler);
+    go();
+    ASSERT_EQ(sampler.wait().status, 0);
+    EXPECT_EQ(saved().with_stack("*;ramp;probe"), option.empty() ? 0 : 100U);
+    EXPECT_EQ(saved().text.find("have no probe") != std::string::npos, option.empty());
+  }
+}
+
 TEST_F(Scope, CommandRunsAsTheChosenUserWithTheChosenEnvironment) {
   EXPECT_EQ(run(run_to_file({"--user", "nobody", "sh", "-c", "id -un; id -G; echo $USER"})).out,
             "nobody\n65534\nnobody\n");

@@ -10,7 +10,9 @@ namespace bpfsamp::collect {
 Collector::Collector(Setup setup)
     : setup_(std::move(setup)),
       rows_(setup_.plan, setup_.format.has_precise_leaf.size(), setup_.seed, setup_.find_file),
-      window_start_ns_(setup_.clock()) {
+      window_{setup_.clock(),
+              std::vector<profile::Accounting>(setup_.format.has_precise_leaf.size())},
+      totals_(window_) {
   rows_.clock() = setup_.slices;
   for (size_t event = 0; event < setup_.format.has_precise_leaf.size(); ++event) {
     events_.push_back({Ledger(event, rows_)});
@@ -127,25 +129,42 @@ void Collector::list_cgroups(profile::RawProfile& raw) const {
   }
 }
 
-profile::RawProfile Collector::close_window(std::optional<uint64_t> stop_ns) {
-  std::vector<profile::Accounting> accountings;
-  for (Event& event : events_) {
-    profile::Reasons& details =
-        accountings.emplace_back(event.ledger.close_window(observed_ns_, stop_ns.has_value()))
-            .details;
-    details["ring_records"] = std::exchange(event.records, 0);
-    details["ring_bytes"] = std::exchange(event.ring_bytes, 0);
-    details["unwound_in_userspace"] = std::exchange(event.unfinished, 0);
+void Collector::add_accounting(size_t event, const profile::Accounting& more) {
+  window_.accountings[event].add(more);
+  totals_.accountings[event].add(more);
+}
+
+void Collector::settle_accounts(bool is_last) {
+  for (size_t index = 0; index < events_.size(); ++index) {
+    Event& event = events_[index];
+    profile::Accounting accounting = event.ledger.close_window(observed_ns_, is_last);
+    accounting.details["ring_records"] = std::exchange(event.records, 0);
+    accounting.details["ring_bytes"] = std::exchange(event.ring_bytes, 0);
+    accounting.details["unwound_in_userspace"] = std::exchange(event.unfinished, 0);
+    add_accounting(index, accounting);
   }
-  profile::RawProfile raw = restart_rows();
+}
+
+void Collector::describe(profile::RawProfile& raw, Span& span, uint64_t end_ns) const {
   for (size_t event = 0; event < events_.size(); ++event)
-    raw.events[event].accounting = std::move(accountings[event]);
-  const uint64_t end_ns = std::max(stop_ns.value_or(observed_ns_), window_start_ns_);
-  raw.slice = {std::exchange(window_start_ns_, end_ns), end_ns};
-  raw.slice_ns = rows_.clock().slice_ns();
+    raw.events[event].accounting = std::exchange(span.accountings[event], {});
+  end_ns = std::max(end_ns, span.start_ns);
+  raw.slice = {std::exchange(span.start_ns, end_ns), end_ns};
   list_cgroups(raw);
-  has_pile_ = false;
-  return raw;
+}
+
+profile::Parts<profile::RawProfile> Collector::close_window(std::optional<uint64_t> stop_ns,
+                                                            profile::WantedParts wanted) {
+  settle_accounts(stop_ns.has_value());
+  const uint64_t end_ns = stop_ns.value_or(observed_ns_);
+  profile::Parts<profile::RawProfile> parts;
+  if (wanted.totals) describe(parts.totals.emplace(rows_.take_totals()), totals_, end_ns);
+  if (wanted.whole) {
+    describe(parts.whole.emplace(restart_rows()), window_, end_ns);
+    parts.whole->slice_ns = rows_.clock().slice_ns();
+    has_pile_ = false;
+  }
+  return parts;
 }
 
 }  // namespace bpfsamp::collect

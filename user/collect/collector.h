@@ -7,6 +7,7 @@
 #include <absl/container/flat_hash_set.h>
 
 #include "collect/ledger.h"
+#include "profile/parts.h"
 
 namespace bpfsamp::collect {
 
@@ -38,7 +39,7 @@ class Collector {
     events_[event].ledger.add_table(table);
   }
   // The open window begins now.
-  void start_window() { rows_.clock().begin(window_start_ns_ = setup_.clock()); }
+  void start_window() { rows_.clock().begin(totals_.start_ns = window_.start_ns = setup_.clock()); }
 
   // A ticket if the record needs the host. Without `has_room` for that, its samples are lost.
   [[nodiscard]] std::optional<Ticket> post(const RecordView& record, bool has_room = true);
@@ -50,8 +51,10 @@ class Collector {
   // In the place of close_window(), when slices() says that it is due.
   void close_slice();
   [[nodiscard]] const SliceClock& slices() { return rows_.clock(); }
-  // Its cgroups have no names yet.
-  [[nodiscard]] profile::RawProfile close_window(std::optional<uint64_t> stop_ns = std::nullopt);
+  // The cgroups have no names yet. The window stays open if only totals are wanted.
+  [[nodiscard]] profile::Parts<profile::RawProfile> close_window(
+      std::optional<uint64_t> stop_ns = std::nullopt, profile::WantedParts wanted = {});
+  void add_accounting(size_t event, const profile::Accounting& more);
 
   [[nodiscard]] bool has_pile() const { return has_pile_; }
   [[nodiscard]] const RecordFormat& format() const { return setup_.format; }
@@ -62,15 +65,23 @@ class Collector {
  private:
   struct Event {
     Ledger ledger;
-    // Of the open window.
+    // Not yet in a span's accounting.
     uint64_t records = 0;
     uint64_t ring_bytes = 0;
     uint64_t unfinished = 0;
   };
 
+  // The time since a part was last given out.
+  struct Span {
+    uint64_t start_ns;
+    std::vector<profile::Accounting> accountings;  // By event.
+  };
+
   [[nodiscard]] bool needs_host(const RecordView& record);
   [[nodiscard]] profile::RawProfile restart_rows();
   void keep_limit();
+  void settle_accounts(bool is_last);
+  void describe(profile::RawProfile& raw, Span& span, uint64_t end_ns) const;
   void list_cgroups(profile::RawProfile& raw) const;
 
   const Setup setup_;
@@ -78,7 +89,8 @@ class Collector {
   std::vector<Event> events_;
   Decoded decoded_;
   absl::flat_hash_set<uint64_t> known_cgroups_;
-  uint64_t window_start_ns_;
+  Span window_;
+  Span totals_;
   uint64_t observed_ns_ = 0;
   size_t carried_rows_ = 0;  // What the rows began with.
   size_t carried_bytes_ = 0;

@@ -322,53 +322,59 @@ void Drain::resolve(std::vector<Miss>& misses) {
   report_pile();
 }
 
-void Drain::add_reading(size_t event, profile::Accounting& accounting) {
+profile::Accounting Drain::take_reading(size_t event) {
+  profile::Accounting accounting;
   const sources::Sampling& sampling = parts_.job.samplings[event];
-  if (!sampling.follows_scope()) return;
+  if (!sampling.follows_scope()) return accounting;
   const kernel::Reading now = parts_.counters.read(event);
   const kernel::Reading before = std::exchange(reported_[event], now);
   accounting.enabled_ns = now.enabled_ns - before.enabled_ns;
   accounting.running_ns = std::min(now.running_ns - before.running_ns, accounting.enabled_ns);
   if (sampling.has_counter_value) accounting.counter_value = now.value - before.value;
+  return accounting;
 }
 
-profile::RawProfile Drain::collect() {
+// Each CPU ends within a period, which is no gap.
+void Drain::forgive_last_periods(size_t event, profile::Accounting& accounting) const {
+  const sources::Sampling& sampling = parts_.job.samplings[event];
+  if (sampling.comes_in_bursts || accounting.counter_value <= accounting.periods_seen) return;
+  const perf_event_attr& attr = sampling.event.counters.front().attr;
+  const uint64_t period =
+      attr.freq == 0 ? attr.sample_period
+                     : accounting.counter_value /
+                           (1 + (accounting.running_ns / 1000 * sampling.frequency / 1'000'000));
+  accounting.counter_value -=
+      std::min(accounting.counter_value - accounting.periods_seen, period * parts_.job.cpus.size());
+}
+
+profile::Parts<profile::RawProfile> Drain::collect(profile::WantedParts wanted) {
   sweep_waits();
   std::unique_lock lock = lock_first();
   const std::optional<uint64_t> stop_ns = stop_ns_;
   collector_.observe();
   drain_rings();
-  std::vector<profile::Accounting> readings(parts_.programs.size());
-  for (size_t event = 0; event < readings.size(); ++event) add_reading(event, readings[event]);
+  for (size_t event = 0; event < parts_.programs.size(); ++event)
+    collector_.add_accounting(event, take_reading(event));
   lock.unlock();
 
   // As a task, since the records that were posted before it are then settled.
-  profile::RawProfile raw = parts_.resolver.call([&] {
+  return parts_.resolver.call([&] {
+    profile::Accounting of_mappings;
+    count_lost_mappings(of_mappings);
     std::unique_lock closing = lock_first();
-    profile::RawProfile closed = collector_.close_window(stop_ns);
+    collector_.add_accounting(0, of_mappings);
+    profile::Parts<profile::RawProfile> closed = collector_.close_window(stop_ns, wanted);
     closing.unlock();
     if (member_.cgroups) parts_.resolver.follow_cgroups(*member_.cgroups);
-    for (auto& [id, names] : closed.cgroups) names = member_.cgroups->names(id);
-    member_.named_ns = closed.slice.end_ns;
-    count_lost_mappings(closed.events.front().accounting);
+    for (std::optional<profile::RawProfile>* raw : {&closed.whole, &closed.totals}) {
+      if (!*raw) continue;
+      for (auto& [id, names] : (*raw)->cgroups) names = member_.cgroups->names(id);
+      for (size_t event = 0; stop_ns && event < parts_.programs.size(); ++event)
+        forgive_last_periods(event, (*raw)->events[event].accounting);
+    }
+    if (closed.whole) member_.named_ns = closed.whole->slice.end_ns;
     return closed;
   });
-  for (size_t event = 0; event < readings.size(); ++event) {
-    profile::Accounting& accounting = raw.events[event].accounting;
-    accounting.add(readings[event]);
-    // Each CPU ends within a period, which is no gap.
-    const sources::Sampling& sampling = parts_.job.samplings[event];
-    if (!stop_ns || sampling.comes_in_bursts || accounting.counter_value <= accounting.periods_seen)
-      continue;
-    const perf_event_attr& attr = sampling.event.counters.front().attr;
-    const uint64_t period =
-        attr.freq == 0 ? attr.sample_period
-                       : accounting.counter_value /
-                             (1 + (accounting.running_ns / 1000 * sampling.frequency / 1'000'000));
-    accounting.counter_value -= std::min(accounting.counter_value - accounting.periods_seen,
-                                         period * parts_.job.cpus.size());
-  }
-  return raw;
 }
 
 void Drain::count_lost_mappings(profile::Accounting& accounting) {

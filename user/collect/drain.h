@@ -50,7 +50,7 @@ class Drain {
   // Closes the counters.
   void stop();
   // Everything since the last call. It waits for the resolver. For one thread at a time.
-  [[nodiscard]] profile::RawProfile collect();
+  [[nodiscard]] profile::Parts<profile::RawProfile> collect(profile::WantedParts wanted);
   // Called on the drain's thread when collect() would save memory.
   void on_pile(std::function<void()> callback);
 
@@ -91,7 +91,8 @@ class Drain {
   void add_backlog(ptrdiff_t bytes);
   void resolve(std::vector<Miss>& misses);
   void report_pile();
-  void add_reading(size_t event, profile::Accounting& accounting);
+  [[nodiscard]] profile::Accounting take_reading(size_t event);
+  void forgive_last_periods(size_t event, profile::Accounting& accounting) const;
 
   Parts parts_;
   const size_t max_backlog_;

@@ -40,6 +40,9 @@ RawBuilder::RawBuilder(const query::Plan& plan, size_t events, uint64_t seed, Fi
 profile::RawProfile RawBuilder::restart() {
   profile::RawProfile built = std::exchange(raw_, {});
   raw_.events.resize(row_indexes_.size(), {.key_words = static_cast<size_t>(plan_.key_words)});
+  // Growing would touch twice the memory, and copy what the CPU's caches have long lost.
+  for (size_t event = 0; event < built.events.size(); ++event)
+    raw_.events[event].stacks.reserve(built.events[event].stacks.size());
   std::ranges::fill(row_indexes_, profile::HashIndex());
   place_index_ = {};
   frames_ = {};
@@ -158,7 +161,32 @@ uint32_t RawBuilder::row_of(size_t event, const Decoded& decoded) {
                         decoded.is_kernel_stack_cut ? WALK_TOO_DEEP : decoded.end});
 }
 
+profile::RawProfile RawBuilder::take_totals() {
+  RawBuilder totals(plan_, raw_.events.size(), seed_, find_file_);
+  totals.copied_frames_.resize(raw_.frames.size());
+  for (size_t index = 0; index < raw_.events.size(); ++index) {
+    RawEvent& event = raw_.events[index];
+    const auto take = [&event](RawEvent::Value all, RawEvent::Value totalled, size_t row) {
+      return event.values[all][row] -
+             std::exchange(event.values[totalled][row], event.values[all][row]);
+    };
+    for (size_t row = 0; row < event.rows.size(); ++row) {
+      const uint64_t samples = take(RawEvent::kSamples, RawEvent::kTotalledSamples, row);
+      if (samples == 0) continue;
+      RawKey key = event.key(row);
+      key.stack = {};
+      totals.add(index, totals.copy_key(raw_, index, key),
+                 {samples, take(RawEvent::kWeight, RawEvent::kTotalledWeight, row)});
+    }
+  }
+  return std::move(totals.raw_);
+}
+
 uint32_t RawBuilder::copy_row(const profile::RawProfile& earlier, size_t event, uint32_t row) {
+  return copy_key(earlier, event, earlier.events[event].key(row));
+}
+
+uint32_t RawBuilder::copy_key(const profile::RawProfile& earlier, size_t event, const RawKey& key) {
   const auto copy_frame = [&](RawFrameId id) {
     RawFrameId& copied = copied_frames_[id];
     if (id == 0 || copied != 0) return copied;
@@ -169,7 +197,6 @@ uint32_t RawBuilder::copy_row(const profile::RawProfile& earlier, size_t event, 
                                        : code_in_file(earlier.files[frame.file]->id, frame.address),
                              frame.time_ns, its_file);
   };
-  const RawKey key = earlier.events[event].key(row);
   if (key.is_other) return insert(event, key);
   words_.assign(key.words.begin(), key.words.end());
   for (const query::Column& column : plan_.columns) {
@@ -190,9 +217,12 @@ uint32_t RawBuilder::other_row(const profile::RawProfile& earlier, size_t event,
 }
 
 Counts RawBuilder::counts_of(const RawEvent& event, uint32_t row) {
-  return {event.samples(row), event.values[RawEvent::kWeight][row],
+  return {event.samples(row),
+          event.values[RawEvent::kWeight][row],
           event.hists.empty() ? profile::HistSums{} : event.hists[row],
-          event.slices.empty() ? std::vector<profile::Slice>() : event.slices[row]};
+          event.slices.empty() ? std::vector<profile::Slice>() : event.slices[row],
+          event.values[RawEvent::kTotalledSamples][row],
+          event.values[RawEvent::kTotalledWeight][row]};
 }
 
 Counts RawBuilder::dated(Counts counts) {
@@ -204,6 +234,10 @@ void RawBuilder::add(size_t index, uint32_t row, const Counts& counts) {
   RawEvent& event = raw_.events[index];
   event.values[RawEvent::kSamples][row] += counts.samples;
   event.values[RawEvent::kWeight][row] += counts.weight;
+  if (counts.totalled_samples != 0) {
+    event.values[RawEvent::kTotalledSamples][row] += counts.totalled_samples;
+    event.values[RawEvent::kTotalledWeight][row] += counts.totalled_weight;
+  }
   if (plan_.hist) add_sums(event.hists[row], counts.hist);
   if (!clock_.is_on()) return;
   std::vector<profile::Slice>& slices = event.slices[row];

@@ -22,6 +22,8 @@ struct Counts {
   uint64_t weight = 0;
   profile::HistSums hist;
   std::vector<profile::Slice> slices;  // Empty if they are of the present one.
+  uint64_t totalled_samples = 0;       // As in RawEvent.
+  uint64_t totalled_weight = 0;
 
   void add(const Counts& more);
 };
@@ -38,6 +40,9 @@ class RawBuilder {
   [[nodiscard]] Counts dated(Counts counts);
   [[nodiscard]] SliceClock& clock() { return clock_; }
 
+  // What was added since the last call, by the keys without their stacks. Not for histograms.
+  [[nodiscard]] profile::RawProfile take_totals();
+
   // Gives what was built, and starts afresh.
   [[nodiscard]] profile::RawProfile restart();
   // These take rows of what the last restart() gave. Their samples stay behind.
@@ -53,6 +58,8 @@ class RawBuilder {
   template <typename FindItsFile>
   [[nodiscard]] profile::RawFrameId frame_of(uint64_t code, uint64_t time_ns,
                                              const FindItsFile& find_file);
+  [[nodiscard]] uint32_t copy_key(const profile::RawProfile& earlier, size_t event,
+                                  const profile::RawKey& key);
   void recall_user_frames(const Decoded& decoded);
   [[nodiscard]] uint32_t place_of(const profile::DataPlace& place);
   [[nodiscard]] uint32_t insert(size_t event, const profile::RawKey& key);

@@ -2,7 +2,6 @@
 
 #include <poll.h>
 #include <sys/eventfd.h>
-#include <sys/resource.h>
 
 #include <algorithm>
 
@@ -36,14 +35,6 @@ class WakeBudget {
   uint64_t paid_until_ns_ = 0;
 };
 
-// Counters take a descriptor for each event and each CPU or thread, and files one each.
-void raise_descriptor_limit() {
-  rlimit limit{};
-  if (getrlimit(RLIMIT_NOFILE, &limit) != 0) return;
-  limit.rlim_cur = limit.rlim_max;
-  setrlimit(RLIMIT_NOFILE, &limit);
-}
-
 }  // namespace
 
 Resolver::Resolver(std::unique_ptr<helper::Spawner> spawner, std::unique_ptr<kernel::CodeMaps> code,
@@ -61,9 +52,7 @@ Resolver::Resolver(std::unique_ptr<helper::Spawner> spawner, std::unique_ptr<ker
       wake_(std::move(wake)),
       thread_(&Resolver::run, this) {}
 
-Result<std::shared_ptr<Resolver>> Resolver::start() {
-  raise_descriptor_limit();
-  std::unique_ptr<helper::Spawner> spawner = TRY(helper::Spawner::start());
+Result<std::shared_ptr<Resolver>> Resolver::start(std::unique_ptr<helper::Spawner> spawner) {
   std::unique_ptr<kernel::CodeMaps> code = TRY(kernel::CodeMaps::create());
   Fd wake(eventfd(0, EFD_CLOEXEC | EFD_NONBLOCK));
   if (!wake.valid()) return system_failure("cannot make an eventfd");

@@ -30,8 +30,8 @@ class Resolver {
     std::function<void(std::span<const uint64_t>)> on_cgroups;  // New, or with new names.
   };
 
-  // Forks, so call it before there are BPF maps or secrets in memory.
-  [[nodiscard]] static Result<std::shared_ptr<Resolver>> start();
+  [[nodiscard]] static Result<std::shared_ptr<Resolver>> start(
+      std::unique_ptr<helper::Spawner> spawner);
   ~Resolver();
 
   // Tasks run on the thread, in order.

@@ -43,9 +43,19 @@ bool give_up_privileges() {
          prctl(PR_SET_NO_NEW_PRIVS, 1, 0, 0, 0) == 0 && prctl(PR_SET_DUMPABLE, 0, 0, 0, 0) == 0;
 }
 
+// For the helpers and for us: counters take one for each event and each CPU or thread, and files
+// one each.
+void raise_descriptor_limit() {
+  rlimit limit{};
+  if (getrlimit(RLIMIT_NOFILE, &limit) != 0) return;
+  limit.rlim_cur = limit.rlim_max;
+  setrlimit(RLIMIT_NOFILE, &limit);
+}
+
 }  // namespace
 
 Result<std::unique_ptr<Spawner>> Spawner::start() {
+  raise_descriptor_limit();
   std::unique_ptr<Spawner> spawner(new Spawner);
   spawner->shared_ = TRY(MappedMemory::map(-1, getpagesize(), "a page for the helpers"));
   auto [ours, its] = TRY(Channel::make_pair());

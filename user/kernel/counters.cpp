@@ -99,12 +99,10 @@ Status Counters::open_on_scope(PerfTarget target) {
 
 Status Counters::open_everywhere(size_t event) {
   if (job_.samplings[event].attachment == sources::Attachment::kOnHooks) return {};
-  const std::vector<pid_t>& pids = scope_.wanted().pids;
   const events::Event& traced = job_.samplings[event].event;
   for (size_t counter = 0; counter < traced.counters.size(); ++counter) {
-    if (job_.samplings[event].attachment == sources::Attachment::kOnProcesses && !pids.empty() &&
-        !scope_.wanted().with_children) {
-      for (const pid_t pid : pids) TRY(open_on_process(event, counter, pid));
+    if (scope_.probes_each_process(job_.samplings[event])) {
+      for (const pid_t pid : scope_.wanted().pids) TRY(open_on_process(event, counter, pid));
     } else {
       TRY(open_one(event, counter, {.cpu = TRY(online_cpus()).front()}));
     }

@@ -1,5 +1,8 @@
 #include "kernel/members.h"
 
+#include <bit>
+#include <span>
+
 namespace bpfsamp::kernel {
 
 Result<Members> Members::create(bool is_used) {
@@ -11,6 +14,13 @@ Result<Members> Members::create(bool is_used) {
 
 bool Members::contains(pid_t pid) const {
   return (shared_load(bits_.at<__u64>()[pid / 64]) >> (pid % 64) & 1) != 0;
+}
+
+size_t Members::count() const {
+  size_t count = 0;
+  for (const __u64& word : std::span(bits_.at<__u64>(), bytes() / sizeof(__u64)))
+    count += std::popcount(shared_load(word));
+  return count;
 }
 
 // One may start another before it is a member, so this goes on until none is new.

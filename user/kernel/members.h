@@ -13,6 +13,8 @@ class Members {
   [[nodiscard]] int fd() const { return bits_.fd(); }
   [[nodiscard]] size_t bytes() const { return bits_.bytes(); }
   [[nodiscard]] bool contains(pid_t pid) const;
+  // With those that have ended.
+  [[nodiscard]] size_t count() const;
   // Those of -p, with their descendants if those are wanted. Call it once BPF follows forks.
   void add(const plan::ScopePlan& scope) const;
 

@@ -12,28 +12,40 @@
 
 namespace bpfsamp::kernel {
 
-template <typename Skeleton, typename Wider>
-Result<SamplingObject> SamplingObject::open(const settings& chosen) {
-  const std::shared_ptr<Skeleton> opened(TRY((open_object<Skeleton, Wider>())), Skeleton::destroy);
-  opened->rodata->settings = chosen;
-  SamplingObject object;
-  object.skeleton_ = {opened, opened->skeleton};
-  return object;
+namespace {
+
+// Calls `visit` with the object's skeleton, and with one that uses all its types of the kernel.
+auto with_skeleton(sources::Object which, const auto& visit) {
+  switch (which) {
+    case sources::Object::kProbes:
+      return visit.template operator()<probes_bpf, probes_bpf>();
+    case sources::Object::kSystemCalls:
+      return visit.template operator()<syscalls_bpf, syscalls_bpf>();
+    case sources::Object::kWaits:
+      return visit.template operator()<waits_bpf, waits_bpf>();
+    case sources::Object::kNative:
+      return visit.template operator()<native_bpf, sampler_bpf>();
+    default:
+      return visit.template operator()<sampler_bpf, sampler_bpf>();
+  }
+}
+
+}  // namespace
+
+void SamplingObject::read_kernel_types(sources::Object which) {
+  std::ignore =
+      with_skeleton(which, []<typename, typename Wider> { return kernel_types_of<Wider>(); });
 }
 
 Result<SamplingObject> SamplingObject::open(sources::Object which, const settings& chosen) {
-  switch (which) {
-    case sources::Object::kProbes:
-      return open<probes_bpf>(chosen);
-    case sources::Object::kSystemCalls:
-      return open<syscalls_bpf>(chosen);
-    case sources::Object::kWaits:
-      return open<waits_bpf>(chosen);
-    case sources::Object::kNative:
-      return open<native_bpf, sampler_bpf>(chosen);
-    default:
-      return open<sampler_bpf>(chosen);
-  }
+  return with_skeleton(which, [&]<typename Skeleton, typename Wider>() -> Result<SamplingObject> {
+    const std::shared_ptr<Skeleton> opened(TRY((open_object<Skeleton, Wider>())),
+                                           Skeleton::destroy);
+    opened->rodata->settings = chosen;
+    SamplingObject object;
+    object.skeleton_ = {opened, opened->skeleton};
+    return object;
+  });
 }
 
 bpf_map& SamplingObject::map(const char* name) const {

@@ -14,6 +14,8 @@ namespace bpfsamp::kernel {
 // One of the BPF objects that have the sampling pipeline, before or after it is loaded.
 class SamplingObject {
  public:
+  // Else the first open() does that. Thread-safe.
+  static void read_kernel_types(sources::Object which);
   [[nodiscard]] static Result<SamplingObject> open(sources::Object which, const settings& chosen);
 
   [[nodiscard]] bpf_object_skeleton& skeleton() const { return *skeleton_; }
@@ -22,9 +24,6 @@ class SamplingObject {
   [[nodiscard]] bpf_program& program(const char* name) const;
 
  private:
-  template <typename Skeleton, typename Wider = Skeleton>
-  [[nodiscard]] static Result<SamplingObject> open(const settings& chosen);
-
   std::shared_ptr<bpf_object_skeleton> skeleton_;
 };
 

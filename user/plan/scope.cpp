@@ -120,6 +120,11 @@ bool ScopePlan::checks_members(const sources::Sampling& sampling) const {
   return is_of_processes() && (!follows_threads_ || !sampling.follows_scope());
 }
 
+bool ScopePlan::probes_each_process(const sources::Sampling& sampling) const {
+  return sampling.attachment == sources::Attachment::kOnProcesses && !scope_.pids.empty() &&
+         !scope_.with_children;
+}
+
 Result<int> ScopePlan::checked_cgroup(const sources::Sampling& sampling) const {
   if (!cgroup_ ||
       (counter_cgroup() >= 0 && sampling.follows_scope() && !sampling.needs_whole_cpus()))

@@ -34,6 +34,7 @@ class ScopePlan {
   [[nodiscard]] bool includes_cpu(int cpu) const;
 
   [[nodiscard]] bool checks_members(const sources::Sampling& sampling) const;
+  [[nodiscard]] bool probes_each_process(const sources::Sampling& sampling) const;
   // The cgroup that BPF must check, or -1.
   [[nodiscard]] Result<int> checked_cgroup(const sources::Sampling& sampling) const;
 

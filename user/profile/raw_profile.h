@@ -65,7 +65,8 @@ struct HistSums {
 
 // The rows of one event, column by column.
 struct RawEvent {
-  enum Value { kSamples, kWeight, kUsualValues };
+  // The last two are the parts of the first two that have been given out as totals.
+  enum Value { kSamples, kWeight, kTotalledSamples, kTotalledWeight, kUsualValues };
   struct Row {
     uint32_t stack_end;
     RawFrameId precise_leaf;

@@ -32,7 +32,8 @@ struct Counter::State {
   }
 
   Status find_cgroups(const Shared* shared) {
-    resolver = shared != nullptr ? shared->resolver() : TRY(collect::Resolver::start());
+    resolver = shared != nullptr ? shared->resolver()
+                                 : TRY(collect::Resolver::start(TRY(helper::Spawner::start())));
     return resolver->call([this]() -> Status {
       member.cgroups = TRY(resolver->host().cgroups(job.options.host_root, job.options.query.host));
       member.drained_ns = UINT64_MAX;

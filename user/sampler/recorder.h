@@ -5,6 +5,7 @@
 #include <vector>
 
 #include "metrics/selection.h"
+#include "profile/parts.h"
 #include "profile/profile.h"
 
 namespace bpfsamp::sampler {
@@ -22,6 +23,10 @@ class Recorder {
   // What was recorded since the last call, with names. Recording goes on meanwhile. It can wait for
   // files, and is for one thread at a time; the other calls are not and do not.
   [[nodiscard]] virtual profile::Profile take() = 0;
+  // The same, if `with_whole` or if it keeps no totals apart.
+  [[nodiscard]] virtual profile::Parts<profile::Profile> take_parts(bool /*with_whole*/) {
+    return {take()};
+  }
   // Called on another thread when take() would save memory.
   virtual void on_pile(std::function<void()> callback) = 0;
   // The next take() has all that is left.

@@ -5,6 +5,7 @@
 
 #include <algorithm>
 #include <future>
+#include <set>
 
 #include <fmt/core.h>
 
@@ -41,14 +42,6 @@ std::future<Fd> open_first_counter() {
     attr.disabled = 1;
     return perf_open(attr, {.pid = pid});
   });
-}
-
-// The first opening of an object reads the kernel's types, for as long as the maps take to make.
-std::future<void> read_types_early(const plan::Job& job) {
-  return std::async(std::launch::async | std::launch::deferred,
-                    [object = job.samplings.front().object] {
-                      std::ignore = kernel::SamplingObject::open(object, {});
-                    });
 }
 
 profile::EventProfile describe(const sources::Sampling& sampling, const plan::Job& job) {
@@ -136,6 +129,8 @@ struct Sampler::State {
     for (size_t event = 0; event < job.samplings.size(); ++event) {
       programs.push_back(TRY(kernel::Program::load(parts, event)));
       fds.push_back(programs.back()->fd());
+      if (const auto& later = programs.back()->script_program())
+        resolver->post([&scripts = resolver->scripts(), later] { scripts.defer(later); });
     }
     if (with_members) maps->members.add(scope);
     counters.emplace(job, scope, std::move(fds));
@@ -156,9 +151,6 @@ struct Sampler::State {
       };
     }
     if (job.has_script_frames()) resolver->scripts().expect_scripts();
-    for (const auto& program : programs) {
-      if (program->script_program()) resolver->scripts().defer(program->script_program());
-    }
     watching = TRY(resolver->host().tracker().rings().watch(watch));
     return {};
   }
@@ -236,8 +228,47 @@ struct Sampler::State {
             std::ranges::any_of(named.events, has_nameless_key));
   }
 
+  // With all that has waited, if it is the last.
+  profile::Profile name_or_defer(profile::RawProfile raw, bool is_last,
+                                 const std::vector<profile::EventProfile>& events) {
+    raw.keeps_instructions = details.instructions;
+    if (details.threads) raw.thread_word = job.plan.columns.end()[-2].word;
+    profile::Profile window = symbolize(raw, events);
+    if (!is_last && should_wait(raw, window)) {
+      unnamed.push_back(std::move(raw));
+      return symbolize(
+          {.slice = unnamed.back().slice, .events = std::vector<profile::RawEvent>(events.size())},
+          events);
+    }
+    profile::Sum sum(job.options.max_keys);
+    sum.add(std::move(window));
+    for (; is_last && !unnamed.empty(); unnamed.pop_back())
+      sum.add(symbolize(unnamed.back(), events));
+    return std::move(sum).finish();
+  }
+
+  // Only its stack tells if a precise sample has skidded.
+  [[nodiscard]] bool keeps_totals() const {
+    return details.totals && job.plan.has(query::Column::Kind::kStack) && !job.plan.hist &&
+           std::ranges::none_of(job.samplings,
+                                [](const auto& each) { return each.fixed.precise != 0; });
+  }
+
+  // A breakpoint is either in chosen processes or in all, and the kernel cannot hand it down.
+  [[nodiscard]] bool has_unprobed_children() const {
+    return std::ranges::any_of(job.samplings,
+                               std::bind_front(&plan::ScopePlan::probes_each_process, &scope)) &&
+           maps->members.count() >
+               std::set(scope.wanted().pids.begin(), scope.wanted().pids.end()).size();
+  }
+
   std::vector<std::string> notes_since_start() {
     std::vector<std::string> notes = drain->take_problems();
+    if (has_unprobed_children()) {
+      notes.emplace_back(
+          "the processes of -p have started others, which have no probe; --children "
+          "sets it in every process that runs the file");
+    }
     notes.insert(notes.end(), job.metrics.notes.begin(), job.metrics.notes.end());
     if (maps->preemptors && !maps->preemptors->has_real_time_priority()) {
       notes.emplace_back(
@@ -277,19 +308,25 @@ Result<std::unique_ptr<Sampler>> Sampler::start(plan::Options options, const Det
 }
 
 Result<std::unique_ptr<Sampler>> Sampler::prepare(const plan::Options& options,
-                                                  const Shared& shared) {
+                                                  const Shared& shared, bool with_totals) {
   constexpr uint64_t kServedSliceNs = 1'000'000'000;
-  return prepare(options, &shared, {kServedSliceNs});
+  return prepare(options, &shared, {.slice_ns = kServedSliceNs, .totals = with_totals});
 }
 
 Result<std::unique_ptr<Sampler>> Sampler::prepare(const plan::Options& options,
                                                   const Shared* shared, const Details& details) {
   plan::Job job = TRY(plan::Job::make(options));
   plan::ScopePlan scope = TRY(plan::ScopePlan::of(options.scope, job.samplings));
-  auto resolver = shared != nullptr ? shared->resolver() : TRY(collect::Resolver::start());
+  std::unique_ptr<helper::Spawner> spawner =
+      shared != nullptr ? nullptr : TRY(helper::Spawner::start());
+  // That takes longer than all else before the verifier.
+  const std::future<void> types =
+      std::async(std::launch::async | std::launch::deferred,
+                 kernel::SamplingObject::read_kernel_types, job.samplings.front().object);
+  auto resolver =
+      shared != nullptr ? shared->resolver() : TRY(collect::Resolver::start(std::move(spawner)));
   std::unique_ptr<State> state(
       new State{std::move(job), std::move(scope), std::move(resolver), details});
-  const std::future<void> types = read_types_early(state->job);
   TRY(state->find_cgroups());
   const bool is_on_cpus = !state->scope.follows_threads() && state->scope.counter_cgroup() < 0;
   const std::future<Fd> first_counter = is_on_cpus ? std::future<Fd>() : open_first_counter();
@@ -329,27 +366,17 @@ std::vector<profile::EventProfile> Sampler::events() const {
   return events;
 }
 
-profile::Profile Sampler::take() {
+profile::Parts<profile::Profile> Sampler::take_parts(bool with_whole) {
   State& state = *state_;
   const bool is_last = state.is_stopped;
-  profile::RawProfile raw = state.drain->collect();
-  raw.keeps_instructions = state.details.instructions;
-  if (state.details.threads) raw.thread_word = state.job.plan.columns.end()[-2].word;
-  profile::Sum sum(state.job.options.max_keys);
-  profile::Profile window = state.symbolize(raw, events());
-  if (!is_last && state.should_wait(raw, window)) {
-    state.unnamed.push_back(std::move(raw));
-    window = state.symbolize({.slice = state.unnamed.back().slice,
-                              .events = std::vector<profile::RawEvent>(window.events.size())},
-                             events());
-  }
-  for (std::string& note : state.notes_since_start()) {
-    window.events.front().notes.push_back(std::move(note));
-  }
-  sum.add(std::move(window));
-  for (; is_last && !state.unnamed.empty(); state.unnamed.pop_back())
-    sum.add(state.symbolize(state.unnamed.back(), events()));
-  return std::move(sum).finish();
+  const bool with_totals = state.keeps_totals();
+  auto [whole, totals] = state.drain->collect({with_whole || !with_totals, with_totals});
+  profile::Parts<profile::Profile> named;
+  if (totals) named.totals = state.symbolize(*totals, events());
+  if (whole) named.whole = state.name_or_defer(std::move(*whole), is_last, events());
+  std::ranges::move(state.notes_since_start(),
+                    std::back_inserter((whole ? named.whole : named.totals)->events.front().notes));
+  return named;
 }
 
 const metrics::Selection& Sampler::metrics() const { return state_->job.metrics; }

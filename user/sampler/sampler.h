@@ -25,6 +25,7 @@ class Sampler : public Recorder {
     uint64_t slice_ns = 0;  // As for collect::SliceClock.
     bool threads = false;   // The keys must not name pid or tid.
     bool instructions = false;
+    bool totals = false;  // Apart from the stacks, where that tells the same.
   };
 
   // Checks what needs neither privileges nor a running target: events, query, rate.
@@ -35,11 +36,13 @@ class Sampler : public Recorder {
                                                               const Details& details);
   // All that can fail of that, for one of several.
   [[nodiscard]] static Result<std::unique_ptr<Sampler>> prepare(const plan::Options& options,
-                                                                const Shared& shared);
+                                                                const Shared& shared,
+                                                                bool with_totals = false);
   ~Sampler() override;
 
   void begin(Recorder* earlier) override;
-  [[nodiscard]] profile::Profile take() override;
+  [[nodiscard]] profile::Profile take() override { return *take_parts(true).whole; }
+  [[nodiscard]] profile::Parts<profile::Profile> take_parts(bool with_whole) override;
   void on_pile(std::function<void()> callback) override;
   void stop() override;
   [[nodiscard]] std::vector<profile::EventProfile> events() const override;

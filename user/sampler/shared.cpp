@@ -6,7 +6,7 @@ namespace bpfsamp::sampler {
 
 Result<Shared> Shared::start() {
   Shared shared;
-  shared.resolver_ = TRY(collect::Resolver::start());
+  shared.resolver_ = TRY(collect::Resolver::start(TRY(helper::Spawner::start())));
   return shared;
 }
 

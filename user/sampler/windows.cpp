@@ -32,8 +32,17 @@ void Windows::join() {
   thread_.join();
 }
 
-uint64_t Windows::end_window() {
+Windows::Window Windows::take(uint64_t number, bool with_whole) {
+  const uint64_t end_ns = monotonic_ns();
+  auto [whole, totals] = recorder_.take_parts(with_whole);
+  const bool is_whole = whole.has_value();
+  return {std::move(whole).value_or(profile::Profile{}), number, end_ns, std::move(totals),
+          is_whole};
+}
+
+uint64_t Windows::end(bool with_whole) {
   const std::lock_guard lock(mutex_);
+  wants_whole_ |= with_whole;
   if (!std::exchange(should_end_, true)) changed_.notify_one();
   return open_number_;
 }
@@ -45,11 +54,13 @@ void Windows::run() try {
     changed_.wait_until(lock, end, [this] { return should_end_ || is_finishing_; });
     changed_.wait(lock, [this] { return !finished_ || is_finishing_; });
     if (is_finishing_) return;
-    end = std::chrono::steady_clock::now() + length_;
+    const auto now = std::chrono::steady_clock::now();
+    const bool with_whole = std::exchange(wants_whole_, false) || now >= end;
     should_end_ = false;
-    Window window{.number = open_number_++, .end_ns = monotonic_ns()};
+    const uint64_t number = open_number_++;
     lock.unlock();
-    window.profile = recorder_.take();
+    Window window = take(number, with_whole);
+    if (window.is_whole) end = now + length_;
     lock.lock();
     finished_ = std::move(window);
     eventfd_write(poll_fd(), 1);
@@ -76,7 +87,7 @@ void Windows::finish() {
   recorder_.stop();
   join();
   deliver();
-  sink_({recorder_.take(), open_number_++, monotonic_ns()});
+  sink_(take(open_number_++, true));
 }
 
 }  // namespace bpfsamp::sampler

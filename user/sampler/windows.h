@@ -22,6 +22,8 @@ class Windows {
     profile::Profile profile;
     uint64_t number = 0;
     uint64_t end_ns = 0;
+    std::optional<profile::Profile> totals;  // If the recorder keeps them apart.
+    bool is_whole = true;  // If not, it has only totals, and a later profile has these samples too.
   };
   using Sink = std::function<void(Window window)>;
 
@@ -33,7 +35,9 @@ class Windows {
   ~Windows();
 
   // Gives the number of the window that ends now, or as soon as the one before is delivered.
-  uint64_t end_window();
+  uint64_t end_window() { return end(true); }
+  // The same, for one who needs no stacks.
+  uint64_t end_totals() { return end(false); }
   // Readable when there is a window to deliver.
   [[nodiscard]] int poll_fd() const { return finished_signal_.get(); }
   // Never waits.
@@ -42,6 +46,8 @@ class Windows {
   void finish();
 
  private:
+  uint64_t end(bool with_whole);
+  [[nodiscard]] Window take(uint64_t number, bool with_whole);
   void run();
   void join();
 
@@ -54,6 +60,7 @@ class Windows {
   std::condition_variable changed_;
   uint64_t open_number_;
   bool should_end_ = false;
+  bool wants_whole_ = false;
   bool is_finishing_ = false;
   std::optional<Window> finished_;
   std::exception_ptr failure_;
