@@ -14,9 +14,9 @@ target_link_libraries(switcher PRIVATE Threads::Threads)
 add_executable(empty-profiler empty_profiler.cpp)
 target_link_libraries(empty-profiler PRIVATE bpfsamp_base bpf)
 
-add_executable(benchmark benchmark.cpp bpf_usage.cpp counting.cpp measure.cpp profilers.cpp server.cpp
-                         reports.cpp scripts.cpp sizes.cpp targets.cpp waits.cpp workloads.cpp)
+add_executable(benchmark benchmark.cpp bpf_usage.cpp counting.cpp history.cpp measure.cpp profilers.cpp
+                         server.cpp reports.cpp scripts.cpp sizes.cpp targets.cpp waits.cpp workloads.cpp)
 set_target_properties(benchmark PROPERTIES UNITY_BUILD ${BPFSAMP_UNITY})
 target_compile_options(benchmark PRIVATE -O0)
-target_link_libraries(benchmark PRIVATE bpfsamp_formats bpfsamp_test_support bpf)
+target_link_libraries(benchmark PRIVATE bpfsamp_serve bpfsamp_test_support bpf)
 add_dependencies(benchmark bpfsamp empty-profiler fleet spinner-omit spinner-no-omit switcher workload)

@@ -38,6 +38,7 @@ int run_parts(Arguments wanted) {
       {"axis", measure_time_axis},
       {"questions", measure_questions},
       {"comparisons", measure_comparisons},
+      {"history", measure_history},
       {"serve", [](Run&) {}}};  // tools/bench-serve has that one.
   Run run;
   if (wanted.size() >= 2 && wanted[0] == "--rounds") {

@@ -140,4 +140,20 @@ double quantile(std::vector<double> values, double fraction) {
   return values.at(static_cast<size_t>(fraction * static_cast<double>(values.size() - 1)));
 }
 
+std::string must_run(const Arguments& call) {
+  const test::Outcome outcome = test::run(call);
+  if (outcome.status != 0) throw std::runtime_error(call[0] + " failed: " + outcome.err);
+  return outcome.out;
+}
+
+double fastest_seconds(const Arguments& call, int rounds) {
+  double fastest = 1e9;
+  for (int round = 0; round < rounds; ++round) {
+    const uint64_t start_ns = monotonic_ns();
+    must_run(call);
+    fastest = std::min(fastest, static_cast<double>(monotonic_ns() - start_ns) / 1e9);
+  }
+  return fastest;
+}
+
 }  // namespace bpfsamp::benchmark

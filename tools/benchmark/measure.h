@@ -32,6 +32,9 @@ struct Cost {
 [[nodiscard]] double interruption_ns(const Tool& tool, int milliseconds);
 [[nodiscard]] Cost measure_spinning(const Tool& tool, int milliseconds);
 [[nodiscard]] double median_wall_seconds(const Tool& tool, const Arguments& command, int rounds);
+// Gives its output, or throws if it fails.
+std::string must_run(const Arguments& call);
+[[nodiscard]] double fastest_seconds(const Arguments& call, int rounds);
 [[nodiscard]] double quantile(std::vector<double> values, double fraction);
 
 }  // namespace bpfsamp::benchmark

@@ -5,6 +5,7 @@
 #include <vector>
 
 #include "measure.h"
+#include "profile/profile.h"
 #include "support/paths.h"
 
 // The parts of the benchmark. Each prints a Markdown table.
@@ -24,6 +25,9 @@ struct Run {
 // Fills run.added_ns, and gives the length of the empty program's interruption.
 double measure_added(Run& run, std::vector<Tool> tools, const Tool& empty_tool);
 
+// A profile by comm and stack of each real program that is installed.
+[[nodiscard]] std::vector<profile::Profile> record_workloads(Run& run);
+
 void measure_samples(Run& run);
 void measure_cost(Run& run);
 void measure_start(Run& run);
@@ -40,5 +44,6 @@ void measure_sizes(Run& run);
 void measure_time_axis(Run& run);
 void measure_questions(Run& run);
 void measure_comparisons(Run& run);
+void measure_history(Run& run);
 
 }  // namespace bpfsamp::benchmark

@@ -5,7 +5,6 @@
 #include <fmt/format.h>
 
 #include "base/files.h"
-#include "base/time.h"
 #include "formats/json.h"
 #include "formats/pprof.h"
 #include "formats/saved_result.h"
@@ -30,22 +29,6 @@ Arguments repeating(const Run& run, const std::string& script, int seconds) {
 std::string compiling() {
   return fmt::format("g++ -std=c++20 -O2 -I{0}/user -I{0}/include -c {0}/user/profile/builder.cpp",
                      test::source_path(""));
-}
-
-std::string must_run(const Arguments& call) {
-  const test::Outcome outcome = test::run(call);
-  if (outcome.status != 0) throw std::runtime_error(call[0] + " failed: " + outcome.err);
-  return outcome.out;
-}
-
-double fastest_seconds(const Arguments& call, int rounds) {
-  double fastest = 1e9;
-  for (int round = 0; round < rounds; ++round) {
-    const uint64_t start_ns = monotonic_ns();
-    must_run(call);
-    fastest = std::min(fastest, static_cast<double>(monotonic_ns() - start_ns) / 1e9);
-  }
-  return fastest;
 }
 
 profile::Profile without_time(profile::Profile profile) {
@@ -95,7 +78,8 @@ void measure_time_axis(Run& run) {
               10, 20);
     const profile::Profile saved = test::must(formats::load_saved_result(file));
     for (const auto& [format, write] :
-         {std::pair("JSON", &formats::to_json), std::pair("pprof", &formats::to_pprof)}) {
+         {std::pair("JSON", &formats::to_json),
+          std::pair<const char*, decltype(&formats::to_json)>("pprof", &formats::to_pprof)}) {
       const auto plain_bytes = static_cast<double>(write(without_time(saved)).size());
       const double added = static_cast<double>(write(saved).size()) - plain_bytes;
       fmt::print(" {:.0f} KiB + {:.0f}% |", plain_bytes / 1024, 100 * added / plain_bytes);

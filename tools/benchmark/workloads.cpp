@@ -6,6 +6,7 @@
 #include <fmt/format.h>
 
 #include "base/files.h"
+#include "formats/saved_result.h"
 #include "parts.h"
 #include "profilers.h"
 #include "server.h"
@@ -101,6 +102,16 @@ std::string judge_samples(Run& run, const std::string& what, const std::string& 
 }
 
 }  // namespace
+
+std::vector<profile::Profile> record_workloads(Run& run) {
+  const std::string result = run.folder / "result.pb.gz";
+  std::vector<profile::Profile> profiles;
+  for (const Workload& workload : installed_workloads()) {
+    std::ignore = run_workload(ours("", {"--by", "comm,stack", "-o", result}), workload, 4);
+    profiles.push_back(test::must(formats::load_saved_result(result)));
+  }
+  return profiles;
+}
 
 void measure_workloads(Run& run) {
   const std::string hertz = "997";

@@ -83,25 +83,11 @@ Result<std::optional<double>> parse_percent(const std::string& typed) {
                  "write it like 5 or 2.5");
 }
 
-Result<std::vector<profile::Profile>> within(const std::string& time,
-                                             std::vector<profile::Profile> results) {
-  if (time.empty()) return results;
-  const report::TimeRange span = report::span_of(results);
-  const report::TimeRange range =
-      span.from_ns == 0 ? span : TRY(report::parse_time_range(time, span));
-  return report::keep_range(std::move(results), range);
-}
-
 // Each is a repetition, so offsets count from its own start.
 Result<std::vector<profile::Profile>> load_side(const std::vector<std::string>& paths,
                                                 const ReportOptions& typed) {
-  std::vector<profile::Profile> results = TRY(report::load_results(paths));
-  for (profile::Profile& result : results) {
-    std::vector<profile::Profile> alone;
-    alone.push_back(std::move(result));
-    alone = TRY(within(typed.time, std::move(alone)));
-    result = TRY(typed.selection.apply(std::move(alone[0])));
-  }
+  std::vector<profile::Profile> results = TRY(report::load_repetitions(paths, typed.time));
+  for (profile::Profile& result : results) result = TRY(typed.selection.apply(std::move(result)));
   return results;
 }
 
@@ -145,8 +131,7 @@ Result<int> answer(const ReportOptions& typed) {
   output::Destinations destinations = TRY(typed.output.open());
   if (!typed.bases.empty()) return compare(typed, view, destinations);
 
-  std::vector<profile::Profile> results =
-      TRY(within(typed.time, TRY(report::load_results(typed.files))));
+  std::vector<profile::Profile> results = TRY(report::load_results(typed.files, typed.time));
   profile::Profile profile = TRY(report::merge_results(std::move(results)));
   for (const auto* globs : {&typed.selection.focus, &typed.selection.ignore}) {
     for (const std::string& glob : *globs) {
@@ -210,6 +195,7 @@ Command report_command() {
       .examples = {"bpfsamp report saved.json -o flame.html",
                    "bpfsamp report saved.json --time 2s..2.5s --focus parse --tree",
                    "bpfsamp report saved.json --annotate parse",
+                   "bpfsamp report /var/lib/bpfsamp --time 03:10..03:15 -o night.html",
                    "bpfsamp report new.json --base old.json --fail-above 5"},
       .run = [typed] { return answer(*typed); }};
   for (Option& option : typed->output.describe()) command.options.push_back(std::move(option));

@@ -2,7 +2,7 @@ bpfsamp_stage(render bpfsamp_formats)
 
 # The HTML page is embedded as string literals.
 foreach(part IN ITEMS page.html page.css text.js model.js tree.js flame.js timeline.js tables.js
-                      function.js address.js page.js)
+                      function.js address.js history.js page.js)
   string(MAKE_C_IDENTIFIER ${part} variable)
   file(READ page/${part} ${variable})
   set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS page/${part})

@@ -34,12 +34,13 @@ class PageWriter {
         names_(labels_.texts),
         sink_(sink) {}
 
-  void write(const std::vector<std::string>& titles) {
+  void write(const std::vector<std::string>& titles, const Served* served = nullptr) {
     sink_ << "<!DOCTYPE html>\n<html lang=\"en\">\n<meta charset=\"utf-8\">\n<style>\n"
           << kPageStyle << "</style>\n"
           << kPageBody << R"(<script id="data" type="application/json">{"titles":)";
     write_texts(titles);
     write_view();
+    if (served != nullptr) write_served(*served);
     sink_ << ",\"events\":[";
     for (size_t index = 0;
          index < (comparison_ != nullptr ? comparison_->pairs() : profile_.events.size());
@@ -125,6 +126,15 @@ class PageWriter {
                                         : profile_.frames[first - asked.begin()];
       sink_ << R"(,"function":)" << quoted(frame_label(profile_, frame));
     }
+  }
+
+  void write_served(const Served& served) {
+    sink_.print(R"(,"served":{{"from":{},"to":{},"queries":)", seconds(served.from_ns),
+                seconds(served.to_ns));
+    write_texts(served.queries);
+    sink_ << R"(,"images":)";
+    write_texts(served.images);
+    sink_ << '}';
   }
 
   static double seconds(uint64_t ns) { return static_cast<double>(ns) / 1e9; }
@@ -320,6 +330,20 @@ void write_comparison_html(const profile::Comparison& comparison, const Layout& 
                            formats::Sink& sink) {
   PageWriter(comparison.both, &comparison, *layout.view, sink)
       .write(formats::title(comparison, false));
+}
+
+std::string to_served_html(const profile::Profile& profile, const Served& served) {
+  return formats::collect([&](formats::Sink& sink) {
+    PageWriter(profile, nullptr, kDefaultView, sink).write({formats::title(profile)}, &served);
+  });
+}
+
+std::string to_served_html(const profile::Comparison& comparison, const Served& served) {
+  return formats::collect([&](formats::Sink& sink) {
+    std::vector<std::string> titles = formats::title(comparison, false);
+    titles.at(2) = "Figures are for each second.";  // Without the advice to repeat runs.
+    PageWriter(comparison.both, &comparison, kDefaultView, sink).write(titles, &served);
+  });
 }
 
 }  // namespace bpfsamp::render

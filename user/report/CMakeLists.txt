@@ -1,1 +1,1 @@
-bpfsamp_stage(report bpfsamp_annotate bpfsamp_formats bpfsamp_query)
+bpfsamp_stage(report bpfsamp_annotate bpfsamp_formats bpfsamp_query bpfsamp_store)

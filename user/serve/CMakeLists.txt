@@ -1,2 +1,2 @@
 # libmicrohttpd is loaded on first use, so only its headers are needed here.
-bpfsamp_stage(serve bpfsamp_export bpfsamp_render bpfsamp_sampler)
+bpfsamp_stage(serve bpfsamp_export bpfsamp_render bpfsamp_report bpfsamp_sampler)

@@ -3,7 +3,6 @@
 #include <fmt/format.h>
 
 #include "base/time.h"
-#include "render/html.h"
 #include "serve/access.h"
 #include "serve/own_cost.h"
 #include "serve/service.h"
@@ -14,10 +13,6 @@ namespace {
 constexpr std::chrono::seconds kDefaultProfileTime{30};  // As in Go's own servers.
 constexpr size_t kMostWaiters = 64;
 
-Response mistaken(const Error& error) {
-  return refusal(400, error.fix.empty() ? error.cause : error.cause + "; " + error.fix);
-}
-
 }  // namespace
 
 std::optional<Response> Service::handle(const Request& request) {
@@ -27,14 +22,13 @@ std::optional<Response> Service::handle(const Request& request) {
   if (request.path != "/" && request.path != "/debug/pprof/profile") {
     return refusal(404, "there are /, /metrics, /debug/pprof/profile and /healthz");
   }
-  Result<std::optional<Response>> response =
-      request.path == "/" ? flame_graph(request) : begin_pull(request);
-  return response ? std::move(*response) : mistaken(response.error());
+  Result<std::optional<Response>> response = profile_or_page(request);
+  return response ? std::move(*response) : refusal(response.error());
 }
 
 // Waits for the samples up to now, of one query or of all.
 std::optional<Response> Service::when_fresh(const Request& request, const LiveQuery* only,
-                                            std::function<Response()> respond) {
+                                            Responder respond) {
   if (waiters_.size() == kMostWaiters) return respond();
   Waiter waiter{request.id, {}, monotonic_ns() + kNamingPatienceNs, std::move(respond)};
   for (const auto& query : queries_) {
@@ -66,8 +60,18 @@ Result<LiveQuery*> Service::query_for(const Selection& selection) {
                  fmt::format("there is {}", fmt::join(offered, ", ")));
 }
 
-Result<std::optional<Response>> Service::begin_pull(const Request& request) {
-  Selection selection = TRY(Selection::parse(request.parameters));
+Result<std::optional<Response>> Service::profile_or_page(const Request& request) {
+  HistoryQuestion question{.is_for_page = request.path == "/",
+                           .selection = TRY(Selection::parse(request.parameters)),
+                           .base = TRY(Selection::parse_base(request.parameters))};
+  if (question.base && !question.is_for_page)
+    return mistake("only / compares", "ask for each side, and give one to pprof's -diff_base");
+  if (question.is_for_page || question.selection.has_span())
+    return ask_history(request, std::move(question));
+  return begin_pull(request, std::move(question.selection));
+}
+
+Result<std::optional<Response>> Service::begin_pull(const Request& request, Selection selection) {
   if (selection.duration.count() == 0) {
     selection.duration =
         std::min<std::chrono::nanoseconds>(kDefaultProfileTime, settings_.max_profile_time);
@@ -97,16 +101,33 @@ Result<std::optional<Response>> Service::begin_pull(const Request& request) {
   return std::nullopt;
 }
 
-Result<std::optional<Response>> Service::flame_graph(const Request& request) {
-  const Selection selection = TRY(Selection::parse(request.parameters));
-  const LiveQuery* query = TRY(query_for(selection));
-  return when_fresh(request, query, [query, selection]() -> Response {
-    Result<profile::Profile> recent = query->history().recent(selection.duration.count());
-    if (!recent) return refusal(500, "cannot read the last minutes: " + recent.error().cause);
-    return {.body = render::to_html(selection.apply(std::move(*recent))),
-            .type = "text/html; charset=utf-8",
-            .headers = {{"X-Frame-Options", "DENY"}}};
-  });
+Result<std::optional<Response>> Service::ask_history(const Request& request,
+                                                     HistoryQuestion question) {
+  const std::chrono::nanoseconds in_memory(History::kInMemoryNs + History::kLongestFileNs);
+  if (!history_.has_store() &&
+      question.selection.duration > std::chrono::ceil<std::chrono::minutes>(in_memory))
+    return mistake("without a store, only the last five to six minutes are kept",
+                   "ask for fewer seconds, or start serve with --store DIR");
+  const std::string& asked = question.selection.query;
+  const Result<LiveQuery*> query = query_for(question.selection);
+  // A query that was removed can still be asked for by name.
+  const bool is_live = std::ranges::any_of(
+      queries_, [&](const auto& each) { return each->settings().name == asked; });
+  if (!query && (asked.empty() || is_live || history_.contents({asked}).is_empty()))
+    return Unexpected(query.error());
+  question.offered = question.queries = {query ? (*query)->settings().name : asked};
+  for (bool is_first = true; const auto& each : queries_) {
+    if (each->settings().only_counts) continue;
+    const std::string& name = each->settings().name;
+    if (name != question.offered[0]) question.offered.push_back(name);
+    // The first query goes on from the time before queries had names.
+    if (std::exchange(is_first, false) && name == question.offered[0] && !name.empty())
+      question.queries.insert(question.queries.begin(), "");
+  }
+  const auto enqueue = [this, id = request.id, question] {
+    return history_requests_.add(id, question);
+  };
+  return query ? when_fresh(request, *query, enqueue) : enqueue();
 }
 
 Response Service::metrics() {
@@ -141,6 +162,7 @@ Response Service::metrics() {
   page.add(
       {"bpfsamp_config_last_reload_successful", "0 while an older configuration runs.", kGauge}, {},
       config_is_current_ ? 1 : 0);
+  history_.write_metrics(page);
   if (push_queue_) push_queue_->write(page);
   write_process_metrics(page, start_unix_ns_, shared);
   return {.body = page.text(), .type = "text/plain; version=0.0.4; charset=utf-8"};

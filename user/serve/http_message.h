@@ -5,6 +5,7 @@
 #include <utility>
 #include <vector>
 
+#include "base/result.h"
 #include "base/text.h"
 
 namespace bpfsamp::serve {
@@ -30,6 +31,11 @@ struct Response {
 // With its header, `go tool pprof` shows the text.
 inline Response refusal(unsigned status, const std::string& text) {
   return {.status = status, .body = printable(text) + '\n', .headers = {{"X-Go-Pprof", "1"}}};
+}
+
+inline Response refusal(const Error& error) {
+  return refusal(error.kind == Error::Kind::kMistake ? 400 : 500,
+                 error.fix.empty() ? error.cause : error.cause + "; " + error.fix);
 }
 
 }  // namespace bpfsamp::serve

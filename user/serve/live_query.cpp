@@ -17,7 +17,6 @@
 namespace bpfsamp::serve {
 namespace {
 
-constexpr size_t kHistoryRowsPerMinute = 20'000;
 constexpr size_t kNotesRemembered = 256;
 constexpr std::chrono::seconds kLongestWindow{30};
 constexpr uint64_t kShortestRefreshNs = 100'000'000;
@@ -65,7 +64,6 @@ LiveQuery::LiveQuery(QuerySettings settings, std::vector<std::string> keys,
       shared_(shared),
       observer_(std::move(observer)),
       series_(settings_.name, keys_, 0),
-      history_(kHistoryRowsPerMinute),
       recent_(settings_.options.max_keys) {}
 
 Status LiveQuery::check(const QuerySettings& settings) {
@@ -119,7 +117,6 @@ void LiveQuery::begin(LiveQuery* earlier) {
     delivered_ = earlier->delivered_;
     if (has_form_of(*earlier)) {
       series_ = std::move(earlier->series_);
-      history_ = std::move(earlier->history_);
       recent_ = std::move(earlier->recent_);
     }
   }
@@ -133,6 +130,7 @@ bool LiveQuery::has_form_of(const LiveQuery& other) const {
 }
 
 void LiveQuery::start_windows() {
+  delivered_end_ns_ = monotonic_ns();
   windows_.emplace(*recorder_, kLongestWindow, std::bind_front(&LiveQuery::add, this),
                    delivered_ + 1);
 }
@@ -157,15 +155,22 @@ uint64_t LiveQuery::refresh() {
   return refreshed_;
 }
 
+uint64_t LiveQuery::end_window_after(uint64_t length_ns) {
+  if (!has_delivered(ended_for_length_)) return UINT64_MAX;
+  if (monotonic_ns() < delivered_end_ns_ + length_ns) return delivered_end_ns_ + length_ns;
+  ended_for_length_ = windows_->end_window();
+  return UINT64_MAX;
+}
+
 void LiveQuery::add(const Window& window) {
   delivered_ = window.number;
+  delivered_end_ns_ = window.end_ns;
   for (const profile::EventProfile& event : window.profile.events) {
     for (const std::string& note : event.notes) log_once(note);
   }
   series_.add(window.profile, window.end_ns);
   if (!recorder_->metrics().metrics.empty()) recent_.add(profile::keep_keys(window.profile, keys_));
   if (settings_.only_counts) return;
-  history_.add(window.profile);
   observer_(*this, window);
 }
 

@@ -10,7 +10,6 @@
 #include "export/prometheus.h"
 #include "sampler/shared.h"
 #include "sampler/windows.h"
-#include "serve/history.h"
 #include "serve/recent_counts.h"
 #include "serve/settings.h"
 
@@ -21,7 +20,7 @@ namespace bpfsamp::serve {
 class LiveQuery {
  public:
   using Window = sampler::Windows::Window;
-  // Gets each window after the series and the history did.
+  // Gets each window after the series did.
   using Observer = std::function<void(LiveQuery& query, const Window& window)>;
 
   [[nodiscard]] static Status check(const QuerySettings& settings);
@@ -31,7 +30,7 @@ class LiveQuery {
                                                                   Observer observer);
 
   // `earlier` may be null. Else it is finished, each sample belongs to one of the two, and the
-  // numbers of windows go on. So do counters and history, if they have the same form.
+  // numbers of windows go on. So do counters, if they have the same form.
   void begin(LiveQuery* earlier);
   [[nodiscard]] bool has_form_of(const LiveQuery& other) const;
   // Stops sampling, and delivers what is left.
@@ -43,12 +42,13 @@ class LiveQuery {
   // Gives the number of a window that ends about now. However often clients ask, the cost of
   // ending windows stays bounded.
   uint64_t refresh();
+  // Ends the open window once it is that long. Gives the time at which to call again.
+  uint64_t end_window_after(uint64_t length_ns);
   [[nodiscard]] bool has_delivered(uint64_t number) const { return number <= delivered_; }
 
   [[nodiscard]] const QuerySettings& settings() const { return settings_; }
   [[nodiscard]] const std::vector<std::string>& events() const { return events_; }
   [[nodiscard]] bool names_containers() const { return names_containers_; }
-  [[nodiscard]] const History& history() const { return history_; }
   [[nodiscard]] uint64_t kernel_bytes() const { return recorder_->kernel_memory_bytes(); }
   [[nodiscard]] sampler::Windows& windows() { return *windows_; }
   [[nodiscard]] exporting::SeriesTable& series() { return series_; }
@@ -71,9 +71,10 @@ class LiveQuery {
   std::string cgroup_path_;
   uint64_t cgroup_id_ = 0;
   exporting::SeriesTable series_;
-  History history_;
   RecentCounts recent_;
   uint64_t delivered_ = 0;
+  uint64_t delivered_end_ns_ = 0;
+  uint64_t ended_for_length_ = 0;
   uint64_t refreshed_ = 0;
   uint64_t refreshed_ns_ = 0;
   std::set<std::string> logged_notes_;

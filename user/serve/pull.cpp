@@ -25,8 +25,10 @@ bool Pull::add(const LiveQuery::Window& window) {
   return window.number >= last_;
 }
 
-Response Pull::finish() {
-  return {.body = exporting::to_portable_pprof(std::move(sum_).finish()),
+Response Pull::finish() { return pprof_response(std::move(sum_).finish()); }
+
+Response pprof_response(const profile::Profile& profile) {
+  return {.body = exporting::to_portable_pprof(profile),
           .type = "application/octet-stream",
           .headers = {{"Content-Disposition", "attachment; filename=\"profile.pb.gz\""}}};
 }

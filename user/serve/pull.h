@@ -40,4 +40,6 @@ class Pull {
   profile::Builder sum_;
 };
 
+[[nodiscard]] Response pprof_response(const profile::Profile& profile);
+
 }  // namespace bpfsamp::serve

@@ -20,6 +20,7 @@ constexpr uint64_t kLongestSleepNs = 5000 * kMillisecondNs;
 constexpr uint64_t kTrimEveryNs = 59'000 * kMillisecondNs;
 constexpr uint64_t kPullStartNs = 1000 * kMillisecondNs;
 constexpr uint64_t kFarewellNs = 2000 * kMillisecondNs;
+constexpr uint64_t kFarewellStepNs = 100 * kMillisecondNs;
 
 void wait_for(const std::vector<int>& fds, uint64_t until_ns) {
   const uint64_t wait_ns = until_ns - std::min(until_ns, monotonic_ns());
@@ -83,6 +84,7 @@ Status Service::apply(Settings settings) {
                                  [this](const Request& request) { return handle(request); }));
   }
   if (!shared_) return Unexpected(shared_.error());
+  std::unique_ptr<StoreThread> store = TRY(history_.prepare(settings.store));
   std::vector<std::unique_ptr<LiveQuery>> prepared;
   skipped_ = TRY(try_each(settings.queries, [&](const QuerySettings& wanted) -> Status {
     prepared.push_back(TRY(prepare_query(wanted)));
@@ -94,6 +96,7 @@ Status Service::apply(Settings settings) {
   if (push_queue_) catch_up();
   for (const auto& query : queries_) push(*query);
   answer_waiters(UINT64_MAX);
+  history_.configure(settings.store, std::move(store));
   replace_queries(settings.queries, std::move(prepared));
   if (http && http_) {
     refuse_pulls(nullptr, "the address or the certificate changed");
@@ -155,6 +158,7 @@ void Service::replace_queries(const std::vector<QuerySettings>& wanted,
 
 void Service::retire(LiveQuery& query) {
   query.finish();
+  if (!query.settings().only_counts) history_.close_file(query.settings().name);
   push(query);
   std::erase_if(pulls_, [&](Pull& pull) {
     if (pull.is_of(query)) http_->answer(pull.request(), pull.finish());
@@ -163,6 +167,7 @@ void Service::retire(LiveQuery& query) {
 }
 
 void Service::on_window(LiveQuery& query, const LiveQuery::Window& window) {
+  history_.add(query.settings().name, window.profile);
   std::erase_if(pulls_, [&](Pull& pull) {
     const bool is_whole = pull.is_of(query) && pull.add(window);
     if (is_whole) http_->answer(pull.request(), pull.finish());
@@ -208,8 +213,10 @@ void Service::answer_waiters(uint64_t now) {
         now >= waiter.deadline_ns || std::ranges::all_of(waiter.windows, [](const auto& window) {
           return window.first->has_delivered(window.second);
         });
-    if (is_ready) http_->answer(waiter.request, waiter.respond());
-    return is_ready;
+    if (!is_ready) return false;
+    if (std::optional<Response> response = waiter.respond())
+      http_->answer(waiter.request, std::move(*response));
+    return true;
   });
 }
 
@@ -244,8 +251,13 @@ void Service::step(int wake) {
   const bool push_is_due = push_queue_ && now >= next_push_ns_;
   if (push_is_due) next_push_ns_ = now + settings_.push.interval.count();
   std::vector<int> fds = {http_->poll_fd(), wake};
+  uint64_t until_ns = now + kLongestSleepNs;
   for (const auto& query : queries_) {
     query->follow_cgroup();
+    if (!query->settings().only_counts) {
+      const uint64_t room_ns = History::kLongestFileNs - history_.open_ns(query->settings().name);
+      until_ns = std::min(until_ns, query->end_window_after(room_ns));
+    }
     if (push_is_due && !query->settings().only_counts) {
       uint64_t& last = unpushed_of(*query).last_window;
       last = std::min(last, query->windows().end_window());
@@ -256,11 +268,14 @@ void Service::step(int wake) {
     fds.push_back(query->windows().poll_fd());
   }
   answer_waiters(now);
+  history_.step();
+  history_requests_.step(history_, *http_);
+  fds.push_back(history_requests_.poll_fd());
   if (now >= next_trim_ns_) {
     malloc_trim(0);
     next_trim_ns_ = now + kTrimEveryNs;
   }
-  uint64_t until_ns = now + std::min(kLongestSleepNs, http_->patience_ns());
+  until_ns = std::min(until_ns, now + std::min(kLongestSleepNs, http_->patience_ns()));
   if (push_queue_) until_ns = std::min(until_ns, next_push_ns_);
   for (const Pull& pull : pulls_) until_ns = std::min(until_ns, pull.due_ns());
   for (const Waiter& waiter : waiters_) until_ns = std::min(until_ns, waiter.deadline_ns);
@@ -275,10 +290,13 @@ void Service::flush() {
 
 void Service::finish_sending() {
   const uint64_t until_ns = monotonic_ns() + kFarewellNs;
-  while (http_->is_sending() && monotonic_ns() < until_ns) {
-    wait_for({http_->poll_fd()}, std::min(until_ns, monotonic_ns() + http_->patience_ns()));
+  while ((http_->is_sending() || !history_requests_.empty()) && monotonic_ns() < until_ns) {
+    history_requests_.step(history_, *http_);
+    wait_for({http_->poll_fd(), history_requests_.poll_fd()},
+             std::min(until_ns, monotonic_ns() + std::min(kFarewellStepNs, http_->patience_ns())));
     http_->run();
   }
+  history_requests_.refuse_all(*http_, "the server is going away; ask again");
   // These came in meanwhile. The server turns them away as it ends.
   pulls_.clear();
   waiters_.clear();

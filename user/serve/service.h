@@ -9,6 +9,7 @@
 #include "base/fd.h"
 #include "export/push_queue.h"
 #include "profile/builder.h"
+#include "serve/history_requests.h"
 #include "serve/http_server.h"
 #include "serve/live_query.h"
 #include "serve/pull.h"
@@ -51,12 +52,14 @@ class Service {
     profile::Builder sum;
     uint64_t last_window = UINT64_MAX;
   };
+  // Gives no response if the request is answered later.
+  using Responder = std::function<std::optional<Response>()>;
   // A request that is answered when some windows that have ended are named, or else without them.
   struct Waiter {
     uint64_t request;
     std::vector<std::pair<const LiveQuery*, uint64_t>> windows;
     uint64_t deadline_ns;
-    std::function<Response()> respond;
+    Responder respond;
   };
 
   Result<std::unique_ptr<LiveQuery>> prepare_query(const QuerySettings& wanted);
@@ -75,15 +78,18 @@ class Service {
   // In endpoints.cpp.
   std::optional<Response> handle(const Request& request);
   Result<LiveQuery*> query_for(const Selection& selection);
-  Result<std::optional<Response>> begin_pull(const Request& request);
-  Result<std::optional<Response>> flame_graph(const Request& request);
+  Result<std::optional<Response>> profile_or_page(const Request& request);
+  Result<std::optional<Response>> begin_pull(const Request& request, Selection selection);
+  Result<std::optional<Response>> ask_history(const Request& request, HistoryQuestion question);
   std::optional<Response> when_fresh(const Request& request, const LiveQuery* only,
-                                     std::function<Response()> respond);
+                                     Responder respond);
   Response metrics();
 
   // Made before any setting is read, since it forks. Its failure is told after mistakes in those.
   const Result<sampler::Shared> shared_ = sampler::Shared::start();
   Settings settings_;
+  History history_;
+  HistoryRequests history_requests_;
   std::vector<std::unique_ptr<LiveQuery>> queries_;
   std::vector<SkippedQuery> skipped_;
   std::map<std::string, Unpushed> unpushed_;  // By query.

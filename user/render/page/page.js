@@ -5,6 +5,7 @@ const LONGEST_MENU = 500;
 const WHOLE_TREE = {zoom: null, subzoom: null, root: null};
 
 const address = new Address(() => keepingFocus(show));
+const historyBar = data.served && new HistoryBar(data.served, address);
 let view = null;
 let matchIndex = -1;
 
@@ -187,6 +188,7 @@ function show() {
   byId('main').hidden = !event?.sides.some(side => side.count > 0);
   view = byId('main').hidden ? null : chooseView(event);
   showHeading(event, view?.selection);
+  remember('span', [`${view?.selection.range}`], () => historyBar?.showRange(view?.selection.range));
   if (!view) return;
 
   const {allTime, selection, tree, focus, side, inShares, marked} = view, opened = functionNamed(address.get('function') ?? data.function);
@@ -250,7 +252,7 @@ matchMedia('(prefers-color-scheme: dark)').onchange = show;
 addEventListener('resize', () => flame.paint());
 addEventListener('keydown', event => {
   const isTyping = event.target === byId('search') || event.target.tagName === 'SELECT';
-  if (!view || event.ctrlKey || event.metaKey || event.altKey) return;
+  if (!view || byId('history').contains(event.target) || event.ctrlKey || event.metaKey || event.altKey) return;
   if (event.key === 'Escape') stepBack();
   else if (event.key === 'Enter' && event.target === byId('search')) jumpToMatch(event.shiftKey ? -1 : 1);
   else if (event.key.toLowerCase() === 'n' && !isTyping) jumpToMatch(event.shiftKey ? -1 : 1);

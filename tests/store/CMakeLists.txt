@@ -1,0 +1,1 @@
+bpfsamp_test(store bpfsamp_report)

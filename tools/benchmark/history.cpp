@@ -1,0 +1,190 @@
+// A simulated week of a busy host: the room that its store takes, and how fast it opens.
+#include <random>
+
+#include <fmt/format.h>
+
+#include "base/time.h"
+#include "parts.h"
+#include "profile/time_axis.h"
+#include "serve/history.h"
+#include "server.h"
+#include "support/stores.h"
+
+namespace bpfsamp::benchmark {
+namespace {
+
+using test::kOneDayNs;
+using test::kOneHourNs;
+using test::kOneMinuteNs;
+using test::kOneSecondNs;
+
+constexpr uint64_t kBusyCores = 32;
+constexpr uint64_t kHostContainers = 100;
+constexpr uint64_t kHostHertz = 99;
+constexpr uint64_t kFileNs = 45 * kOneSecondNs;
+
+// Each container runs one of the recorded programs, and the Nth is as busy as 1/N of the first.
+class SimulatedHost {
+ public:
+  explicit SimulatedHost(std::vector<profile::Profile> programs) : programs_(std::move(programs)) {
+    for (const profile::Profile& program : programs_) {
+      std::vector<double> weights;
+      for (const profile::Row& row : program.events.at(0).rows)
+        weights.push_back(static_cast<double>(row.samples));
+      stacks_.emplace_back(weights.begin(), weights.end());
+    }
+    std::vector<double> loads;
+    for (uint64_t i = 0; i < kHostContainers; ++i)
+      loads.push_back(1.0 / static_cast<double>(i + 1));
+    containers_ = {loads.begin(), loads.end()};
+  }
+
+  // As serve makes it from its windows.
+  store::StoredFile file_at(uint64_t start_ns) {
+    constexpr uint64_t kPeriodNs = kOneSecondNs / kHostHertz;
+    std::vector<std::map<size_t, std::vector<profile::Slice>>> drawn(kHostContainers);
+    for (uint64_t time_ns = start_ns; time_ns < start_ns + kFileNs; time_ns += kOneSecondNs) {
+      for (uint64_t i = 0; i < kBusyCores * kHostHertz; ++i) {
+        const size_t container = containers_(random_);
+        drawn[container][stacks_[container % stacks_.size()](random_)].push_back(
+            {time_ns, 1, kPeriodNs});
+      }
+    }
+    profile::Builder window;
+    for (size_t index = 0; index < programs_.size(); ++index) {
+      const profile::Profile& program = programs_[index];
+      profile::Profile part{start_ns, kFileNs, "the whole machine", program.strings,
+                            program.frames};
+      part.slice_ns = kOneSecondNs;
+      part.runs = 0;
+      profile::EventProfile& event = part.events.emplace_back(profile::EventProfile{
+          "cpu-clock",
+          "nanoseconds",
+          kHostHertz,
+          0,
+          {"container", "pod", "namespace", "workload", "image", "comm", "stack"}});
+      for (size_t container = index; container < kHostContainers; container += programs_.size()) {
+        const auto first = static_cast<profile::StringId>(part.strings.size());
+        const std::string name = fmt::format("service{}", container);
+        part.strings.insert(part.strings.end(), {"app", name + "-pod@", "shop", name, name + ":@"});
+        for (auto& [stack, slices] : drawn[container]) {
+          const profile::Row& real = program.events[0].rows[stack];
+          profile::Row row{{first, first + 1, first + 2, first + 3, first + 4, real.key[0], 0},
+                           real.stack,
+                           slices.size(),
+                           slices.size() * kPeriodNs};
+          profile::join_slices(row.slices = std::move(slices), kOneSecondNs);
+          event.samples.seen = event.samples.counted += row.samples;
+          event.rows.push_back(std::move(row));
+        }
+      }
+      window.merge(part);
+    }
+    serve::History history;
+    history.add("", std::move(window).finish());
+    return history.contents({""}).unwritten.at(0);
+  }
+
+ private:
+  std::vector<profile::Profile> programs_;
+  std::mt19937_64 random_{1};
+  std::vector<std::discrete_distribution<size_t>> stacks_;
+  std::discrete_distribution<size_t> containers_;
+};
+
+// All pods and images are new each day.
+store::StoredFile moved_to(profile::Profile profile, uint64_t start_ns) {
+  for (profile::Row& row : profile.events.at(0).rows) {
+    for (profile::Slice& slice : row.slices) slice.start_ns += start_ns - profile.start_unix_ns;
+  }
+  profile.start_unix_ns = start_ns;
+  for (std::string& text : profile.strings) {
+    if (text.ends_with('@')) text.replace(text.size() - 1, 1, std::to_string(start_ns / kOneDayNs));
+  }
+  return store::StoredFile::encode(profile, "");
+}
+
+// One hour is drawn sample by sample and merged. The week repeats its result, and ends with its
+// single files again.
+void simulate_week(SimulatedHost& host, const test::TempDir& folder, uint64_t end_ns) {
+  store::Writer first(folder / "hour");
+  test::must(first.open());
+  std::vector<store::StoredFile> files;
+  double merge_seconds = 0;
+  for (uint64_t time_ns = test::kMidnightNs; time_ns < test::kMidnightNs + kOneHourNs;
+       time_ns += kFileNs)
+    test::must(first.append(files.emplace_back(host.file_at(time_ns))));
+  merge_seconds -= thread_cpu_seconds();
+  test::settle(first, {test::kMidnightNs + (2 * kOneHourNs)});
+  merge_seconds += thread_cpu_seconds();
+  const profile::Profile hour = test::must(first.listing().files.at(0).load());
+  fmt::print(
+      "\nAn hour has {} samples and keeps {} rows; {:.1f}% have lost their sampled function. "
+      "Merging it takes {:.3f}% of a core.\n",
+      hour.events[0].samples.counted, hour.events[0].rows.size(),
+      100.0 * static_cast<double>(test::samples_by_leaf(hour)["[other]"]) /
+          static_cast<double>(hour.events[0].samples.counted),
+      merge_seconds / 36);
+
+  store::Writer week(folder / "week");
+  test::must(week.open());
+  uint64_t time_ns = ((end_ns / kOneHourNs) * kOneHourNs) - (7 * kOneDayNs);
+  for (size_t next = 0; time_ns + kFileNs <= end_ns;) {
+    const bool is_old = time_ns + (2 * kOneHourNs) <= end_ns;
+    test::must(
+        week.append(is_old ? moved_to(hour, time_ns)
+                           : moved_to(test::must(files[next++ % files.size()].load()), time_ns)));
+    time_ns += is_old ? kOneHourNs : kFileNs;
+    test::settle(week, {time_ns}, {});
+  }
+}
+
+}  // namespace
+
+void measure_history(Run& run) {
+  // At this time of day the most files wait for a merge.
+  constexpr uint64_t kWorstTimeNs = (51 * kOneMinuteNs) + (50 * kOneSecondNs);
+  const uint64_t end_ns = ((unix_ns() - kWorstTimeNs) / kOneDayNs * kOneDayNs) + kWorstTimeNs;
+  SimulatedHost host(record_workloads(run));
+  simulate_week(host, run.folder, end_ns);
+  const std::string folder = run.folder / "week";
+  const store::Listing listing = test::must(store::Listing::read({folder}));
+  const double mib = static_cast<double>(bytes_on_disk(listing)) / kMiB;
+  const double days = static_cast<double>(end_ns - listing.files.at(0).from_ns) / kOneDayNs;
+  fmt::print("{:.1f} days take {:.0f} MiB in {} files.\n", days, mib,
+             listing.files.size() + listing.summaries.size());
+  run.judge("A week of history, against 1 GiB", mib * 7 / std::min(days, 7.0), 1024, 1, 2);
+
+  std::vector<std::string> hours;
+  for (const int minutes : {0, 20, 50, 80, 110, 1500, 4000, 7000, 10'000})
+    hours.push_back(fmt::format("{}..{}", ((end_ns - kOneHourNs) / kOneSecondNs) - (60UL * minutes),
+                                (end_ns / kOneSecondNs) - (60UL * minutes)));
+  const auto slowest = [&](const std::vector<std::string>& spans, const auto& call_for) {
+    double most = 0;
+    for (const std::string& span : spans)
+      most = std::max(most, fastest_seconds(call_for(span), (run.rounds + 6) / 7));
+    return most;
+  };
+  fmt::print("\n| Opened by | The slowest hour | All |\n|---|---|---|\n");
+  const auto add_row = [&](const std::string& name, const auto& call_for) {
+    const double hour = slowest(hours, call_for);
+    const double all = slowest({".."}, call_for);
+    fmt::print("| {} | {:.2f} s | {:.2f} s |\n", name, hour, all);
+    run.judge(fmt::format("An hour of it in {}, against 1 s", name), hour, 1, 1, 2);
+    run.judge(fmt::format("All of it in {}, against 5 s", name), all, 5, 1, 2);
+  };
+  add_row("`report`", [&](const std::string& span) {
+    return Arguments{test::build_path("bpfsamp"), "report", folder, "--time", span};
+  });
+
+  const Server server({"--store", folder, "--store-age", "9d"});
+  if (!test::eventually(
+          [&] { return !next_merge(test::must(store::Listing::read({folder})), {unix_ns()}); }))
+    throw std::runtime_error("serve did not catch up with the store");
+  add_row("`/`", [&](const std::string& span) {
+    return server.request(fmt::format("/?from={}&to={}", span.substr(0, span.find('.')),
+                                      span.substr(span.rfind('.') + 1)));
+  });
+}
+
+}  // namespace bpfsamp::benchmark

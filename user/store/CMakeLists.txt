@@ -1,0 +1,1 @@
+bpfsamp_stage(store bpfsamp_formats)
