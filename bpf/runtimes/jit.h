@@ -3,23 +3,20 @@
 #pragma once
 
 #include "../stack_window.h"
-#include "sites.h"
-
-#define JIT_INLINE static __always_inline
-#define JIT_OPAQUE OPAQUE
 #include "bpfsamp/runtimes/hotspot_step.h"
 #include "bpfsamp/runtimes/v8_step.h"
+#include "sites.h"
 
 #define WALKS_JIT (IS_X86 && HAS_SCRIPTS)
 
 // What the innermost word of the stack is.
 enum { TOP_IS_WANTED = 1, TOP_IS_CODE = 2, TOP_IS_DATA = 4 };
 
-JIT_INLINE struct scratch* scratch_of(struct jit_walk* walk) {
+STEP_INLINE struct scratch* scratch_of(struct jit_walk* walk) {
   return (struct scratch*)((char*)walk - offsetof(struct scratch, script.jit));
 }
 
-JIT_INLINE void jit_copy(struct jit_walk* walk, void* to, __u32 size, __u64 address) {
+STEP_INLINE void jit_copy(struct jit_walk* walk, void* to, __u32 size, __u64 address) {
   bpf_probe_read_user(to, size, (const void*)address);
 }
 
@@ -36,14 +33,14 @@ __noinline __u64 far_stack_word(__u32 scratch_index, __u64 address) {
   return window_word(scratch, address - scratch->walk.window_start);
 }
 
-JIT_INLINE __u64 jit_stack(struct jit_walk* walk, __u64 address) {
+STEP_INLINE __u64 jit_stack(struct jit_walk* walk, __u64 address) {
   const struct scratch* scratch = scratch_of(walk);
   const __u64 offset = address - scratch->walk.window_start;
   if (offset < scratch->walk.window_size) return window_word(scratch, offset);
   return far_stack_word(scratch->record.scratch, address);
 }
 
-JIT_INLINE __u64 jit_register(struct jit_walk* walk, enum jit_register which) {
+STEP_INLINE __u64 jit_register(struct jit_walk* walk, enum jit_register which) {
   return user_registers(bpf_get_current_task_btf())->words[which];
 }
 
@@ -54,14 +51,14 @@ static __always_inline bool is_jit_code(const struct scratch* scratch, __u64 add
 
 // A search of the mappings would not fit on the BPF stack here. So try_jit_step() does that, and
 // the step is taken again.
-JIT_INLINE int jit_top_is_code(struct jit_walk* walk) {
+STEP_INLINE int jit_top_is_code(struct jit_walk* walk) {
   struct script_state* script = &scratch_of(walk)->script;
   script->top |= TOP_IS_WANTED;
   return !(script->top & TOP_IS_DATA);
 }
 
 // What must be read is at an instruction of its own, or may not be what it seems.
-JIT_INLINE struct script_site* jit_site_for(struct jit_walk* walk, __u64 key, __u64 must_read) {
+STEP_INLINE struct script_site* jit_site_for(struct jit_walk* walk, __u64 key, __u64 must_read) {
   scratch_of(walk)->script.is_site_unique = must_read;
   return recall_site(scratch_of(walk), key, must_read);
 }

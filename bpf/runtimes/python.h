@@ -4,12 +4,11 @@
 
 #include "../ring.h"
 #include "../stack_window.h"
+#include "bpfsamp/runtimes/python_step.h"
 #include "sites.h"
 
 enum {
-  PYTHON_OBJECT_BYTES = 256,  // All members that are read lie within this.
   PYTHON_NEAR_BYTES = 1024,
-  PYTHON_ENTRY_OWNER = 3,
   MAX_PYTHON_THREADS = 2048,
 };
 
@@ -65,27 +64,18 @@ static __always_inline const char* python_object(struct scratch* scratch, enum p
   return copy_of(scratch, which) + offset % STACK_PAGE;
 }
 
-#define MEMBER(type, object, offset)                        \
-  ({                                                        \
-    __u64 place = (offset);                                 \
-    OPAQUE(place);                                          \
-    *(const type*)((object) + place % PYTHON_OBJECT_BYTES); \
-  })
-
 static __always_inline __u64* known_python_thread(struct scratch* scratch, __u64 id) {
   __u64 index = hash_scatter(id / STACK_PAGE + scratch->record.image) >> 40;
   OPAQUE(index);
   return &scratch->script.python_threads[index % PYTHON_THREADS];
 }
 
-// Sets the thread state's frame, if it is that of the present thread. A thread's ID is the address
-// of its control block, at or just below the thread pointer.
+// Sets the thread state's frame, if it is that of the present thread.
 static __always_inline void try_python_thread(struct scratch* scratch,
                                               const struct python_layout* layout,
                                               const char* state) {
-  if (scratch->script.thread_pointer - MEMBER(__u64, state, layout->thread_id) >= STACK_PAGE)
-    return;
-  __u64 frame = MEMBER(__u64, state, layout->thread_frame);
+  if (!python_is_state_of(layout, state, scratch->script.thread_pointer)) return;
+  __u64 frame = PYTHON_MEMBER(__u64, state, layout->thread_frame);
   if (layout->cframe_frame) frame = user_word(frame + (layout->cframe_frame & ~1));
   scratch->script.python_frame = frame;
 }
@@ -107,7 +97,8 @@ static long search_python_thread(__u32 round, struct scratch** call) {
     return !interpreter;
   }
   const char* state = python_object(scratch, COPY_OF_CODE, address);
-  script->python_thread = state && round != 0 ? MEMBER(__u64, state, layout->thread_next) : 0;
+  script->python_thread =
+      state && round != 0 ? PYTHON_MEMBER(__u64, state, layout->thread_next) : 0;
   if (state) try_python_thread(scratch, layout, state);
   if (!script->python_frame) return STEP_ON;
   *known = address;
@@ -165,7 +156,7 @@ __noinline __u64 check_python_text(__u32 scratch_index, __u64 address, __u32 len
   struct scratch* scratch = scratch_at(scratch_index);
   const char* text = scratch ? python_object(scratch, COPY_OF_TEXT, address) : NULL;
   if (!text) return 0;
-  const __u64 length = MEMBER(__u64, text, length_at);
+  const __u64 length = PYTHON_MEMBER(__u64, text, length_at);
   const __u64 tail = python_tail_address(address, header, length);
   if (tail - address <= PYTHON_OBJECT_BYTES - PYTHON_TAIL_WORDS * 8) {
     __u64 offset = tail - address;
@@ -182,48 +173,28 @@ static __always_inline __u32 check_python_code(struct scratch* scratch,
                                                const char* code) {
   struct script_state* script = &scratch->script;
   const __u32 index = scratch->record.scratch;
-  __u64 name = MEMBER(__u32, code, layout->code_version);
+  __u64 name = PYTHON_MEMBER(__u32, code, layout->code_version);
   if (!layout->code_version) {
-    const __u64 file = MEMBER(__u64, code, layout->code_file);
+    const __u64 file = PYTHON_MEMBER(__u64, code, layout->code_file);
     if (file != script->python_file)
       script->python_file_check =
           check_python_text(index, file, layout->text_length, layout->text_ascii);
     script->python_file = file;
-    name = check_python_text(index, MEMBER(__u64, code, layout->code_name), layout->text_length,
-                             layout->text_ascii);
+    name = check_python_text(index, PYTHON_MEMBER(__u64, code, layout->code_name),
+                             layout->text_length, layout->text_ascii);
   }
-  return python_code_check(MEMBER(__u64, code, layout->code_lines),
-                           MEMBER(__u32, code, layout->code_first_line), name,
+  return python_code_check(PYTHON_MEMBER(__u64, code, layout->code_lines),
+                           PYTHON_MEMBER(__u32, code, layout->code_first_line), name,
                            script->python_file_check);
-}
-
-// Such a frame only tells that native code has called the interpreter.
-static __always_inline __u64 is_mark(const struct python_layout* layout, const char* frame) {
-  return all_ones_unless_zero(layout->code_version) &
-         (PYTHON_ENTRY_OWNER - 1ULL - MEMBER(__u8, frame, layout->frame_owner)) >> 63;
-}
-
-// Which thread's copy of the bytecode it runs, or 0.
-static __always_inline __u64 copy_in(const struct python_layout* layout, const char* frame) {
-  return MEMBER(__u32, frame, layout->frame_copy) & all_ones_unless_zero(layout->code_copies);
-}
-
-// Before 3.11 a position is a number already, and this is 0.
-static __always_inline __u64 own_bytecode(const struct python_layout* layout, __u64 code) {
-  return (code + layout->code_instructions) & all_ones_unless_zero(layout->code_instructions);
 }
 
 // And goes on to its caller.
 static __always_inline void push_python_frame(struct scratch* scratch,
                                               const struct python_layout* layout, const char* frame,
                                               __u64 code, __u64 bytecode, __u32 check) {
-  const __u64 is_entered = ~all_ones_unless_zero(layout->frame_owner) |
-                           (~all_ones_unless_zero(layout->code_version) &
-                            all_ones_unless_zero(MEMBER(__u8, frame, layout->frame_owner)));
-  push_script_frame(scratch,
-                    script_tag(SCRIPT_INTERPRETED + (is_entered & 1)) | script_function(code),
-                    MEMBER(__u32, frame, layout->frame_position) - bytecode, check);
-  scratch->script.python_frame = MEMBER(__u64, frame, layout->frame_caller);
+  push_script_frame(scratch, python_function_of(layout, frame, code),
+                    python_position_of(layout, frame, bytecode), check);
+  scratch->script.python_frame = python_caller_of(layout, frame);
   ++scratch->script.python_callees;
 }
 
@@ -242,11 +213,10 @@ __noinline int read_python_code(__u32 scratch_index, __u64 address, __u32 copy) 
   const struct python_layout* layout = &runtime->python;
   struct script_state* script = &scratch->script;
   struct script_site* site = &script->jit.site;
-  if (copy)
-    script->python_start = user_word(MEMBER(__u64, code, layout->code_copies) + 8 + copy * 8ULL);
+  if (copy) script->python_start = user_word(python_copy_slot(layout, code, copy));
   if (script->is_site_new && !is_distrusted(scratch))
-    site->is_transient = is_in_brackets(layout, MEMBER(__u64, code, layout->code_name)) ||
-                         is_in_brackets(layout, MEMBER(__u64, code, layout->code_file));
+    site->is_transient = is_in_brackets(layout, PYTHON_MEMBER(__u64, code, layout->code_name)) ||
+                         is_in_brackets(layout, PYTHON_MEMBER(__u64, code, layout->code_file));
   site->function = address;
   site->check = check_python_code(scratch, layout, code);
   remember_site(scratch_index);
@@ -273,13 +243,14 @@ __noinline int quick_python_steps(__u32 scratch_index) {
     const __u64 is_outside = (offset | (range->places - 1 - offset)) >> 63;
     OPAQUE(offset);
     const char* frame = copy_of(scratch, COPY_OF_FRAMES) + offset % STACK_PAGE;
-    const __u64 address = MEMBER(__u64, frame, layout->frame_code) & ~7ULL;
+    const __u64 address = python_code_of(layout, frame);
     const __u64 tag = site_tag(scratch, address);
     const struct script_site* site = find_site(scratch, tag);
-    if (is_outside | must_be_read(scratch, site, tag) | copy_in(layout, frame) |
-        is_mark(layout, frame))
+    if (is_outside | must_be_read(scratch, site, tag) | python_copy_in(layout, frame) |
+        python_is_mark(layout, frame))
       break;
-    push_python_frame(scratch, layout, frame, address, own_bytecode(layout, address), site->check);
+    push_python_frame(scratch, layout, frame, address, python_own_bytecode(layout, address),
+                      site->check);
   }
   return 0;
 }
@@ -293,15 +264,15 @@ static long walk_python_frame(__u32 round, struct scratch** call) {
   const struct python_layout* layout = &runtime->python;
   const char* frame = python_object(scratch, COPY_OF_FRAMES, script->python_frame);
   if (!frame) return STEP_STOP;
-  if (is_mark(layout, frame)) {
+  if (python_is_mark(layout, frame)) {
     push_script_frame(scratch, script_tag(SCRIPT_ENTERED), 0, 0);
-    script->python_frame = MEMBER(__u64, frame, layout->frame_caller);
+    script->python_frame = python_caller_of(layout, frame);
     return STEP_ON;
   }
-  const __u64 address = MEMBER(__u64, frame, layout->frame_code) & ~7ULL;
-  const __u64 copy = copy_in(layout, frame);
+  const __u64 address = python_code_of(layout, frame);
+  const __u64 copy = python_copy_in(layout, frame);
   const __u64 is_leaf = ~all_ones_unless_zero(script->python_callees);
-  script->python_start = own_bytecode(layout, address);
+  script->python_start = python_own_bytecode(layout, address);
   if (!recall_site(scratch, address, is_leaf | copy)->function &&
       !read_python_code(scratch->record.scratch, address, copy))
     return STEP_STOP;

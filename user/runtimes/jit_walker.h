@@ -4,12 +4,9 @@
 #include <span>
 #include <vector>
 
+#include "bpfsamp/runtimes/jit_access.h"
 #include "bpfsamp/unwind_rule.h"
 #include "runtimes/runtime.h"
-
-#define JIT_INLINE inline
-#define JIT_OPAQUE(variable) static_cast<void>(variable)
-#include "bpfsamp/runtimes/jit_access.h"
 
 namespace bpfsamp::runtimes {
 

@@ -13,7 +13,7 @@ enum {
   HOTSPOT_LOOK_BACK = 24,  // From the end of a prologue to where it has moved sp.
 };
 
-JIT_INLINE void hotspot_read_process(struct jit_walk* walk, const struct hotspot_layout* layout) {
+STEP_INLINE void hotspot_read_process(struct jit_walk* walk, const struct hotspot_layout* layout) {
   struct hotspot_process* process = &walk->hotspot;
   __u64 list = walk->anchor + layout->heaps;
   __u64 count = 1;
@@ -24,14 +24,14 @@ JIT_INLINE void hotspot_read_process(struct jit_walk* walk, const struct hotspot
   }
   for (__u64 i = 0; i < CODE_HEAPS; ++i) {
     __u64 is_there = (__u64)((__s64)(i - count) >> 63);
-    JIT_OPAQUE(is_there);
+    STEP_OPAQUE(is_there);
     jit_copy(walk, &walk->copy, JIT_COPY_BYTES, jit_word(walk, list + i * 8) & is_there);
     struct code_heap* heap = &process->heaps[i];
     heap->low = JIT_COPIED(walk, words, layout->heap_low);
     heap->size = JIT_COPIED(walk, words, layout->heap_high) - heap->low;
     heap->map = JIT_COPIED(walk, words, layout->heap_map);
     heap->shift = JIT_COPIED(walk, ints, layout->heap_shift) % 64;
-    JIT_OPAQUE(i);
+    STEP_OPAQUE(i);
   }
   process->collections_at =
       jit_word(walk, walk->anchor + layout->collector) + layout->collector_runs;
@@ -41,16 +41,16 @@ JIT_INLINE void hotspot_read_process(struct jit_walk* walk, const struct hotspot
 }
 
 // 0 if none holds the address.
-JIT_INLINE __u64 hotspot_blob(struct jit_walk* walk, const struct hotspot_layout* layout,
-                              __u64 pc) {
+STEP_INLINE __u64 hotspot_blob(struct jit_walk* walk, const struct hotspot_layout* layout,
+                               __u64 pc) {
   __u64 index = 0;
   for (__u64 i = 1; i < CODE_HEAPS; ++i) {
     const struct code_heap* heap = &walk->hotspot.heaps[i];
     __u64 is_inside = ~(pc - heap->low) & (pc - heap->low - heap->size);
-    JIT_OPAQUE(is_inside);
+    STEP_OPAQUE(is_inside);
     index |= i * (is_inside >> 63);
   }
-  JIT_OPAQUE(index);
+  STEP_OPAQUE(index);
   const struct code_heap* heap = &walk->hotspot.heaps[index % CODE_HEAPS];
   if (pc - heap->low >= heap->size) return 0;
   __u64 segment = (pc - heap->low) >> heap->shift;
@@ -60,13 +60,13 @@ JIT_INLINE __u64 hotspot_blob(struct jit_walk* walk, const struct hotspot_layout
     if (back == 0) return heap->low + (segment << heap->shift) + layout->heap_block_bytes;
     if (back == HOTSPOT_FREE_SEGMENT) break;
     segment -= back;
-    JIT_OPAQUE(hops);
+    STEP_OPAQUE(hops);
   }
   return 0;
 }
 
-JIT_INLINE void hotspot_read_blob(struct jit_walk* walk, const struct hotspot_layout* layout,
-                                  struct script_site* site) {
+STEP_INLINE void hotspot_read_blob(struct jit_walk* walk, const struct hotspot_layout* layout,
+                                   struct script_site* site) {
   const __u64 blob = hotspot_blob(walk, layout, walk->pc);
   jit_copy(walk, &walk->copy, layout->nmethod_bytes % JIT_COPY_BYTES, blob);
   const __u32 offset = walk->pc - blob;
@@ -89,8 +89,8 @@ JIT_INLINE void hotspot_read_blob(struct jit_walk* walk, const struct hotspot_la
 }
 
 // Of the names of a method and its class, which have random hashes. 0 if it is no method.
-JIT_INLINE __u32 hotspot_method_check(struct jit_walk* walk, const struct hotspot_layout* layout,
-                                      __u64 const_method) {
+STEP_INLINE __u32 hotspot_method_check(struct jit_walk* walk, const struct hotspot_layout* layout,
+                                       __u64 const_method) {
   jit_copy(walk, &walk->copy, layout->const_bytes % JIT_COPY_BYTES, const_method);
   const __u64 pool = JIT_COPIED(walk, words, layout->const_pool);
   const __u64 index = JIT_COPIED(walk, shorts, layout->const_name);
@@ -102,7 +102,7 @@ JIT_INLINE __u32 hotspot_method_check(struct jit_walk* walk, const struct hotspo
 }
 
 // While a frame is being built, r13 has the caller's sp.
-JIT_INLINE int hotspot_leave_entry(struct jit_walk* walk, __u64 sender_sp) {
+STEP_INLINE int hotspot_leave_entry(struct jit_walk* walk, __u64 sender_sp) {
   walk->frame.function = script_tag(SCRIPT_UNBUILT);
   const __u64 top = jit_stack(walk, walk->sp);
   const __u64 popped = jit_register(walk, JIT_AX);
@@ -117,8 +117,8 @@ JIT_INLINE int hotspot_leave_entry(struct jit_walk* walk, __u64 sender_sp) {
   return 1;
 }
 
-JIT_INLINE int hotspot_leave_interpreter(struct jit_walk* walk,
-                                         const struct hotspot_layout* layout) {
+STEP_INLINE int hotspot_leave_interpreter(struct jit_walk* walk,
+                                          const struct hotspot_layout* layout) {
   const __u64 fp = walk->fp;
   const __u64 bytecode =
       walk->is_leaf ? jit_register(walk, JIT_R13) : jit_stack(walk, fp - layout->bytecode_slot);
@@ -144,7 +144,7 @@ JIT_INLINE int hotspot_leave_interpreter(struct jit_walk* walk,
 
 // How many words lie below the return address of a compiled method at any instruction. Until they
 // are more than one, rbp is still the caller's.
-JIT_INLINE __u64 hotspot_leaf_depth(struct jit_walk* walk, const struct script_site* site) {
+STEP_INLINE __u64 hotspot_leaf_depth(struct jit_walk* walk, const struct script_site* site) {
   enum { PUSH_FP = 0x55, POP_FP = 0x5d, RET = 0xc3 };
   const __u64 whole = site->frame_words - 1;
   const __u64 next = jit_word(walk, walk->pc);
@@ -157,9 +157,9 @@ JIT_INLINE __u64 hotspot_leaf_depth(struct jit_walk* walk, const struct script_s
     for (int i = 0; i < HOTSPOT_LOOK_BACK - 1; ++i) {
       last = last >> 8 | (__u32)before[i] << 16;
       __u64 differs = (last & ANY_WIDTH) ^ SUB_SP;
-      JIT_OPAQUE(differs);
+      STEP_OPAQUE(differs);
       has_not_moved &= -differs >> 63;
-      JIT_OPAQUE(i);
+      STEP_OPAQUE(i);
     }
     if (!has_not_moved) return whole;
     last = last >> 8 | (__u32)before[HOTSPOT_LOOK_BACK - 1] << 16;
@@ -178,7 +178,7 @@ JIT_INLINE __u64 hotspot_leaf_depth(struct jit_walk* walk, const struct script_s
   return returns ? 0 : whole;
 }
 
-JIT_INLINE int hotspot_leave_blob(struct jit_walk* walk, const struct hotspot_layout* layout) {
+STEP_INLINE int hotspot_leave_blob(struct jit_walk* walk, const struct hotspot_layout* layout) {
   struct script_site* site = jit_site_for(walk, walk->pc, walk->is_leaf);
   if (!site->function) hotspot_read_blob(walk, layout, site);
   walk->frame.function = site->function;
@@ -208,7 +208,7 @@ JIT_INLINE int hotspot_leave_blob(struct jit_walk* walk, const struct hotspot_la
 }
 
 // False if the walk ends here. The frame is known even then.
-JIT_INLINE int hotspot_step(struct jit_walk* walk, const struct hotspot_layout* layout) {
+STEP_INLINE int hotspot_step(struct jit_walk* walk, const struct hotspot_layout* layout) {
   if (!walk->hotspot.interpreter_size) hotspot_read_process(walk, layout);
   if (!walk->collections) walk->collections = jit_int(walk, walk->hotspot.collections_at) + 1ULL;
   return walk->pc - walk->hotspot.interpreter < walk->hotspot.interpreter_size

@@ -11,15 +11,15 @@ enum {
 };
 
 // The collector moves a function's SharedFunctionInfo, but these stay.
-JIT_INLINE __u32 v8_shared_check(struct jit_walk* walk, const struct v8_layout* layout,
-                                 __u64 shared) {
+STEP_INLINE __u32 v8_shared_check(struct jit_walk* walk, const struct v8_layout* layout,
+                                  __u64 shared) {
   const __u64 script = jit_word(walk, shared + layout->shared_script) - V8_OBJECT_TAG;
   return hash_add(hash_add(0, jit_word(walk, script + layout->script_id)),
                   jit_int(walk, shared + layout->shared_literal_id));
 }
 
-JIT_INLINE void v8_read_function(struct jit_walk* walk, const struct v8_layout* layout,
-                                 __u64 function, __u64 bytecode, struct script_site* site) {
+STEP_INLINE void v8_read_function(struct jit_walk* walk, const struct v8_layout* layout,
+                                  __u64 function, __u64 bytecode, struct script_site* site) {
   site->function = script_tag(SCRIPT_STUB);
   site->check = site->frame_words = site->original_pc_word = 0;
   jit_copy(walk, &walk->copy, (layout->function_shared + 8U) % JIT_COPY_BYTES,
@@ -34,7 +34,7 @@ JIT_INLINE void v8_read_function(struct jit_walk* walk, const struct v8_layout* 
 }
 
 // False if the walk ends here. The frame is known even then.
-JIT_INLINE int v8_step(struct jit_walk* walk, const struct v8_layout* layout) {
+STEP_INLINE int v8_step(struct jit_walk* walk, const struct v8_layout* layout) {
   const __u64 fp = walk->fp;
   // The code at a leaf's pc may have no frame, and the word on top of its stack may be stale.
   const __u64 is_unsure = walk->is_leaf | walk->follows_leaf;

@@ -1,12 +1,19 @@
 // CPython's frames. The kernel's half is bpf/runtimes/python.h.
 #include <array>
 
-#include "bpfsamp/records.h"
+#include "bpfsamp/runtimes/python_step.h"
 #include "runtimes/python/line_table.h"
 #include "runtimes/python/python_file.h"
 
 namespace bpfsamp::runtimes {
 namespace {
+
+// Zeros where it cannot be read.
+std::string copy_object(Memory& memory, uint64_t address) {
+  std::string object = memory.bytes(address, PYTHON_OBJECT_BYTES);
+  object.resize(PYTHON_OBJECT_BYTES + sizeof(uint64_t));
+  return object;
+}
 
 uint64_t text_check(Memory& memory, const python_layout& layout, uint64_t object) {
   const uint64_t length = memory.word(object + layout.text_length);
@@ -39,7 +46,7 @@ uint64_t innermost_frame(Memory& memory, const python_layout& layout, uint64_t l
       state = memory.word(interpreter + layout.interpreter_threads);
       continue;
     }
-    if (thread_pointer - memory.word(state + layout.thread_id) < STACK_PAGE) {
+    if (python_is_state_of(&layout, copy_object(memory, state).data(), thread_pointer) != 0) {
       uint64_t frame = memory.word(state + layout.thread_frame);
       if (layout.cframe_frame != 0) frame = memory.word(frame + (layout.cframe_frame & ~1));
       if (frame != 0) return frame;
@@ -49,18 +56,14 @@ uint64_t innermost_frame(Memory& memory, const python_layout& layout, uint64_t l
   return 0;
 }
 
-script_frame capture_frame(Memory& memory, const python_layout& layout, uint64_t frame) {
-  constexpr uint8_t kEntryOwner = 3;
-  const auto owner = memory.get<uint8_t>(frame + layout.frame_owner);
-  if (layout.code_version != 0 && owner >= kEntryOwner) return {script_tag(SCRIPT_ENTERED)};
-  const uint64_t code = memory.word(frame + layout.frame_code) & ~uint64_t{7};
-  uint64_t start = layout.code_instructions != 0 ? code + layout.code_instructions : 0;
-  const uint64_t copy = memory.get<uint32_t>(frame + layout.frame_copy);
-  if (layout.code_copies != 0 && copy != 0)
-    start = memory.word(memory.word(code + layout.code_copies) + 8 + (copy * 8));
-  const bool is_entered = layout.frame_owner == 0 || (layout.code_version == 0 && owner != 0);
-  return {script_tag(is_entered ? SCRIPT_ENTERED : SCRIPT_INTERPRETED) | script_function(code),
-          static_cast<uint32_t>(memory.get<uint32_t>(frame + layout.frame_position) - start),
+script_frame capture_frame(Memory& memory, const python_layout& layout, const char* frame) {
+  if (python_is_mark(&layout, frame) != 0) return {script_tag(SCRIPT_ENTERED)};
+  const uint64_t code = python_code_of(&layout, frame);
+  const uint64_t copy = python_copy_in(&layout, frame);
+  const uint64_t bytecode =
+      copy == 0 ? python_own_bytecode(&layout, code)
+                : memory.word(python_copy_slot(&layout, copy_object(memory, code).data(), copy));
+  return {python_function_of(&layout, frame, code), python_position_of(&layout, frame, bytecode),
           code_check(memory, layout, code)};
 }
 
@@ -143,10 +146,11 @@ class Python : public Runtime {
     const python_layout& python = layout_.python;
     const uint64_t link = anchor_address + layout_.state + python.interpreters;
     std::vector<Captured> frames;
-    for (uint64_t frame = innermost_frame(memory, python, link, thread_pointer); frame != 0;
-         frame = memory.word(frame + python.frame_caller)) {
+    for (uint64_t frame = innermost_frame(memory, python, link, thread_pointer); frame != 0;) {
       if (frames.size() == MAX_USER_FRAMES) return {};
-      frames.push_back({capture_frame(memory, python, frame)});
+      const std::string object = copy_object(memory, frame);
+      frames.push_back({capture_frame(memory, python, object.data())});
+      frame = python_caller_of(&python, object.data());
     }
     return frames;
   }
