@@ -26,14 +26,14 @@ std::optional<Response> Service::handle(const Request& request) {
   return response ? std::move(*response) : refusal(response.error());
 }
 
-// Waits for the samples up to now, of one query or of all.
+// Waits for the stacks of one query up to now, or else for the totals of all.
 std::optional<Response> Service::when_fresh(const Request& request, const LiveQuery* only,
                                             Responder respond) {
   if (waiters_.size() == kMostWaiters) return respond();
   Waiter waiter{request.id, {}, monotonic_ns() + kNamingPatienceNs, std::move(respond)};
   for (const auto& query : queries_) {
     if (only == nullptr || only == query.get())
-      waiter.windows.emplace_back(query.get(), query->refresh());
+      waiter.windows.emplace_back(query.get(), query->refresh(only != nullptr));
   }
   waiters_.push_back(std::move(waiter));
   return std::nullopt;

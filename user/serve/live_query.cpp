@@ -18,7 +18,7 @@ namespace bpfsamp::serve {
 namespace {
 
 constexpr size_t kNotesRemembered = 256;
-constexpr std::chrono::seconds kLongestWindow{30};
+constexpr std::chrono::seconds kLongestWindow{60};
 constexpr uint64_t kShortestRefreshNs = 100'000'000;
 
 // 0 if there is nothing at the path.
@@ -103,7 +103,8 @@ Result<std::unique_ptr<sampler::Recorder>> LiveQuery::prepare_recorder() {
   } else {
     const plan::Options options =
         TRY(with_profile_keys(settings_.options, keys_, names_containers_));
-    recorder = TRY(sampler::Sampler::prepare(options, shared_));
+    recorder = TRY(sampler::Sampler::prepare(options, shared_,
+                                             std::ranges::count(keys_, profile::kStackKey) == 0));
   }
   cgroup_path_ = std::move(path);
   cgroup_id_ = id;
@@ -147,12 +148,13 @@ void LiveQuery::follow_cgroup() {
   start_windows();
 }
 
-uint64_t LiveQuery::refresh() {
-  if (const uint64_t now = monotonic_ns(); now - refreshed_ns_ > kShortestRefreshNs) {
-    refreshed_ns_ = now;
-    refreshed_ = windows_->end_window();
+uint64_t LiveQuery::refresh(bool with_stacks) {
+  auto& [number, time_ns] = with_stacks ? refreshed_stacks_ : refreshed_totals_;
+  if (const uint64_t now = monotonic_ns(); now - time_ns > kShortestRefreshNs) {
+    time_ns = now;
+    number = with_stacks ? windows_->end_window() : windows_->end_totals();
   }
-  return refreshed_;
+  return number;
 }
 
 uint64_t LiveQuery::end_window_after(uint64_t length_ns) {
@@ -164,13 +166,14 @@ uint64_t LiveQuery::end_window_after(uint64_t length_ns) {
 
 void LiveQuery::add(const Window& window) {
   delivered_ = window.number;
-  delivered_end_ns_ = window.end_ns;
-  for (const profile::EventProfile& event : window.profile.events) {
+  const profile::Profile& totals = window.totals ? *window.totals : window.profile;
+  for (const profile::EventProfile& event : (window.is_whole ? window.profile : totals).events) {
     for (const std::string& note : event.notes) log_once(note);
   }
-  series_.add(window.profile, window.end_ns);
-  if (!recorder_->metrics().metrics.empty()) recent_.add(profile::keep_keys(window.profile, keys_));
-  if (settings_.only_counts) return;
+  series_.add(totals, window.end_ns);
+  if (!recorder_->metrics().metrics.empty()) recent_.add(profile::keep_keys(totals, keys_));
+  if (settings_.only_counts || !window.is_whole) return;
+  delivered_end_ns_ = window.end_ns;
   observer_(*this, window);
 }
 

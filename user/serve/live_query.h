@@ -41,7 +41,7 @@ class LiveQuery {
 
   // Gives the number of a window that ends about now. However often clients ask, the cost of
   // ending windows stays bounded.
-  uint64_t refresh();
+  uint64_t refresh(bool with_stacks);
   // Ends the open window once it is that long. Gives the time at which to call again.
   uint64_t end_window_after(uint64_t length_ns);
   [[nodiscard]] bool has_delivered(uint64_t number) const { return number <= delivered_; }
@@ -55,6 +55,11 @@ class LiveQuery {
   void write_metrics(exporting::MetricsPage& page) const;
 
  private:
+  struct Refresh {
+    uint64_t window = 0;
+    uint64_t time_ns = 0;
+  };
+
   LiveQuery(QuerySettings settings, std::vector<std::string> keys, const sampler::Shared& shared,
             Observer observer);
   Result<std::unique_ptr<sampler::Recorder>> prepare_recorder();
@@ -75,8 +80,8 @@ class LiveQuery {
   uint64_t delivered_ = 0;
   uint64_t delivered_end_ns_ = 0;
   uint64_t ended_for_length_ = 0;
-  uint64_t refreshed_ = 0;
-  uint64_t refreshed_ns_ = 0;
+  Refresh refreshed_stacks_;
+  Refresh refreshed_totals_;
   std::set<std::string> logged_notes_;
   std::unique_ptr<sampler::Recorder> recorder_;
   std::optional<sampler::Windows> windows_;
