@@ -2,31 +2,8 @@
 // Uprobes that need more than their context: calls from entry to return, and static probes.
 #include "bpfsamp/probes.h"
 
+#include "open_calls.h"
 #include "return_probes.h"
-#include "uprobes.h"
-
-// A call returns with the stack pointer that it was entered with. That tells threads, coroutines
-// and recursive calls apart.
-struct call_key {
-  __u64 process;
-  __u64 goroutine;
-  __u64 sp;  // A goroutine's counts from the top of its stack, which moves as it grows.
-};
-
-struct open_call {
-  __u64 start_ns;
-  __u64 return_address;
-  __u64 arguments[MAX_ARGUMENTS];
-  __u64 is_counted;
-};
-
-// Userspace sets the size. Calls that never return leave entries behind, which give way in time.
-struct {
-  __uint(type, BPF_MAP_TYPE_LRU_HASH);
-  __uint(max_entries, 1);
-  __type(key, struct call_key);
-  __type(value, struct open_call);
-} open_calls SEC(".maps");
 
 MAPPED_ARRAY(probe_sites, struct probe_site);
 
@@ -62,31 +39,32 @@ static __always_inline bool returns_as_entered(const struct open_call* call, __u
          address == return_trampoline(bpf_get_current_task_btf());
 }
 
-static __always_inline void give_up_call(struct scratch* scratch, const struct open_call* call) {
-  scratch->counts.open_calls -= call->is_counted;
-  scratch->counts.seen += call->is_counted;
-  scratch->counts.lost[LOSS_NO_RETURN] += call->is_counted;
+static __always_inline void give_up_call(struct scratch* scratch, struct open_call* call) {
+  lose_calls(scratch, take_ticket(call, call->start_ns));
 }
 
 static __always_inline void enter_call(struct registers* context, struct scratch* scratch,
-                                       const struct call_key* key) {
+                                       __u32 index, const struct call_key* key, __u64 place) {
   scratch->frame.inputs[INPUT_KERNEL] = false;
   const enum admission admission = admit(context, HOOK_UPROBE, scratch);
   if (admission == OUT_OF_SCOPE) return;
-  const struct open_call* earlier = bpf_map_lookup_elem(&open_calls, key);
+  struct open_call* earlier = bpf_map_lookup_elem(&open_calls, key);
   if (earlier) give_up_call(scratch, earlier);
   // The BPF stack is needed for the walk.
   struct open_call* call = (struct open_call*)scratch->frame.temporaries;
   call->return_address = return_address(context);
-  call->is_counted = admission == IN_SCOPE;
+  note_thread(call);
+  if (place & PROBE_NOTES_STACK) note_stack_top(index, key->sp);
   if (settings.reads_arguments) {
 #pragma unroll
     for (int i = 0; i < MAX_ARGUMENTS; ++i)
       call->arguments[i] = register_at(context, scratch, settings.argument_registers[i]);
   }
-  scratch->counts.open_calls += call->is_counted;
+  const bool is_counted = admission == IN_SCOPE;
+  scratch->counts.open_calls += is_counted;
   call->start_ns = bpf_ktime_get_ns();
-  bpf_map_update_elem(&open_calls, key, call, BPF_ANY);
+  call->ticket = is_counted ? call->start_ns : 0;
+  if (bpf_map_update_elem(&open_calls, key, call, BPF_ANY) != 0) lose_calls(scratch, is_counted);
 }
 
 // Only the function's type tells an int from a long. One from -4095 to -1 is taken for an error.
@@ -98,11 +76,11 @@ static __always_inline __u64 result_of(__u64 word) {
 // OUT_OF_SCOPE also if no call ends here: it began before we looked, or in another function.
 static __always_inline enum admission leave_call(struct registers* context, struct scratch* scratch,
                                                  const struct call_key* key, __u64 now) {
-  const struct open_call* call = bpf_map_lookup_elem(&open_calls, key);
+  struct open_call* call = bpf_map_lookup_elem(&open_calls, key);
   if (!call || scratch->ignores_samples) return OUT_OF_SCOPE;
   enum admission admission = OUT_OF_SCOPE;
   if (returns_as_entered(call, return_address(context))) {
-    scratch->counts.open_calls -= call->is_counted;
+    scratch->counts.open_calls -= take_ticket(call, call->start_ns);
     admission = open_sample(context, HOOK_RETURN, scratch, context->words[REG_IP], settings.every);
     scratch->frame.inputs[INPUT_DURATION] = now > call->start_ns ? now - call->start_ns : 0;
     scratch->frame.inputs[INPUT_RETVAL] = result_of(context->words[REG_RESULT]);
@@ -124,7 +102,7 @@ int on_call(struct registers* context) {
   struct scratch* scratch = claim_scratch(&index);
   if (!scratch) return LET_OTHERS_SEE;
   const struct call_key key = key_of(context);
-  if (place & PROBE_AT_ENTRY) enter_call(context, scratch, &key);
+  if (place & PROBE_AT_ENTRY) enter_call(context, scratch, index, &key, place);
   if (place & PROBE_AT_RETURN)
     close_sample(context, HOOK_RETURN, scratch, index, leave_call(context, scratch, &key, now));
   return release_scratch(scratch);

@@ -1,4 +1,5 @@
 // args.NAME, strings, static probes and weights.
+#include "base/arch.h"
 #include "calls/fixture.h"
 
 namespace bpfsamp::test {
@@ -69,6 +70,32 @@ TEST_F(Calls, AStaticProbeRaisesItsSemaphoreAndReadsEachPlacesOperands) {
   EXPECT_EQ(event.by("str(arg1)"), (Tally{{"tea", 20}}));
   EXPECT_EQ(event.by("arg2"), (Tally{{"-6", 10}, {"1", 10}}));
   EXPECT_EQ(event.with_stack("_start;*;main;order"), 20U);
+}
+
+TEST_F(Calls, AStaticProbeReadsGlobalVariablesWhereverTheProgramIsLoaded) {
+  if (kHostArch != Arch::kX86 || !has_program("gcc")) GTEST_SKIP() << "needs x86-64's gcc";
+  const std::string source = folder.write("a.c", R"(
+      #include <stdio.h>
+      #include <sys/sdt.h>
+      struct { long first; int second; } stats;
+      static short level;
+      __attribute__((noipa)) void set(int n) { stats.first = n; stats.second = -n; level = 2 * n; }
+      int main(void) { set(7); DTRACE_PROBE3(db, sync, stats.first, stats.second, level); puts("done"); })");
+  const auto operands = [&](const std::string& flags) {
+    const std::string program = folder / ("a" + flags);
+    EXPECT_EQ(shell(fmt::format("gcc -O2 {} {} -o '{}' && readelf -n '{}' | grep stats", flags,
+                                source, program, program))
+                  .status,
+              0);
+    const auto key =
+        record({"-e", "usdt:" + program + ":db:sync", "--by", "arg0,arg1,arg2"}, {program})
+            .rows.at(0)
+            .key;
+    return key.at("arg0") + ' ' + key.at("arg1") + ' ' + key.at("arg2");
+  };
+  EXPECT_EQ(operands("-pie"), "7 -7 14");
+  EXPECT_EQ(operands("-no-pie"), "7 -7 14");
+  EXPECT_EQ(operands("-s -rdynamic"), "7 -7 [none]");
 }
 
 TEST_F(Calls, PythonsOwnProbesNameItsImports) {

@@ -26,12 +26,18 @@ format:
 print fmt: "field:%d;", REC->Level
 )";
 constexpr char kOperands[] =
-    "-4@%eax 8@-16(%rbp) -2@4(%rdx,%rcx,2) -4@$-1 1@%bh 8@x(%rip) 8f@%xmm0";
+    "-4@%eax 8@-16(%rbp) -2@4(%rdx,%rcx,2) -4@$-1 1@%bh 8@x(%rip) 8f@%xmm0 4@8+stats(%rip)";
+
+const ProbePlace kPlace{1000, [](std::string_view symbol) {
+                          return symbol == "stats" || symbol == "count.0"
+                                     ? std::optional<uint64_t>(5000)
+                                     : std::nullopt;
+                        }};
 
 // As "SIZE OFFSET BASE INDEX<<SCALE", with * before one in memory.
 std::vector<std::string> operands_in(std::string_view text, uint16_t machine) {
   std::vector<std::string> described;
-  for (const probe_operand& each : parse_usdt_operands(text, machine)) {
+  for (const probe_operand& each : parse_usdt_operands(text, machine, kPlace)) {
     described.push_back(each.size == 0
                             ? "unreadable"
                             : fmt::format("{}{} {} {} {}<<{}", each.is_in_memory ? "*" : "",
@@ -55,7 +61,15 @@ TEST(TracepointFormat, GivesWhatBpfCanRead) {
 TEST(UsdtOperands, AreReadInEachAssembly) {
   EXPECT_THAT(operands_in(kOperands, EM_X86_64),
               testing::ElementsAre("-4 0 10 255<<0", "*8 -16 4 255<<0", "*-2 4 12 11<<1",
-                                   "-4 -1 255 255<<0", "1 0 5 255<<0", "unreadable", "unreadable"));
+                                   "-4 -1 255 255<<0", "1 0 5 255<<0", "unreadable", "unreadable",
+                                   "*4 4008 16 255<<0"));
+  EXPECT_THAT(operands_in("-4@stats-8(%rip) 8@count.0(%rip) 8@$stats 4@stats+4 4@stats(,%rax,4)",
+                          EM_X86_64),
+              testing::ElementsAre("*-4 3992 16 255<<0", "*8 4000 16 255<<0", "8 5000 255 255<<0",
+                                   "*4 5004 255 255<<0", "*4 5000 255 10<<2"));
+  EXPECT_THAT(operands_in("8@8(%rip) 8@stats@GOTPCREL(%rip) 8@%fs:stats@tpoff 8@stats+stats(%rip)",
+                          EM_X86_64),
+              testing::Each("unreadable"));
   EXPECT_THAT(operands_in("8@x1 -4@[sp, 12] 4@7", EM_AARCH64),
               testing::ElementsAre("8 0 1 255<<0", "*-4 12 31 255<<0", "4 7 255 255<<0"));
   EXPECT_THAT(operands_in("8@3 -4@32(31) 4@i7", EM_PPC64),
@@ -75,7 +89,7 @@ TEST(DamagedText, NeverMakesBpfReadOutOfBounds) {
       ASSERT_TRUE(field.is_text() || field.size <= 8);
     }
     for (const uint16_t machine : {EM_X86_64, EM_AARCH64, EM_PPC64}) {
-      for (const probe_operand& each : parse_usdt_operands(damaged(kOperands), machine)) {
+      for (const probe_operand& each : parse_usdt_operands(damaged(kOperands), machine, kPlace)) {
         const auto is_register = [](int index) { return index == NO_REGISTER || index < 32; };
         ASSERT_TRUE(each.size == 0 ||
                     (each.size <= 8 && is_register(each.base) && is_register(each.index)));

@@ -110,6 +110,17 @@ Result<binary::ElfFile> open_probed_file(const std::string& path) {
   return elf;
 }
 
+Result<binary::CodeFile> probed_code_file(const std::string& path, const binary::ElfFile& elf) {
+  std::error_code ignored;
+  binary::CodeFile file{.path = std::filesystem::weakly_canonical(path, ignored),
+                        .fd = Fd(fcntl(elf.fd(), F_DUPFD_CLOEXEC, 0))};
+  if (!file.fd.valid()) return system_failure("cannot open " + path);
+  file.root = std::make_shared<Fd>(open("/", O_PATH | O_CLOEXEC));
+  file.summary = binary::ElfSummary::of(file.fd.get());
+  file.held = file.find_held();
+  return file;
+}
+
 Result<UprobeTarget> find_uprobe_target(std::string_view text) {
   const size_t colon = std::min(text.find(':'), text.size());
   const std::string path(trim(text.substr(0, colon)));
@@ -118,13 +129,7 @@ Result<UprobeTarget> find_uprobe_target(std::string_view text) {
     return mistake("a uprobe needs a file and a function", "write uprobe:PATH:SYMBOL");
   }
   const binary::ElfFile elf = TRY(open_probed_file(path));
-  std::error_code ignored;
-  binary::CodeFile file{.path = std::filesystem::weakly_canonical(path, ignored),
-                        .fd = Fd(fcntl(elf.fd(), F_DUPFD_CLOEXEC, 0))};
-  if (!file.fd.valid()) return system_failure("cannot open " + path);
-  file.root = std::make_shared<Fd>(open("/", O_PATH | O_CLOEXEC));
-  file.summary = binary::ElfSummary::of(file.fd.get());
-  file.held = file.find_held();
+  const binary::CodeFile file = TRY(probed_code_file(path, elf));
   const std::optional<binary::GoTable> go = binary::GoTable::read(elf);
 
   std::set<uint64_t> offsets;

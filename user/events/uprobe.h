@@ -6,6 +6,7 @@
 #include <vector>
 
 #include "base/result.h"
+#include "binary/code_file.h"
 #include "binary/elf_file.h"
 #include "events/event.h"
 
@@ -13,6 +14,9 @@ namespace bpfsamp::events {
 
 // A program or library to put probes in.
 [[nodiscard]] Result<binary::ElfFile> open_probed_file(const std::string& path);
+// The same as the readers of symbols and debug files take it.
+[[nodiscard]] Result<binary::CodeFile> probed_code_file(const std::string& path,
+                                                        const binary::ElfFile& elf);
 
 struct UprobeTarget {
   std::string path;

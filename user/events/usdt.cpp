@@ -9,6 +9,7 @@
 #include "base/files.h"
 #include "events/unknown_event.h"
 #include "events/uprobe.h"
+#include "events/usdt_globals.h"
 #include "events/usdt_operands.h"
 
 namespace bpfsamp::events {
@@ -78,6 +79,12 @@ Result<std::map<std::string, UsdtTarget>> read_static_probes(const std::string& 
   const std::string bytes =
       TRY(elf.read(section->header.sh_offset, section->header.sh_size, 16 * kMiB));
   const binary::Section* base = elf.section(".stapsdt.base");
+  std::optional<GlobalAddresses> globals;  // Few probes need them.
+  const auto address_of = [&](std::string_view symbol) {
+    if (!globals) globals = read_global_addresses(path, elf);
+    const auto found = globals->find(symbol);
+    return found == globals->end() ? std::nullopt : found->second;
+  };
   std::set<uint64_t> taken;
   for (const ProbeNote& note : parse_probe_notes(bytes)) {
     // Prelinking moves a file's addresses, and not those in its notes.
@@ -90,8 +97,9 @@ Result<std::map<std::string, UsdtTarget>> read_static_probes(const std::string& 
         !taken.insert(*offset).second)
       continue;
     UsdtTarget& target = probes.try_emplace(note.name, path).first->second;
-    target.sites.push_back(
-        {*offset, *semaphore, parse_usdt_operands(note.operands, elf.header().e_machine)});
+    target.sites.push_back({*offset, *semaphore,
+                            parse_usdt_operands(note.operands, elf.header().e_machine,
+                                                {note.address + moved, address_of})});
   }
   return probes;
 }

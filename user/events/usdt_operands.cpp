@@ -6,6 +6,7 @@
 #include <bit>
 #include <optional>
 #include <string>
+#include <utility>
 
 #include "base/text.h"
 
@@ -38,11 +39,12 @@ constexpr std::string_view kX86Registers[] = {"r15 r15d r15w r15b",
 
 class OperandParser {
  public:
-  explicit OperandParser(uint16_t machine) : machine_(machine) {}
+  OperandParser(uint16_t machine, const ProbePlace& place) : machine_(machine), place_(place) {}
 
   // False if it cannot be read.
   bool parse(std::string_view text, probe_operand& operand) const {
     const bool is_arm64 = machine_ == EM_AARCH64;
+    if (machine_ == EM_X86_64 && text.ends_with("(%rip)")) return parse_relative(text, operand);
     if (const size_t open = text.find(is_arm64 ? '[' : '('); open != std::string_view::npos) {
       operand.is_in_memory = 1;
       const std::string_view inside = text.substr(open + 1, text.size() - open - 2);
@@ -52,11 +54,29 @@ class OperandParser {
     if (machine_ == EM_X86_64 && text.starts_with('$')) return set_offset(text.substr(1), operand);
     if (machine_ == EM_PPC64 && text.starts_with('i')) return set_offset(text.substr(1), operand);
     if (is_arm64 && set_offset(text, operand)) return true;
+    // A program that is always loaded at one address can name a variable by that alone.
+    if (machine_ == EM_X86_64 && !text.starts_with('%')) {
+      operand.is_in_memory = 1;
+      return set_offset(text, operand);
+    }
     operand.first_bit = machine_ == EM_X86_64 && text.ends_with('h') ? 8 : 0;
     return set_register(text, operand.base);
   }
 
  private:
+  // "40+stats(%rip)" means that variable, whose distance from the probe stays wherever they are
+  // loaded.
+  bool parse_relative(std::string_view text, probe_operand& operand) const {
+    constexpr __u8 kInstructionPointer = 16;
+    text = text.substr(0, text.rfind('('));
+    const std::optional<Sum> sum = sum_of(text);
+    if (!sum || !sum->has_symbol) return false;
+    operand.is_in_memory = 1;
+    operand.base = kInstructionPointer;
+    operand.offset = static_cast<int64_t>(sum->value - place_.address);
+    return true;
+  }
+
   // "%rax,%rdx,8" or ",%rdx,8"; "sp, 16" or "x0, x1".
   bool parse_address(std::string_view text, probe_operand& operand) const {
     std::vector<std::string_view> parts = split(text, ',');
@@ -70,12 +90,34 @@ class OperandParser {
     return std::has_single_bit(scale) && scale <= 8 && set_register(parts[1], operand.index);
   }
 
-  static bool set_offset(std::string_view text, probe_operand& operand) {
+  struct Sum {
+    uint64_t value = 0;
+    bool has_symbol = false;
+  };
+
+  // "-16", "stats+40" or "40+stats".
+  [[nodiscard]] std::optional<Sum> sum_of(std::string_view text) const {
+    Sum sum;
+    do {
+      const bool is_negative = text.starts_with('-');
+      if (is_negative || text.starts_with('+')) text.remove_prefix(1);
+      const std::string_view term = text.substr(0, text.find_first_of("+-"));
+      text.remove_prefix(term.size());
+      std::optional<uint64_t> value = parse_number(term);
+      // Elsewhere a bare name is a register.
+      if (!value && machine_ == EM_X86_64 && !is_negative && !std::exchange(sum.has_symbol, true))
+        value = place_.address_of(term);
+      if (!value) return std::nullopt;
+      sum.value += is_negative ? 0 - *value : *value;
+    } while (!text.empty());
+    return sum;
+  }
+
+  bool set_offset(std::string_view text, probe_operand& operand) const {
     if (text.starts_with('#')) text.remove_prefix(1);
-    const bool is_negative = text.starts_with('-');
-    const std::optional<uint64_t> number = parse_number(text.substr(is_negative ? 1 : 0));
-    if (number) operand.offset = static_cast<int64_t>(is_negative ? 0 - *number : *number);
-    return number.has_value();
+    const std::optional<Sum> sum = sum_of(text);
+    if (sum) operand.offset = static_cast<int64_t>(sum->value);
+    return sum.has_value();
   }
 
   bool set_register(std::string_view name, __u8& index) const {
@@ -94,6 +136,7 @@ class OperandParser {
   }
 
   uint16_t machine_;
+  const ProbePlace& place_;
 };
 
 // arm64's operands hold spaces too.
@@ -109,7 +152,8 @@ std::vector<std::string> split_operands(std::string_view text) {
 
 }  // namespace
 
-std::vector<probe_operand> parse_usdt_operands(std::string_view text, uint16_t machine) {
+std::vector<probe_operand> parse_usdt_operands(std::string_view text, uint16_t machine,
+                                               const ProbePlace& place) {
   std::vector<probe_operand> operands;
   for (const std::string& whole : split_operands(text)) {
     probe_operand operand{.base = NO_REGISTER, .index = NO_REGISTER};
@@ -119,7 +163,7 @@ std::vector<probe_operand> parse_usdt_operands(std::string_view text, uint16_t m
     width.remove_prefix(operand.is_signed);
     const uint64_t size = parse_number(width).value_or(0);
     const bool is_readable = std::has_single_bit(size) && size <= 8 &&
-                             OperandParser(machine).parse(whole.substr(at + 1), operand);
+                             OperandParser(machine, place).parse(whole.substr(at + 1), operand);
     operand.size = size;
     operands.push_back(is_readable ? operand : probe_operand{});
   }

@@ -55,6 +55,7 @@ struct Sampling {
   Object object = Object::kSampler;
   const char* program = nullptr;  // The entry point for its counters.
   std::vector<Hook> hooks;
+  const char* at_window_end = nullptr;  // A program that userspace runs.
   std::vector<OwnMap> maps;
   bool has_cookies = false;  // The program asks for that of its counter.
   Attachment attachment = Attachment::kOnScope;

@@ -7,9 +7,7 @@
 namespace bpfsamp::sources {
 namespace {
 
-constexpr size_t kMostOpenCalls = 1 << 15;
-
-Status add_returns(Sampling& sampling) {
+Status add_returns(Sampling& sampling, const Request& request) {
   std::vector<events::Counter>& counters = sampling.event.counters;
   std::vector<uint64_t> entries;
   for (const events::Counter& counter : counters) entries.push_back(counter.attr.probe_offset);
@@ -19,8 +17,10 @@ Status add_returns(Sampling& sampling) {
                                   sampling.event.name, error.cause);
         return error;
       }));
+  // A run that ends needs no such inference: whatever is still open then is lost.
+  const bool notes_stack = request.continuous && !returns.is_go;
   for (events::Counter& entry : counters)
-    entry.cookie = PROBE_AT_ENTRY |
+    entry.cookie = PROBE_AT_ENTRY | (notes_stack ? PROBE_NOTES_STACK : 0) |
                    (returns.offsets.erase(entry.attr.probe_offset) != 0 ? PROBE_AT_RETURN : 0);
   for (const uint64_t offset : returns.offsets) {
     events::Counter at_return = counters.front();
@@ -39,10 +39,11 @@ Status plan_uprobe(Sampling& sampling, const Request& request) {
   sampling.program = "on_uprobe";
   if ((NeededInputs(request.plan).all() & (INPUT_BIT(INPUT_DURATION) | INPUT_BIT(INPUT_RETVAL))) !=
       0) {
-    TRY(add_returns(sampling));
+    TRY(add_returns(sampling, request));
     sampling.object = Object::kProbes;
     sampling.program = "on_call";
-    sampling.maps = {{"open_calls", kMostOpenCalls}};
+    sampling.maps = {{"open_calls", MOST_OPEN_CALLS}};
+    sampling.at_window_end = "sweep_calls";
   }
   return attach_as_uprobe(sampling, request);
 }

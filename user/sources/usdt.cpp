@@ -26,7 +26,9 @@ Status plan_usdt(Sampling& sampling, const Request& request) {
     sites.content.append(reinterpret_cast<const char*>(&site), sizeof site);
   }
   if (lacks_any)
-    sampling.notes.emplace_back("an operand that names a symbol or a float's register is [none]");
+    sampling.notes.emplace_back(
+        "an operand is [none] where it names a float's register, or a variable that has no symbol "
+        "of its own");
   sampling.object = Object::kProbes;
   sampling.program = "on_static_probe";
   sampling.maps = {std::move(sites)};

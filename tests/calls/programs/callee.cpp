@@ -2,11 +2,13 @@
 // end.
 #define _SDT_HAS_SEMAPHORES 1  // NOLINT(bugprone-reserved-identifier)
 #include <sys/sdt.h>
+#include <ucontext.h>
 #include <unistd.h>
 
 #include <csetjmp>
 #include <cstdio>
 #include <cstdlib>
+#include <latch>
 #include <stdexcept>
 #include <string>
 #include <thread>
@@ -43,6 +45,12 @@ PROBED long thrower(long number) {
 
 PROBED long jumper(long number) {
   if (number % 2 != 0) std::longjmp(landing, 1);
+  return 7;
+}
+
+PROBED long stayer(void (*stay)()) {
+  if (stay == nullptr) throw std::runtime_error("now");
+  stay();
   return 7;
 }
 
@@ -112,6 +120,46 @@ void leave_in_other_ways() {
   leaver(0);
 }
 
+// Deep enough that its thread waits further up the stack.
+__attribute__((noipa)) void leave_and_live_on() {
+  volatile char room[512];
+  room[0] = 0;
+  sink = room[0];
+  try {
+    stayer(nullptr);
+  } catch (const std::runtime_error& error) {
+    sink = *error.what();
+  }
+}
+
+// Two threads leave a call by an exception. A third thread and a coroutine stay inside of one.
+void leave_and_stay() {
+  static std::latch ready(3);
+  std::thread([] {
+    leave_and_live_on();
+    ready.count_down();
+    sink = pause();
+  }).detach();
+  std::thread([] {
+    sink = stayer([] {
+      ready.count_down();
+      sink = pause();
+    });
+  }).detach();
+  static ucontext_t outside;
+  static ucontext_t inside;
+  std::vector<char> stack(1 << 16);
+  getcontext(&inside);
+  inside.uc_stack = {stack.data(), 0, stack.size()};
+  makecontext(&inside, [] { sink = stayer([] { swapcontext(&inside, &outside); }); }, 0);
+  swapcontext(&outside, &inside);
+  leave_and_live_on();
+  ready.arrive_and_wait();
+  std::puts("done");
+  std::fflush(stdout);
+  sink = pause();
+}
+
 void pass_strings() {
   const std::string endless(5000, 'x');
   for (const char* name : {"ada", "ada", "grace", "\x1b[2J\xff\n", endless.c_str()})
@@ -127,6 +175,8 @@ int main(int argc, char** argv) {
   if (mode == "threads") call_in_threads();
   if (mode == "recursion") depth(299);
   if (mode == "exits") leave_in_other_ways();
+  if (mode == "stays") leave_and_stay();
+  if (mode == "overflow") depth(39999);
   if (mode == "strings") pass_strings();
   if (mode == "nested") middle();
   if (mode == "sizes") {
