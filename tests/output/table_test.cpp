@@ -2,6 +2,7 @@
 
 #include <gmock/gmock.h>
 
+#include "base/text.h"
 #include "examples.h"
 #include "formats/folded.h"
 #include "formats/numbers.h"
@@ -209,6 +210,30 @@ TEST(Table, ShowsAHistogramWithBars) {
   EXPECT_THAT(table,
               HasSubstr("count 5  sum 1,016  min 4  p50 4  p90 1,000  p99 1,000  max 1,000\n"));
   EXPECT_THAT(table, HasSubstr(" 1,000      1   20.0%  ██████████\n"));
+}
+
+TEST(Table, WithAHistogramFitsTheScreenAndStillHasEverySample) {
+  for (const std::vector<std::string>& keys :
+       {std::vector<std::string>{"cpu"}, {"cpu", "stack"}, {"comm", "stack"}}) {
+    std::vector<test::KnownRow> rows;
+    for (int i = 0; i < 40; ++i) {
+      rows.push_back({{std::to_string(i)},
+                      keys.size() > 1 ? "main;f" + std::to_string(i) : "",
+                      1,
+                      {1ULL << i}});
+    }
+    const profile::Profile profile = test::known_profile(keys, rows);
+    for (const size_t height : {23, 30, 39}) {
+      const std::string table =
+          render::to_table(profile, {.width = 80, .rows = 20, .height = height});
+      EXPECT_LE(std::ranges::count(table, '\n'), height) << table;
+      int in_bars = 0;
+      for (const std::string_view line : split(table, '\n')) {
+        if (line.find("█") != line.npos) in_bars += std::stoi(std::string(split(line, ' ').at(2)));
+      }
+      EXPECT_EQ(in_bars, 40) << table;
+    }
+  }
 }
 
 TEST(Table, SaysWhatIsLeftOut) {

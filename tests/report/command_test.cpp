@@ -229,6 +229,87 @@ TEST_F(InFolder, EachOptionWorksWithEveryFormatAndFilesAreAnnounced) {
             "main;early 10\n[other] 8\n");
 }
 
+class Compared : public InFolder {
+ protected:
+  // Two runs before, one after. Only what `parse` asks of `find` grows.
+  void SetUp() override {
+    for (const char* name : {"old/a.folded", "old/b.folded"})
+      folder_.write(name,
+                    "main;parse;find 2000\nmain;print;find 2000\nmain;print 5000\nmain;log 1000\n");
+    folder_.write("new.folded",
+                  "main;parse;find 4000\nmain;print;find 2000\nmain;print 5010\nmain;log 990\n");
+  }
+  [[nodiscard]] std::string compared(const std::string& options) const {
+    return out_of("bpfsamp report new.folded --base old " + options);
+  }
+};
+
+TEST_F(Compared, TreesAndCallersSayWhichPathGrew) {
+  EXPECT_THAT(
+      compared("--tree | tr -s ' '"),
+      HasSubstr("+2,000 +20.0% 10,000 12,000 grew main\n +10 +0.1% 7,000 7,010 noise print\n 0 "
+                "+0.0% 2,000 2,000 noise find\n"
+                "+2,000 +100.0% 2,000 4,000 grew parse\n+2,000 +100.0% 2,000 4,000 grew find\n"));
+  EXPECT_THAT(
+      compared("--callers find | tr -s ' '"),
+      ContainsRegex("4,000 6,000 grew find\n.* grew parse\n.* grew main\n.* noise print\n"));
+  EXPECT_THAT(compared("--callers find --shares -n 1 | tr -s ' '"),
+              HasSubstr("+10.0 40.0% 50.0% find\n… 2 more calls"));
+  EXPECT_EQ(
+      in_folder("bpfsamp report new.folded --base old --callers log --format json --fail-above 5")
+          .status,
+      3);
+}
+
+TEST_F(Compared, EachOptionWorksWithEveryFormat) {
+  for (const char* view :
+       {"", "--flat", "--tree", "--callers find", "--annotate find", "-n 1", "--shares"}) {
+    EXPECT_THAT(compared(view + std::string(" -o o.txt -o o.json -o o.speedscope.json -o o.folded "
+                                            "-o o.html -o o.prom -o o.pb.gz; zgrep -c find o.*")),
+                Not(HasSubstr(":0\n")))
+        << view;
+  }
+  EXPECT_EQ(compared("-n 1 --format folded"), "[other] 8000 8000\nmain;parse;find 2000 4000\n");
+  EXPECT_EQ(compared("--callers find --format folded"),
+            "main;parse;find 2000 4000\nmain;print;find 2000 2000\n");
+  EXPECT_THAT(compared("--shares --format folded"), HasSubstr("main;log 1200 990\n"));
+  EXPECT_THAT(
+      compared("-n 1 --format prometheus"),
+      AllOf(HasSubstr(R"(function{event="samples",per="run",function="find",side="base"} 4000)"),
+            HasSubstr(R"(significant{event="samples",per="run",function="find"} 1)"),
+            Not(HasSubstr("log"))));
+  for (const char* program : {"jq", "go", "promtool"}) {
+    if (!has_program(program)) GTEST_SKIP() << "the rest needs " << program;
+  }
+  EXPECT_EQ(compared("-n 1 --shares --format json | jq -c '[(.changes[] | .function, "
+                     ".share_after), [.events[0].rows[].total], .totals[0].after]'"),
+            "[\"find\",0.5,[8000,4000],12000]\n");
+  EXPECT_EQ(compared("--format speedscope | jq -c '[.profiles[] | .name, .endValue]'"),
+            R"(["samples for each run: base",10000,"samples for each run: new",12000])"
+            "\n");
+  EXPECT_EQ(compared("--shares --format prometheus | promtool check metrics 2>&1"), "");
+  EXPECT_THAT(
+      compared("-o o.pb.gz; HOME=$PWD go tool pprof -top -nodefraction 0 o.pb.gz | tr -s ' '"),
+      AllOf(HasSubstr("of 10000 total"), ContainsRegex(" 2000 20.00% .* find\n"),
+            ContainsRegex(" -10 0.1% .* log\n")));
+  EXPECT_THAT(in_folder("bpfsamp report o.pb.gz").err, HasSubstr("negative"));
+}
+
+TEST_F(Recorded, AComparisonAnnotatesEachSideOnlyWithItsOwnCode) {
+  record();
+  out_of("mv p.json old.json; bpfsamp run -e cpu-clock -o p.json -- ./phases 400 0 0");
+  const std::string annotate = "bpfsamp report p.json --base old.json --annotate divide";
+  EXPECT_THAT(out_of(annotate),
+              AllOf(ContainsRegex("grew +divide\n"), ContainsRegex("base self.* new self"),
+                    ContainsRegex("[12][0-9.]+ ms .*[34][0-9.]+ ms .* 18 +for .*The hot line")));
+  out_of(
+      "sed -i 's/hot line/new line/' phases.c; gcc -O2 -g -pthread phases.c -o phases; bpfsamp run "
+      "-e cpu-clock -o p.json -- ./phases 100 0 0");
+  EXPECT_THAT(out_of(annotate),
+              AllOf(ContainsRegex(" ms .* 18 +for .*The new line"), HasSubstr("phases has changed"),
+                    Not(ContainsRegex("base self[^\n]* new self"))));
+}
+
 TEST(Habits, PointToTheirCounterparts) {
   const std::pair<Arguments, const char*> cases[] = {
       {{"record", "-g", "true"}, "bpfsamp run -o"},

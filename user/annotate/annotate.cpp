@@ -8,6 +8,7 @@
 #include "annotate/binaries.h"
 #include "annotate/disassembly.h"
 #include "annotate/source_text.h"
+#include "profile/comparison_views.h"
 #include "profile/labels.h"
 #include "profile/own_code.h"
 
@@ -167,10 +168,28 @@ std::vector<CodeListing> list_matching(const profile::Profile& profile, const st
     }
     const uint64_t whole = event.rows_total();
     for (FrameId id = 0; id < totals.size(); ++id) {
-      if (matches[id]) candidates.add(id, share_of(totals[id], whole));
+      if (matches[id] && totals[id] > 0) candidates.add(id, share_of(totals[id], whole));
     }
   }
   return Lister(profile, symbols::Detail::kFull, kMostInstructions).list(candidates.heaviest(most));
+}
+
+// Each side is held against the files on its own: a script may have been edited between them.
+std::vector<CodeListing> list_matching(const profile::Comparison& comparison,
+                                       const std::string& glob, size_t most) {
+  std::vector<CodeListing> listings = list_matching(side_of(comparison, 1), glob, most);
+  for (CodeListing& listing : listings) listing.is_of_side[0] = false;
+  for (CodeListing& base : list_matching(side_of(comparison, 0), glob, most)) {
+    const auto same = std::ranges::find_if(listings, [&base](const CodeListing& newer) {
+      return newer.is_of(base.function) && newer.problems == base.problems;
+    });
+    if (same != listings.end()) {
+      same->is_of_side[0] = true;
+    } else {
+      listings.emplace_back(std::move(base)).is_of_side[1] = false;
+    }
+  }
+  return listings;
 }
 
 std::vector<CodeListing> list_hottest(const profile::Profile& profile) {

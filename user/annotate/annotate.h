@@ -4,12 +4,16 @@
 #include <vector>
 
 #include "profile/code_listing.h"
+#include "profile/comparison.h"
 
 // Reads what a result does not hold from the profiled program's files, as they are now.
 namespace bpfsamp::annotate {
 
 // Of the functions that a pattern matches, the heaviest first.
 [[nodiscard]] std::vector<profile::CodeListing> list_matching(const profile::Profile& profile,
+                                                              const std::string& glob, size_t most);
+// Those of the new side first. Code that both sides ran is listed once.
+[[nodiscard]] std::vector<profile::CodeListing> list_matching(const profile::Comparison& comparison,
                                                               const std::string& glob, size_t most);
 // Of those that a reader is most likely to open, with only the debug information that is cheap.
 [[nodiscard]] std::vector<profile::CodeListing> list_hottest(const profile::Profile& profile);

@@ -40,13 +40,14 @@ struct ReportOptions {
 Result<render::ReportView> parse_view(const ReportOptions& typed) {
   using Kind = render::ReportView::Kind;
   const bool compares = !typed.bases.empty();
-  if (typed.flat + typed.tree + !typed.callers.empty() + !typed.annotate.empty() + typed.browse +
-          compares >
+  if (typed.flat + typed.tree + !typed.callers.empty() + !typed.annotate.empty() + typed.browse >
       1) {
-    return mistake(
-        "--flat, --tree, --callers, --annotate, --browse and --base each choose the view",
-        "give one of them; --focus narrows any");
+    return mistake("--flat, --tree, --callers, --annotate and --browse each choose the view",
+                   "give one of them; --focus narrows any");
   }
+  if (compares && typed.browse)
+    return mistake("--browse shows one result",
+                   "step through a comparison in a page: -o FILE.html");
   if (!compares && (typed.shares || !typed.per.empty() || !typed.fail_above.empty()))
     return mistake("--shares, --per and --fail-above are about a comparison", "add --base FILE");
   if (typed.browse && (!typed.output.files.empty() || !typed.output.format.empty()))
@@ -91,15 +92,28 @@ Result<std::vector<profile::Profile>> load_side(const std::vector<std::string>& 
   return results;
 }
 
-Result<int> compare(const ReportOptions& typed, const render::ReportView& view,
+// Fails if the view would be empty. `result` is `profile`, or the comparison that holds it.
+Status complete_view(const auto& result, const profile::Profile& profile,
+                     render::ReportView& view) {
+  using Kind = render::ReportView::Kind;
+  constexpr size_t kUsualListings = 10;
+  if (view.kind == Kind::kTree || !view.function.empty())
+    TRY(report::require_function(profile, view.kind == Kind::kTree ? "*" : view.function));
+  if (view.kind == Kind::kAnnotation)
+    view.listings =
+        annotate::list_matching(result, view.function, view.rows.value_or(kUsualListings));
+  return {};
+}
+
+Result<int> compare(const ReportOptions& typed, render::ReportView view,
                     output::Destinations& destinations) {
-  TRY(destinations.check_comparable());
   const std::optional<profile::Per> per = TRY(parse_per(typed.per));
   const std::optional<double> limit = TRY(parse_percent(typed.fail_above));
   std::vector<profile::Profile> base = TRY(load_side(typed.bases, typed));
   std::vector<profile::Profile> newer = TRY(load_side(typed.files, typed));
   const profile::Comparison comparison =
       TRY(profile::compare(std::move(base), std::move(newer), per));
+  TRY(complete_view(comparison, comparison.both, view));
   TRY(destinations.write_comparison(comparison, view));
   int status = 0;
   for (size_t pair = 0; limit && pair < comparison.pairs(); ++pair) {
@@ -123,7 +137,6 @@ Result<int> compare(const ReportOptions& typed, const render::ReportView& view,
 }
 
 Result<int> answer(const ReportOptions& typed) {
-  constexpr size_t kUsualListings = 10;
   if (typed.files.empty()) {
     return mistake("no file to report", "name a .json or .pb.gz file that `run -o` saved");
   }
@@ -141,11 +154,7 @@ Result<int> answer(const ReportOptions& typed) {
     }
   }
   profile = TRY(typed.selection.apply(std::move(profile)));
-  if (typed.tree || !view.function.empty())
-    TRY(report::require_function(profile, typed.tree ? "*" : view.function));
-  if (!typed.annotate.empty())
-    view.listings =
-        annotate::list_matching(profile, typed.annotate, view.rows.value_or(kUsualListings));
+  TRY(complete_view(profile, profile, view));
   TRY(typed.browse ? top::browse(std::move(profile))
                    : destinations.write(profile, std::move(view)));
   return 0;

@@ -7,6 +7,7 @@
 #include <absl/strings/str_replace.h>
 
 #include "base/text.h"
+#include "profile/comparison_views.h"
 #include "profile/labels.h"
 
 namespace bpfsamp::formats {
@@ -70,15 +71,15 @@ void write_folded(const profile::Profile& profile, Sink& sink) {
   }
 }
 
-void write_comparison_folded(const profile::Comparison& comparison, Sink& sink) {
+void write_comparison_folded(const profile::Comparison& comparison, bool in_shares, Sink& sink) {
   const FoldedLines lines(comparison.both, comparison.pairs() > 1);
   for (size_t pair = 0; pair < comparison.pairs(); ++pair) {
     std::map<std::string, std::array<double, 2>> totals;
     for (const size_t side : {0, 1}) {
+      const double divisor = divisor_of(comparison, pair, side, in_shares);
       lines.for_each(comparison.both.events[(2 * pair) + side],
                      [&](const std::string& line, const profile::RowGroup& group) {
-                       totals[line][side] +=
-                           static_cast<double>(group.total) / comparison.sides[side].units;
+                       totals[line][side] += static_cast<double>(group.total) / divisor;
                      });
     }
     for (const auto& [line, sides] : totals)

@@ -7,6 +7,7 @@
 
 #include "formats/heading.h"
 #include "formats/json.h"
+#include "profile/comparison_views.h"
 #include "profile/labels.h"
 
 namespace bpfsamp::formats {
@@ -101,6 +102,17 @@ class SpeedscopeWriter {
 
 void write_speedscope(const profile::Profile& profile, Sink& sink) {
   SpeedscopeWriter(profile, sink).write();
+}
+
+void write_comparison_speedscope(const profile::Comparison& comparison, bool in_shares,
+                                 Sink& sink) {
+  profile::Profile sides = divided_sides(comparison, in_shares);
+  for (size_t index = 0; index < sides.events.size(); ++index) {
+    sides.events[index].name +=
+        fmt::format(" for each {}: {}", comparison.per == profile::Per::kRun ? "run" : "second",
+                    index % 2 == 0 ? "base" : "new");
+  }
+  write_speedscope(sides, sink);
 }
 
 }  // namespace bpfsamp::formats

@@ -9,6 +9,7 @@
 #include "formats/numbers.h"
 #include "output/format_list.h"
 #include "output/output_file.h"
+#include "profile/comparison_views.h"
 #include "profile/labels.h"
 #include "profile/reshape.h"
 
@@ -23,21 +24,30 @@ void warn_about(const profile::Profile& profile, const profile::EventProfile& ev
   }
 }
 
-// A format for programs has no views, so it gets the rows that the view is about. Empty for all.
-std::optional<profile::Profile> rows_in_view(const profile::Profile& profile,
-                                             const render::ReportView& view) {
-  using Kind = render::ReportView::Kind;
+// A format for programs has no views, so it gets the rows that the view is about.
+bool takes_all_rows(const Format& format, const render::ReportView& view) {
   // Listings refer to the names of the whole profile.
-  if (view.kind == Kind::kAnnotation || (view.kind != Kind::kCallers && !view.rows))
-    return std::nullopt;
-  profile::Profile part = profile;
-  if (view.kind == Kind::kCallers) {
-    const std::vector<bool> marked = frames_matching(profile, {view.function});
+  const bool has_listings =
+      view.kind == render::ReportView::Kind::kAnnotation && format.has(Format::kHasListings);
+  return format.has(Format::kForPeople) || has_listings || (view.function.empty() && !view.rows);
+}
+
+profile::Profile rows_in_view(profile::Profile part, const render::ReportView& view) {
+  if (!view.function.empty()) {
+    const std::vector<bool> marked = frames_matching(part, {view.function});
     part = narrow_rows(std::move(part), [&marked](const profile::EventProfile&, profile::Row& row) {
       if (!has_frame(row, marked)) row.samples = row.total = 0;
     });
   }
   return view.rows ? keep_heaviest(std::move(part), *view.rows) : part;
+}
+
+profile::Comparison rows_in_view(profile::Comparison part, const render::ReportView& view) {
+  if (!view.function.empty()) {
+    const std::vector<bool> marked = frames_matching(part.both, {view.function});
+    part = keep_stacks_with(std::move(part), marked);
+  }
+  return view.rows ? keep_largest_changes(std::move(part), *view.rows, view.in_shares) : part;
 }
 
 }  // namespace
@@ -119,28 +129,19 @@ Status Destinations::write(const profile::Profile& profile, render::ReportView v
   }
   if (view.kind != render::ReportView::Kind::kAnnotation && state_->any_has(Format::kShowsCode))
     view.listings = annotate::list_hottest(profile);
-  return state_->write(view, [&](const Format& format, const render::Layout& layout,
-                                 formats::Sink& sink) {
-    const auto part = format.has(Format::kForPeople) ? std::nullopt : rows_in_view(profile, view);
-    format.write(part ? *part : profile, layout, sink);
-  });
-}
-
-Status Destinations::check_comparable() const {
-  for (const State::Destination& to : state_->all) {
-    if (to.format->compare != nullptr) continue;
-    return mistake(fmt::format("the format {} cannot show a comparison", to.format->name),
-                   "use table, html, json or folded with --base");
-  }
-  return {};
+  return state_->write(
+      view, [&](const Format& format, const render::Layout& layout, formats::Sink& sink) {
+        if (takes_all_rows(format, view)) return format.write(profile, layout, sink);
+        format.write(rows_in_view(profile, view), layout, sink);
+      });
 }
 
 Status Destinations::write_comparison(const profile::Comparison& comparison,
                                       const render::ReportView& view) {
-  TRY(check_comparable());
   return state_->write(
       view, [&](const Format& format, const render::Layout& layout, formats::Sink& sink) {
-        format.compare(comparison, layout, sink);
+        if (takes_all_rows(format, view)) return format.compare(comparison, layout, sink);
+        format.compare(rows_in_view(comparison, view), layout, sink);
       });
 }
 

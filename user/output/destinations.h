@@ -28,8 +28,6 @@ class Destinations {
   [[nodiscard]] bool needs_clean_stdout() const;
   // Tries every destination, even after one has failed.
   [[nodiscard]] Status write(const profile::Profile& profile, render::ReportView view = {});
-  // Refuses the formats that cannot show a comparison.
-  [[nodiscard]] Status check_comparable() const;
   [[nodiscard]] Status write_comparison(const profile::Comparison& comparison,
                                         const render::ReportView& view = {});
 

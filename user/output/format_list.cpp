@@ -1,6 +1,7 @@
 #include "output/format_list.h"
 
 #include "base/text.h"
+#include "export/comparison_metrics.h"
 #include "export/prometheus.h"
 #include "formats/comparison_json.h"
 #include "formats/folded.h"
@@ -15,9 +16,10 @@
 namespace bpfsamp::output {
 namespace {
 
-template <auto kWrite, typename Content>
-void in_any_layout(const Content& content, const render::Layout& /*layout*/, formats::Sink& sink) {
-  kWrite(content, sink);
+template <auto kWrite>
+void in_any_layout(const profile::Profile& profile, const render::Layout& /*layout*/,
+                   formats::Sink& sink) {
+  kWrite(profile, sink);
 }
 
 void write_json(const profile::Profile& profile, const render::Layout& layout,
@@ -25,18 +27,38 @@ void write_json(const profile::Profile& profile, const render::Layout& layout,
   formats::write_json_with(profile, render::annotations_json(profile, *layout.view), sink);
 }
 
+template <auto kWrite>
+void compare_rows(const profile::Comparison& comparison, const render::Layout& layout,
+                  formats::Sink& sink) {
+  kWrite(comparison, layout.view->in_shares, sink);
+}
+
+void compare_in_json(const profile::Comparison& comparison, const render::Layout& layout,
+                     formats::Sink& sink) {
+  const render::ReportView& view = *layout.view;
+  formats::write_comparison_json(comparison, view.rows.value_or(SIZE_MAX), view.in_shares,
+                                 render::annotations_json(comparison, view), sink);
+}
+
+void compare_in_metrics(const profile::Comparison& comparison, const render::Layout& layout,
+                        formats::Sink& sink) {
+  exporting::write_comparison_metrics(comparison, layout.view->rows.value_or(SIZE_MAX),
+                                      layout.view->in_shares, sink);
+}
+
 constexpr Format kFormats[] = {
     {"table", ".txt", render::write_table, render::write_comparison_table, Format::kForPeople},
-    {"json", ".json", write_json, in_any_layout<formats::write_comparison_json>,
-     Format::kKeepsDetails},
+    {"json", ".json", write_json, compare_in_json, Format::kKeepsDetails | Format::kHasListings},
     {"folded", ".folded", in_any_layout<formats::write_folded>,
-     in_any_layout<formats::write_comparison_folded>},
-    {"pprof", ".pb.gz", in_any_layout<formats::write_pprof>, nullptr,
+     compare_rows<formats::write_comparison_folded>},
+    {"pprof", ".pb.gz", in_any_layout<formats::write_pprof>,
+     compare_rows<formats::write_comparison_pprof>,
      Format::kKeepsDetails | Format::kShowsLines | Format::kBinary},
     {"html", ".html", render::write_html, render::write_comparison_html,
      Format::kForPeople | Format::kKeepsDetails | Format::kShowsCode},
-    {"speedscope", ".speedscope.json", in_any_layout<formats::write_speedscope>},
-    {"prometheus", ".prom", in_any_layout<exporting::write_prometheus>},
+    {"speedscope", ".speedscope.json", in_any_layout<formats::write_speedscope>,
+     compare_rows<formats::write_comparison_speedscope>},
+    {"prometheus", ".prom", in_any_layout<exporting::write_prometheus>, compare_in_metrics},
 };
 
 std::string list_formats(std::string_view Format::* field) {

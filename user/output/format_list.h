@@ -18,14 +18,14 @@ struct Format {
     kShowsLines = 4,    // Also those that are costly to read.
     kShowsCode = 8,     // Listings of the hottest functions.
     kBinary = 16,
+    kHasListings = 32,  // Those of --annotate, though it is for programs.
   };
 
   std::string_view name;
   std::string_view extension;
   void (*write)(const profile::Profile& profile, const render::Layout& layout, formats::Sink& sink);
-  // Null if it cannot show a comparison.
   void (*compare)(const profile::Comparison& comparison, const render::Layout& layout,
-                  formats::Sink& sink) = nullptr;
+                  formats::Sink& sink);
   unsigned traits = 0;
 
   [[nodiscard]] bool has(Trait trait) const { return (traits & trait) != 0; }

@@ -19,14 +19,15 @@ struct Position {
 // Only the nodes that are shown are split further, so the cost follows the output.
 class TreeGrower {
  public:
-  TreeGrower(const Labels& labels, int step) : labels_(labels), step_(step) {}
+  TreeGrower(const std::optional<Judge>& judge, const Labels& labels, int step)
+      : judge_(judge), labels_(labels), step_(step) {}
 
   CallTree grow(std::vector<Position> roots, TreeLimits limits) && {
     branches_.push_back({.positions = std::move(roots)});
     split(0, 0);
     for (size_t shown = 0; shown < limits.nodes && !waiting_.empty(); ++shown) {
       const size_t heaviest = -waiting_.top().second;
-      if (branches_[heaviest].node.total < limits.least_total) break;
+      if (branches_[heaviest].node.weight < limits.least_weight) break;
       waiting_.pop();
       branches_[branches_[heaviest].parent].children.push_back(heaviest);
       split(heaviest, step_);
@@ -66,34 +67,51 @@ class TreeGrower {
       if (step_ < 0 ? position.is_self : position.index + 1 == std::ssize(row.stack))
         child->node.self += row.total;
     }
-    for (size_t id = first; id < branches_.size(); ++id)
-      waiting_.emplace(branches_[id].node.total, -id);
+    for (size_t id = first; id < branches_.size(); ++id) {
+      weigh(branches_[id]);
+      waiting_.emplace(branches_[id].node.weight, -id);
+    }
   }
 
+  void weigh(Branch& branch) const {
+    TreeNode& node = branch.node;
+    node.weight = static_cast<double>(node.total);
+    if (!judge_) return;
+    std::vector<const Row*> rows;
+    for (const Position& position : branch.positions) rows.push_back(position.row);
+    node.change = judge_->rows(rows);
+    node.weight = std::max(node.change.before, node.change.after);
+  }
+
+  const std::optional<Judge>& judge_;
   const Labels& labels_;
   const int step_;
   std::deque<Branch> branches_;
-  std::priority_queue<std::pair<uint64_t, size_t>> waiting_;  // Weights and negated indexes.
+  std::priority_queue<std::pair<double, size_t>> waiting_;  // Weights and negated indexes.
 };
 
 }  // namespace
 
-CallTree callee_tree(const EventProfile& event, const Labels& labels, TreeLimits limits) {
+CallTree callee_tree(const TreeRows& rows, const Labels& labels, TreeLimits limits) {
   std::vector<Position> roots;
-  for (const Row& row : event.rows) roots.push_back({&row, 0, false});
-  return TreeGrower(labels, 1).grow(std::move(roots), limits);
+  for (const EventProfile* event : rows.events) {
+    for (const Row& row : event->rows) roots.push_back({&row, 0, false});
+  }
+  return TreeGrower(rows.judge, labels, 1).grow(std::move(roots), limits);
 }
 
-CallTree caller_tree(const EventProfile& event, const Labels& labels,
-                     const std::vector<bool>& marked, TreeLimits limits) {
+CallTree caller_tree(const TreeRows& rows, const Labels& labels, const std::vector<bool>& marked,
+                     TreeLimits limits) {
   std::vector<Position> roots;
-  for (const Row& row : event.rows) {
-    const auto frame = std::ranges::find_if(row.stack, [&](FrameId id) { return marked[id]; });
-    if (frame == row.stack.end()) continue;
-    roots.push_back({&row, frame - row.stack.begin(),
-                     labels.of_frame[*frame] == labels.of_frame[row.stack.back()]});
+  for (const EventProfile* event : rows.events) {
+    for (const Row& row : event->rows) {
+      const auto frame = std::ranges::find_if(row.stack, [&](FrameId id) { return marked[id]; });
+      if (frame == row.stack.end()) continue;
+      roots.push_back({&row, frame - row.stack.begin(),
+                       labels.of_frame[*frame] == labels.of_frame[row.stack.back()]});
+    }
   }
-  return TreeGrower(labels, -1).grow(std::move(roots), limits);
+  return TreeGrower(rows.judge, labels, -1).grow(std::move(roots), limits);
 }
 
 }  // namespace bpfsamp::profile

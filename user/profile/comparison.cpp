@@ -74,90 +74,16 @@ uint64_t runs_of(const Profile& profile) {
   return profile.runs.value_or(names_a_scope ? 0 : 1);
 }
 
-// One event in all results, the base's first.
-class Judge {
- public:
-  Judge(std::vector<const EventProfile*> events, const std::vector<double>& units, size_t bases)
-      : events_(std::move(events)), units_(units), bases_(bases), whole_(events_.size()) {
-    for_each_row(
-        [this](size_t result, const Row&, Observation weight) { add(whole_[result], weight); });
-  }
+void add_to(Observation& sum, Observation more) {
+  sum = {sum.value + more.value, sum.variance + more.variance};
+}
 
-  [[nodiscard]] Change total() const { return judge_whole(by_side(whole_)); }
-
-  [[nodiscard]] std::vector<FunctionChange> functions(const Labels& labels) const {
-    const size_t results = events_.size();
-    std::vector<Observation> self(labels.texts.size() * results);
-    std::vector<Observation> total(self.size());
-    std::vector<const Row*> last_row(labels.texts.size());
-    for_each_row([&](size_t result, const Row& row, Observation weight) {
-      if (row.stack.empty()) return;
-      add(self[(labels.of_frame[row.stack.back()] * results) + result], weight);
-      for (const FrameId frame : row.stack) {
-        const uint32_t label = labels.of_frame[frame];
-        if (std::exchange(last_row[label], &row) != &row)
-          add(total[(label * results) + result], weight);
-      }
-    });
-    std::vector<FunctionChange> changes;
-    for (uint32_t label = 0; label < last_row.size(); ++label) {
-      if (last_row[label] == nullptr) continue;
-      changes.push_back({label, part(std::span(self).subspan(label * results, results)),
-                         part(std::span(total).subspan(label * results, results))});
-    }
-    sort_by(changes, &FunctionChange::self);
-    return changes;
-  }
-
-  [[nodiscard]] std::vector<KeyChange> keys() const {
-    std::map<std::vector<StringId>, std::vector<Observation>> by_key;
-    for_each_row([&](size_t result, const Row& row, Observation weight) {
-      add(by_key.try_emplace(row.key, events_.size()).first->second[result], weight);
-    });
-    std::vector<KeyChange> changes;
-    for (const auto& [key, observations] : by_key) changes.push_back({key, part(observations)});
-    sort_by(changes, &KeyChange::total);
-    return changes;
-  }
-
- private:
-  static void add(Observation& sum, Observation more) {
-    sum = {sum.value + more.value, sum.variance + more.variance};
-  }
-
-  template <typename Item>
-  static void sort_by(std::vector<Item>& items, Change Item::* field) {
-    std::ranges::stable_sort(items, std::greater(), [field](const Item& item) {
-      return std::pair((item.*field).is_significant(), std::abs((item.*field).difference()));
-    });
-  }
-
-  // Samples come as a Poisson process would bring them. Counts have no samples, and no such noise.
-  void for_each_row(const auto& visit) const {
-    for (size_t result = 0; result < events_.size(); ++result) {
-      for (const Row& row : events_[result]->rows) {
-        const double value = static_cast<double>(row.total) / units_[result];
-        visit(result, row,
-              Observation{value,
-                          row.samples == 0 ? 0 : value * value / static_cast<double>(row.samples)});
-      }
-    }
-  }
-
-  [[nodiscard]] Observations by_side(std::span<const Observation> all) const {
-    const auto middle = all.begin() + static_cast<ptrdiff_t>(bases_);
-    return {{{all.begin(), middle}, {middle, all.end()}}};
-  }
-
-  [[nodiscard]] Change part(std::span<const Observation> all) const {
-    return judge_part(by_side(all), by_side(whole_));
-  }
-
-  const std::vector<const EventProfile*> events_;
-  const std::vector<double>& units_;
-  const size_t bases_;
-  std::vector<Observation> whole_;
-};
+template <typename Item>
+void sort_by_change(std::vector<Item>& items, Change Item::* field) {
+  std::ranges::stable_sort(items, std::greater(), [field](const Item& item) {
+    return std::pair((item.*field).is_significant(), std::abs((item.*field).difference()));
+  });
+}
 
 Status check_units(const std::vector<const EventProfile*>& events, const std::string& name) {
   for (const EventProfile* event : events) {
@@ -169,6 +95,100 @@ Status check_units(const std::vector<const EventProfile*>& events, const std::st
 }
 
 }  // namespace
+
+// Samples come as a Poisson process would bring them. Counts have no samples, and no such noise.
+void Judge::observe(size_t side, const Row& row, const auto& visit) const {
+  const size_t event = (2 * pair_) + side;
+  const size_t result =
+      comparison_.result_of_row[event][&row - comparison_.both.events[event].rows.data()];
+  const double value = static_cast<double>(row.total) / comparison_.units[result];
+  visit(
+      result, row,
+      Observation{value, row.samples == 0 ? 0 : value * value / static_cast<double>(row.samples)});
+}
+
+void Judge::for_each_row(const auto& visit) const {
+  for (const size_t side : {0, 1}) {
+    for (const Row& row : comparison_.both.events[(2 * pair_) + side].rows)
+      observe(side, row, visit);
+  }
+}
+
+Judge::Judge(const Comparison& comparison, size_t pair)
+    : comparison_(comparison), pair_(pair), whole_(comparison.units.size()) {
+  for_each_row(
+      [this](size_t result, const Row&, Observation weight) { add_to(whole_[result], weight); });
+}
+
+Change Judge::total() const { return judge_whole(by_side(whole_)); }
+
+std::vector<FunctionChange> Judge::functions(const Labels& labels) const {
+  const size_t results = whole_.size();
+  std::vector<Observation> self(labels.texts.size() * results);
+  std::vector<Observation> total(self.size());
+  std::vector<const Row*> last_row(labels.texts.size());
+  for_each_row([&](size_t result, const Row& row, Observation weight) {
+    if (row.stack.empty()) return;
+    add_to(self[(labels.of_frame[row.stack.back()] * results) + result], weight);
+    for (const FrameId frame : row.stack) {
+      const uint32_t label = labels.of_frame[frame];
+      if (std::exchange(last_row[label], &row) != &row)
+        add_to(total[(label * results) + result], weight);
+    }
+  });
+  std::vector<FunctionChange> changes;
+  for (uint32_t label = 0; label < last_row.size(); ++label) {
+    if (last_row[label] == nullptr) continue;
+    changes.push_back({label, part(std::span(self).subspan(label * results, results)),
+                       part(std::span(total).subspan(label * results, results))});
+  }
+  sort_by_change(changes, &FunctionChange::self);
+  return changes;
+}
+
+std::vector<KeyChange> Judge::keys() const {
+  std::map<std::vector<StringId>, std::vector<Observation>> by_key;
+  for_each_row([&](size_t result, const Row& row, Observation weight) {
+    add_to(by_key.try_emplace(row.key, whole_.size()).first->second[result], weight);
+  });
+  std::vector<KeyChange> changes;
+  for (const auto& [key, observations] : by_key) changes.push_back({key, part(observations)});
+  sort_by_change(changes, &KeyChange::total);
+  return changes;
+}
+
+Change Judge::rows(std::span<const Row* const> rows) const {
+  const std::vector<Row>& base = comparison_.before(pair_).rows;
+  std::vector<Observation> sums(whole_.size());
+  for (const Row* row : rows) {
+    const bool is_of_base =
+        !std::less()(row, base.data()) && std::less()(row, base.data() + base.size());
+    observe(is_of_base ? 0 : 1, *row, [&sums](size_t result, const Row&, Observation weight) {
+      add_to(sums[result], weight);
+    });
+  }
+  return part(sums);
+}
+
+Observations Judge::by_side(std::span<const Observation> all) const {
+  const auto middle = all.begin() + static_cast<ptrdiff_t>(comparison_.sides[0].results);
+  return {{{all.begin(), middle}, {middle, all.end()}}};
+}
+
+Change Judge::part(std::span<const Observation> all) const {
+  return judge_part(by_side(all), by_side(whole_));
+}
+
+std::vector<EventChanges> judge_changes(const Comparison& comparison) {
+  const Labels labels(comparison.both);
+  std::vector<EventChanges> changes;
+  for (size_t pair = 0; pair < comparison.pairs(); ++pair) {
+    const Judge judge(comparison, pair);
+    changes.push_back({judge.total(), judge.functions(labels)});
+    if (!comparison.after(pair).plain_keys().empty()) changes.back().keys = judge.keys();
+  }
+  return changes;
+}
 
 bool EventChanges::grew_above(double percent) const {
   const double allowed = total.before * percent / 100;
@@ -195,7 +215,7 @@ Result<Comparison> compare(std::vector<Profile> base, std::vector<Profile> newer
   const Names keys = TRY(common_names("key", all, key_names, comparison.notes));
 
   Builder builder;
-  std::vector<double> units;
+  std::vector<double>& units = comparison.units;
   for (size_t result = 0; Profile & each : all) {
     if (comparison.per == Per::kSecond && each.duration_ns <= each.gaps_ns)
       return mistake("a result has no duration, so it has no figures per second", "add --per run");
@@ -213,24 +233,23 @@ Result<Comparison> compare(std::vector<Profile> base, std::vector<Profile> newer
   }
   comparison.both = std::move(builder).finish();
   std::vector<EventProfile> separate = std::exchange(comparison.both.events, {});
-  const Labels labels(comparison.both);
   for (size_t pair = 0; pair < events.size(); ++pair) {
     std::vector<const EventProfile*> results;
     for (size_t i = pair; i < separate.size(); i += events.size()) results.push_back(&separate[i]);
     TRY(check_units(results, events[pair]));
-    const Judge judge(results, units, bases);
-    comparison.changes.push_back({judge.total(), judge.functions(labels)});
-    if (!results[0]->plain_keys().empty()) comparison.changes.back().keys = judge.keys();
     for (size_t result = 0; result < all.size(); ++result) {
       EventProfile& event = separate[(result * events.size()) + pair];
       if (result == 0 || result == bases) {
         comparison.both.events.emplace_back(std::move(event)).name = events[pair];
-        continue;
+        comparison.result_of_row.emplace_back();
+      } else {
+        comparison.both.events.back().samples.add(event.samples);
+        std::ranges::move(event.rows, std::back_inserter(comparison.both.events.back().rows));
       }
-      comparison.both.events.back().samples.add(event.samples);
-      std::ranges::move(event.rows, std::back_inserter(comparison.both.events.back().rows));
+      comparison.result_of_row.back().resize(comparison.both.events.back().rows.size(), result);
     }
   }
+  comparison.changes = judge_changes(comparison);
   return comparison;
 }
 

@@ -1,10 +1,12 @@
 #pragma once
 
 #include <array>
+#include <span>
 #include <string>
 #include <vector>
 
 #include "base/result.h"
+#include "profile/labels.h"
 #include "profile/noise.h"
 #include "profile/profile.h"
 
@@ -48,11 +50,37 @@ struct Comparison {
   Per per = Per::kRun;
   std::vector<EventChanges> changes;  // By pair.
   std::vector<std::string> notes;     // What was left out.
+  std::vector<double> units;          // The runs or seconds of each result, the base's first.
+  std::vector<std::vector<uint32_t>> result_of_row;  // By event of `both`, then by row.
 
   [[nodiscard]] size_t pairs() const { return both.events.size() / 2; }
   [[nodiscard]] const EventProfile& before(size_t pair) const { return both.events[2 * pair]; }
   [[nodiscard]] const EventProfile& after(size_t pair) const { return both.events[2 * pair + 1]; }
 };
+
+// Tells changes from noise in one pair of events. The comparison must outlive it.
+class Judge {
+ public:
+  Judge(const Comparison& comparison, size_t pair);
+
+  [[nodiscard]] Change total() const;
+  [[nodiscard]] std::vector<FunctionChange> functions(const Labels& labels) const;
+  [[nodiscard]] std::vector<KeyChange> keys() const;
+  // Of some of the pair's rows together.
+  [[nodiscard]] Change rows(std::span<const Row* const> rows) const;
+
+ private:
+  void for_each_row(const auto& visit) const;
+  void observe(size_t side, const Row& row, const auto& visit) const;
+  [[nodiscard]] Observations by_side(std::span<const Observation> all) const;
+  [[nodiscard]] Change part(std::span<const Observation> all) const;
+
+  const Comparison& comparison_;
+  const size_t pair_;
+  std::vector<Observation> whole_;  // By result.
+};
+
+[[nodiscard]] std::vector<EventChanges> judge_changes(const Comparison& comparison);
 
 // Each result is a repetition, and neither side is empty. Pairs the events by name. Having no event
 // or no key in common is a mistake. Without `per`, it is the run if all are whole runs of a

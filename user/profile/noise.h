@@ -19,6 +19,11 @@ struct Change {
   double noise = 0;  // The largest difference that means nothing.
 
   [[nodiscard]] double difference() const { return after - before; }
+  // Each side as a fraction of the whole's.
+  [[nodiscard]] Change share_of(const Change& whole) const {
+    return {whole.before == 0 ? 0 : before / whole.before,
+            whole.after == 0 ? 0 : after / whole.after};
+  }
   [[nodiscard]] bool is_significant() const {
     return difference() > noise || -difference() > noise;
   }

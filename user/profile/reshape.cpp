@@ -18,18 +18,6 @@ size_t column_of(const EventProfile& event, std::string_view key) {
   return std::ranges::find(event.keys, key) - event.keys.begin();
 }
 
-// Reasons are known per event, not per row, so a part of the rows only has a number.
-Reasons count_cut_stacks(const Profile& profile, const EventProfile& event) {
-  Reasons cut;
-  for (const Row& row : event.rows) {
-    if (!row.stack.empty() &&
-        profile.strings[profile.frames[row.stack[0]].function] == kTruncated) {
-      cut["any_reason"] += row.samples;
-    }
-  }
-  return cut;
-}
-
 void drop_samples(Profile& profile, const std::function<void(const EventProfile&, Row&)>& narrow) {
   for (EventProfile& event : profile.events) {
     uint64_t dropped = 0;
@@ -77,6 +65,29 @@ std::vector<Slice> slices_within(const Profile& profile, const EventProfile& eve
 }
 
 }  // namespace
+
+Reasons count_cut_stacks(const Profile& profile, const EventProfile& event) {
+  Reasons cut;
+  for (const Row& row : event.rows) {
+    if (!row.stack.empty() &&
+        profile.strings[profile.frames[row.stack[0]].function] == kTruncated) {
+      cut["any_reason"] += row.samples;
+    }
+  }
+  return cut;
+}
+
+OtherRows::OtherRows(Profile& profile)
+    : name_(profile.strings.size()), frame_(profile.frames.size()) {
+  profile.strings.emplace_back(kOther);
+  profile.frames.push_back({.function = name_});
+}
+
+void OtherRows::take(const EventProfile& event, Row& row) const {
+  for (const size_t column : event.plain_keys()) row.key[column] = name_;
+  row.stack.assign(event.has_stack() ? 1 : 0, frame_);
+  row.pid = row.tid = 0;
+}
 
 std::string_view KeyValues::operator[](std::string_view key) const {
   const size_t column = column_of(event, key);
@@ -154,18 +165,11 @@ Profile keep_time(Profile profile, uint64_t from_ns, uint64_t to_ns) {
 
 Profile keep_heaviest(Profile profile, size_t count) {
   const Labels labels(profile);
-  const StringId other = profile.strings.size();
-  profile.strings.emplace_back(kOther);
-  profile.frames.push_back({.function = other});
+  const OtherRows other(profile);
   for (EventProfile& event : profile.events) {
     const std::vector<RowGroup> groups = group_by_labels(event, labels);
     for (const RowGroup& group : groups | std::views::drop(count)) {
-      for (const Row* light : group.rows) {
-        Row& row = event.rows[light - event.rows.data()];
-        for (const size_t column : event.plain_keys()) row.key[column] = other;
-        row.stack.assign(event.has_stack() ? 1 : 0, profile.frames.size() - 1);
-        row.pid = row.tid = 0;
-      }
+      for (const Row* light : group.rows) other.take(event, event.rows[light - event.rows.data()]);
     }
   }
   Builder builder;

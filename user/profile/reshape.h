@@ -20,6 +20,20 @@ struct KeyValues {
   [[nodiscard]] std::string_view operator[](std::string_view key) const;
 };
 
+// Renames rows to "[other]". It is for a Builder to add them up.
+class OtherRows {
+ public:
+  explicit OtherRows(Profile& profile);
+  void take(const EventProfile& event, Row& row) const;
+
+ private:
+  StringId name_;
+  FrameId frame_;
+};
+
+// Reasons are known per event, not per row, so a part of the rows only has a number.
+[[nodiscard]] Reasons count_cut_stacks(const Profile& profile, const EventProfile& event);
+
 // The texts of a row's keys, without the stack.
 [[nodiscard]] std::vector<std::string> plain_key_of(const Profile& profile,
                                                     const EventProfile& event, const Row& row);

@@ -16,13 +16,52 @@ namespace {
 
 using profile::ListingWeights;
 
-// A listing with its weights in each event.
+// An event, or one side of it.
+struct WeightColumn {
+  const profile::EventProfile* event;
+  std::string name;
+  uint64_t whole;
+  std::optional<double> divisor;  // If set, weights are shown divided by it, and not as shares.
+
+  [[nodiscard]] std::string text(uint64_t weight) const {
+    if (!divisor) return formats::percent(weight, whole);
+    return formats::mean_amount(static_cast<double>(weight) / *divisor, event->unit);
+  }
+};
+using WeightColumns = std::vector<WeightColumn>;
+
+constexpr std::array kSideNames = {"base", "new"};
+
+WeightColumns columns_of(const profile::Profile& profile) {
+  WeightColumns columns;
+  for (const profile::EventProfile& event : profile.events)
+    columns.push_back({&event, event.name, event.rows_total()});
+  return columns;
+}
+
+WeightColumns columns_of(const profile::Comparison& comparison, std::array<bool, 2> has_side,
+                         bool in_shares) {
+  WeightColumns columns;
+  for (size_t index = 0; index < comparison.both.events.size(); ++index) {
+    const profile::EventProfile& event = comparison.both.events[index];
+    const size_t side = index % 2;
+    if (!has_side[side]) continue;
+    columns.push_back({&event, (comparison.pairs() > 1 ? event.name + ' ' : "") + kSideNames[side],
+                       event.rows_total(),
+                       in_shares ? std::nullopt : std::optional(comparison.sides[side].units)});
+  }
+  return columns;
+}
+
+// A listing with its weights in each column.
 struct Annotation {
-  Annotation(const profile::Profile& profile, const profile::CodeListing& listing)
+  Annotation(const profile::Profile& profile, const WeightColumns& columns,
+             const profile::CodeListing& listing)
       : lines(listing.lines), instructions(listing.instructions) {
     std::set<uint64_t> unlisted;
-    for (const profile::EventProfile& event : profile.events) {
-      const ListingWeights& own = weights.emplace_back(weigh_listing(profile, event, listing));
+    for (const WeightColumn& column : columns) {
+      const ListingWeights& own =
+          weights.emplace_back(weigh_listing(profile, *column.event, listing));
       for (const auto& [line, weight] : own.lines) lines.try_emplace(line);
       for (const auto& [offset, weight] : own.instructions) unlisted.insert(offset);
     }
@@ -69,29 +108,27 @@ void drop_cold_rows(Grid& grid, size_t share_columns, const Layout& layout) {
 
 class AnnotationTable {
  public:
-  AnnotationTable(const profile::Profile& profile, const profile::CodeListing& listing,
-                  const Layout& layout, TablePrinter& printer)
+  AnnotationTable(const profile::Profile& profile, const WeightColumns& columns,
+                  const profile::CodeListing& listing, const Layout& layout, TablePrinter& printer)
       : profile_(profile),
+        columns_(columns),
         listing_(listing),
-        annotation_(profile, listing),
+        annotation_(profile, columns, listing),
         layout_(layout),
-        printer_(printer) {
-    for (const profile::EventProfile& event : profile.events) wholes_.push_back(event.rows_total());
-  }
+        printer_(printer) {}
 
   void print() {
     printer_.blank_line();
     printer_.text(printable(fmt::format("{} in {}", frame_label(profile_, listing_.function),
                                         profile_.strings[listing_.function.module])),
                   TablePrinter::Style::kStrong);
-    for (size_t event = 0; event < wholes_.size(); ++event) {
+    for (size_t event = 0; event < columns_.size(); ++event) {
       const ListingWeights& weights = annotation_.weights[event];
-      printer_.text(fmt::format("{}: {} self, {} with its calls",
-                                printable(profile_.events[event].name),
-                                formats::percent(weights.all.self, wholes_[event]),
-                                formats::percent(weights.all.total, wholes_[event])));
+      printer_.text(fmt::format("{}: {} self, {} with its calls", printable(columns_[event].name),
+                                columns_[event].text(weights.all.self),
+                                columns_[event].text(weights.all.total)));
       if (weights.without_instruction > 0 && !annotation_.instructions.empty())
-        printer_.text(formats::percent(weights.without_instruction, wholes_[event]) +
+        printer_.text(columns_[event].text(weights.without_instruction) +
                           " were saved without their instruction",
                       TablePrinter::Style::kWarning);
     }
@@ -103,13 +140,13 @@ class AnnotationTable {
 
  private:
   [[nodiscard]] std::string title(size_t event, std::string_view what) const {
-    return wholes_.size() == 1
+    return profile_.events.size() == 1
                ? fmt::format("{:>6}", what)
-               : printable(fmt::format("{} {}", profile_.events[event].name, lower_case(what)));
+               : printable(fmt::format("{} {}", columns_[event].name, lower_case(what)));
   }
 
   [[nodiscard]] std::string share(uint64_t weight, size_t event) const {
-    return weight == 0 ? "" : formats::percent(weight, wholes_[event]);
+    return weight == 0 ? "" : columns_[event].text(weight);
   }
 
   void print_lines() {
@@ -117,7 +154,7 @@ class AnnotationTable {
       return annotation_.weights[event].all.total != annotation_.weights[event].all.self;
     };
     Grid grid;
-    for (size_t event = 0; event < wholes_.size(); ++event) {
+    for (size_t event = 0; event < columns_.size(); ++event) {
       grid.columns.push_back({title(event, "Self")});
       if (makes_calls(event)) grid.columns.push_back({title(event, "Total")});
     }
@@ -125,7 +162,7 @@ class AnnotationTable {
     grid.columns.insert(grid.columns.end(), {{"Line"}, {printable(listing_.source), true, true}});
     for (const auto& [number, text] : annotation_.lines) {
       std::vector<std::string>& cells = grid.rows.emplace_back();
-      for (size_t event = 0; event < wholes_.size(); ++event) {
+      for (size_t event = 0; event < columns_.size(); ++event) {
         const ListingWeights::Weight weight = weight_at(annotation_.weights[event].lines, number);
         cells.push_back(share(weight.self, event));
         if (makes_calls(event)) cells.push_back(share(weight.total, event));
@@ -139,36 +176,43 @@ class AnnotationTable {
 
   void print_instructions() {
     Grid grid;
-    for (size_t event = 0; event < wholes_.size(); ++event)
+    for (size_t event = 0; event < columns_.size(); ++event)
       grid.columns.push_back({title(event, "Self")});
     grid.columns.insert(grid.columns.end(),
                         {{"Line"}, {"Offset", true}, {"Instruction", true, true}});
     for (const auto& instruction : annotation_.instructions) {
       std::vector<std::string>& cells = grid.rows.emplace_back();
-      for (size_t event = 0; event < wholes_.size(); ++event)
+      for (size_t event = 0; event < columns_.size(); ++event)
         cells.push_back(
             share(weight_at(annotation_.weights[event].instructions, instruction.offset), event));
       cells.insert(cells.end(), {instruction.line == 0 ? "" : std::to_string(instruction.line),
                                  printable(instruction.place), printable(instruction.text)});
     }
-    drop_cold_rows(grid, wholes_.size(), layout_);
+    drop_cold_rows(grid, columns_.size(), layout_);
     if (grid.rows.size() > 1 || annotation_.instructions.size() == 1) printer_.grid(grid);
   }
 
   const profile::Profile& profile_;
+  const WeightColumns& columns_;
   const profile::CodeListing& listing_;
   const Annotation annotation_;
   const Layout& layout_;
   TablePrinter& printer_;
-  std::vector<uint64_t> wholes_;
 };
 
-std::string annotation_json(const profile::Profile& profile, const profile::CodeListing& listing) {
+// `side` is empty, or a member with its comma.
+std::string annotation_json(const profile::Profile& profile, const WeightColumns& columns,
+                            const profile::CodeListing& listing, std::string_view side) {
   using formats::json_string;
-  const Annotation annotation(profile, listing);
-  const auto by_event = [&annotation](const auto& weigh) {
-    std::vector<uint64_t> weights;
-    std::ranges::transform(annotation.weights, std::back_inserter(weights), weigh);
+  const Annotation annotation(profile, columns, listing);
+  const auto by_event = [&](const auto& weigh) {
+    std::vector<std::string> weights;
+    for (size_t i = 0; i < columns.size(); ++i) {
+      const uint64_t weight = weigh(annotation.weights[i]);
+      const std::optional<double>& divisor = columns[i].divisor;
+      weights.push_back(divisor ? fmt::to_string(static_cast<double>(weight) / *divisor)
+                                : fmt::to_string(weight));
+    }
     return fmt::format("[{}]", fmt::join(weights, ","));
   };
   std::vector<std::string> problems;
@@ -191,11 +235,15 @@ std::string annotation_json(const profile::Profile& profile, const profile::Code
             [&](const ListingWeights& all) { return weight_at(all.instructions, each.offset); })));
   }
   return fmt::format(
-      "\n  {{\"function\": {}, \"module\": {}, \"source\": {}, \"problems\": [{}], \"lines\": "
+      "\n  {{{}\"function\": {}, \"module\": {}, \"source\": {}, \"problems\": [{}], \"lines\": "
       "[{}], \"instructions\": [{}]}}",
-      json_string(frame_label(profile, listing.function)),
+      side, json_string(frame_label(profile, listing.function)),
       json_string(profile.strings[listing.function.module]), json_string(listing.source),
       fmt::join(problems, ", "), fmt::join(lines, ","), fmt::join(instructions, ","));
+}
+
+std::string annotations_member(const std::vector<std::string>& all) {
+  return fmt::format("\n \"annotations\": [{}],", fmt::join(all, ","));
 }
 
 }  // namespace
@@ -203,15 +251,38 @@ std::string annotation_json(const profile::Profile& profile, const profile::Code
 void print_annotations(const profile::Profile& profile, const Layout& layout,
                        TablePrinter& printer) {
   for (const profile::CodeListing& listing : layout.view->listings)
-    AnnotationTable(profile, listing, layout, printer).print();
+    AnnotationTable(profile, columns_of(profile), listing, layout, printer).print();
+}
+
+void print_annotations(const profile::Comparison& comparison, const Layout& layout,
+                       TablePrinter& printer) {
+  for (const profile::CodeListing& listing : layout.view->listings) {
+    const WeightColumns columns =
+        columns_of(comparison, listing.is_of_side, layout.view->in_shares);
+    AnnotationTable(comparison.both, columns, listing, layout, printer).print();
+  }
 }
 
 std::string annotations_json(const profile::Profile& profile, const ReportView& view) {
   if (view.kind != ReportView::Kind::kAnnotation) return "";
   std::vector<std::string> all;
   for (const profile::CodeListing& listing : view.listings)
-    all.push_back(annotation_json(profile, listing));
-  return fmt::format("\n \"annotations\": [{}],", fmt::join(all, ","));
+    all.push_back(annotation_json(profile, columns_of(profile), listing, ""));
+  return annotations_member(all);
+}
+
+std::string annotations_json(const profile::Comparison& comparison, const ReportView& view) {
+  if (view.kind != ReportView::Kind::kAnnotation) return "";
+  std::vector<std::string> all;
+  for (const profile::CodeListing& listing : view.listings) {
+    for (const size_t side : {0, 1}) {
+      if (!listing.is_of_side[side]) continue;
+      all.push_back(annotation_json(comparison.both,
+                                    columns_of(comparison, {side == 0, side == 1}, false), listing,
+                                    fmt::format(R"("side": "{}", )", kSideNames[side])));
+    }
+  }
+  return annotations_member(all);
 }
 
 }  // namespace bpfsamp::render

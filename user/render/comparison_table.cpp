@@ -3,12 +3,15 @@
 #include <algorithm>
 #include <array>
 #include <cmath>
+#include <set>
 #include <span>
 
 #include "base/text.h"
 #include "formats/numbers.h"
 #include "profile/functions.h"
+#include "render/annotation.h"
 #include "render/grids.h"
+#include "render/tree_table.h"
 
 namespace bpfsamp::render {
 namespace {
@@ -34,6 +37,14 @@ class PairTable {
   void print(const profile::Labels& labels) {
     printer_.blank_line();
     printer_.heading(formats::heading(comparison_, pair_));
+    const ReportView::Kind kind = layout_.view->kind;
+    if (kind == ReportView::Kind::kAnnotation) return print_annotated(labels);
+    if (sides_[1]->has_stack() &&
+        (kind == ReportView::Kind::kTree || kind == ReportView::Kind::kCallers)) {
+      const auto cells = [this](const profile::TreeNode& node) { return cells_of(node.change); };
+      return print_tree(comparison_.both, {comparison_, pair_}, labels, {columns(), cells}, layout_,
+                        printer_);
+    }
     if (sides_[1]->has_stack()) print_functions(labels);
     if (changes_.keys.size() > 1 || !sides_[1]->has_stack()) print_keys();
     if (!sides_[1]->hist.empty() && sides_[0]->hist == sides_[1]->hist) print_histograms();
@@ -62,6 +73,46 @@ class PairTable {
                      layout_.is_brief() ? kBriefRows : layout_.rows);
   }
 
+  // The verdicts on the functions that are listed below.
+  void print_annotated(const profile::Labels& labels) {
+    std::set<std::string> listed;
+    for (const profile::CodeListing& listing : layout_.view->listings)
+      listed.insert(frame_label(comparison_.both, listing.function));
+    Grid grid{columns()};
+    grid.columns.push_back({"Function, with all that it calls", true});
+    for (const profile::FunctionChange& function : changes_.functions) {
+      if (!listed.contains(labels.texts[function.label])) continue;
+      grid.rows.emplace_back(cells_of(function.total))
+          .push_back(printable(labels.texts[function.label]));
+    }
+    if (!grid.rows.empty()) printer_.grid(grid);
+  }
+
+  [[nodiscard]] std::vector<Grid::Column> columns() const {
+    if (layout_.view->in_shares) return {{"Change"}, {"Base"}, {"New"}};
+    return {{"Change"}, {""}, {"Base"}, {"New"}, {"Verdict"}};
+  }
+
+  [[nodiscard]] std::vector<std::string> cells_of(const profile::Change& change) const {
+    if (layout_.view->in_shares) {
+      const auto text = [](double share) {
+        return share == 0 ? "-" : fmt::format("{:.1f}%", 100 * share);
+      };
+      const profile::Change shares = change.share_of(changes_.total);
+      const double points = points_of(change);
+      return {std::abs(points) < 0.05 ? "0.0" : fmt::format("{:+.1f}", points), text(shares.before),
+              text(shares.after)};
+    }
+    const auto amount = [this](double value) {
+      return formats::mean_amount(value, sides_[1]->unit);
+    };
+    return {(change.difference() > 0 ? "+" : "") + amount(change.difference()),
+            formats::relative_change(change), amount(change.before), amount(change.after),
+            !change.is_significant()  ? "noise"
+            : change.difference() > 0 ? "grew"
+                                      : "shrank"};
+  }
+
   // As main and what calls it are.
   [[nodiscard]] bool is_the_whole(const profile::Change& change) const {
     return change.before >= 0.98 * changes_.total.before &&
@@ -85,22 +136,14 @@ class PairTable {
 
   void print_absolute(std::span<const Changed> all, const std::vector<Grid::Column>& names,
                       std::string_view noun, size_t most) {
-    const auto amount = [this](double value) {
-      return formats::mean_amount(value, sides_[1]->unit);
-    };
     const size_t significant =
         std::ranges::count_if(all, [](const Changed& each) { return each.self.is_significant(); });
     const size_t shown =
         std::min({all.size(), most, layout_.is_brief() ? significant + kBriefRows : SIZE_MAX});
-    Grid grid{{{"Change"}, {""}, {"Base"}, {"New"}, {"Verdict"}}};
+    Grid grid{columns()};
     grid.columns.insert(grid.columns.end(), names.begin(), names.end());
     for (const auto& [its_names, change, total] : all.first(shown)) {
-      std::vector<std::string>& cells = grid.rows.emplace_back(std::vector<std::string>{
-          (change.difference() > 0 ? "+" : "") + amount(change.difference()),
-          formats::relative_change(change), amount(change.before), amount(change.after),
-          !change.is_significant()  ? "noise"
-          : change.difference() > 0 ? "grew"
-                                    : "shrank"});
+      std::vector<std::string>& cells = grid.rows.emplace_back(cells_of(change));
       std::ranges::transform(its_names, std::back_inserter(cells), printable);
     }
     printer_.grid(grid);
@@ -109,17 +152,11 @@ class PairTable {
 
   // In percentage points.
   [[nodiscard]] double points_of(const profile::Change& change) const {
-    const auto share = [](double part, double whole) {
-      return whole == 0 ? 0 : 100 * part / whole;
-    };
-    return share(change.after, changes_.total.after) - share(change.before, changes_.total.before);
+    return 100 * change.share_of(changes_.total).difference();
   }
 
   void print_shares(std::vector<Changed> all, const std::vector<Grid::Column>& names,
                     bool of_functions) {
-    const auto share = [](double part, double whole) {
-      return part == 0 ? "-" : fmt::format("{:.1f}%", 100 * part / whole);
-    };
     std::ranges::stable_sort(all, std::greater(), [this](const Changed& each) {
       return std::pair(std::abs(points_of(each.self)), std::abs(points_of(each.total)));
     });
@@ -136,14 +173,8 @@ class PairTable {
     grid.columns.insert(grid.columns.end(), names.begin(), names.end());
     for (const Changed& each : std::span(all).first(shown)) {
       if (grid.rows.size() == by_self) grid.rows.emplace_back();
-      std::vector<std::string>& cells = grid.rows.emplace_back();
-      for (const profile::Change* change : {&each.self, &each.total}) {
-        if (change == &each.total && !of_functions) break;
-        const double points = points_of(*change);
-        cells.insert(cells.end(), {std::abs(points) < 0.05 ? "0.0" : fmt::format("{:+.1f}", points),
-                                   share(change->before, changes_.total.before),
-                                   share(change->after, changes_.total.after)});
-      }
+      std::vector<std::string>& cells = grid.rows.emplace_back(cells_of(each.self));
+      if (of_functions) std::ranges::move(cells_of(each.total), std::back_inserter(cells));
       std::ranges::transform(each.names, std::back_inserter(cells), printable);
     }
     printer_.grid(grid);
@@ -182,6 +213,8 @@ void write_comparison_table(const profile::Comparison& comparison, const Layout&
   for (size_t pair = 0; pair < comparison.pairs(); ++pair) {
     PairTable(comparison, pair, layout, sink).print(labels);
   }
+  if (layout.view->kind == ReportView::Kind::kAnnotation)
+    print_annotations(comparison, layout, printer);
 }
 
 }  // namespace bpfsamp::render

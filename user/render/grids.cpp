@@ -12,6 +12,7 @@
 namespace bpfsamp::render {
 namespace {
 
+constexpr size_t kFewestBars = 3;
 constexpr size_t kMostBars = 24;
 constexpr size_t kLongestBar = 40;
 
@@ -45,9 +46,10 @@ struct Bar {
 };
 
 // The buckets, joined until there are few enough to read.
-std::vector<Bar> bars_of(const profile::Histogram& hist, const profile::EventProfile& event) {
+std::vector<Bar> bars_of(const profile::Histogram& hist, const profile::EventProfile& event,
+                         size_t most) {
   std::vector<profile::Histogram::Bucket> buckets = hist.buckets;
-  for (int detail = 2; buckets.size() > kMostBars && detail > -16; --detail) {
+  for (int detail = 2; buckets.size() > most && detail > -16; --detail) {
     buckets = join_buckets(hist, detail);
   }
   std::vector<Bar> bars;
@@ -175,7 +177,8 @@ std::string describe_keys(const profile::Profile& profile, const profile::EventP
 }
 
 std::vector<std::string> histogram_lines(const profile::Histogram& hist,
-                                         const profile::EventProfile& event, size_t width) {
+                                         const profile::EventProfile& event, size_t width,
+                                         size_t height) {
   const uint64_t count = hist.count();
   if (count == 0) return {"No sample had a value"};
   std::string summary = fmt::format("count {}  sum {}", formats::grouped(count),
@@ -185,7 +188,8 @@ std::vector<std::string> histogram_lines(const profile::Histogram& hist,
   }
   std::vector<std::string> lines = wrap(summary, width);
 
-  const std::vector<Bar> bars = bars_of(hist, event);
+  const std::vector<Bar> bars = bars_of(
+      hist, event, std::clamp(height - std::min(height, lines.size() + 1), kFewestBars, kMostBars));
   const bool has_ranges = std::ranges::any_of(bars, [](const Bar& bar) { return !bar.to.empty(); });
   Grid grid{{{has_ranges ? "  From" : " Value"}, {"Count"}, {" Share"}}};
   if (has_ranges) grid.columns.insert(grid.columns.begin() + 1, {"To"});

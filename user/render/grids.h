@@ -37,9 +37,9 @@ void add_metric_cells(std::vector<std::string>& cells, const profile::Profile& p
 [[nodiscard]] std::string describe_keys(const profile::Profile& profile,
                                         const profile::EventProfile& event,
                                         const profile::Row& row);
-// A line of statistics, then bars.
+// A line of statistics, then bars. In fewer lines, each bar covers more.
 [[nodiscard]] std::vector<std::string> histogram_lines(const profile::Histogram& hist,
                                                        const profile::EventProfile& event,
-                                                       size_t width);
+                                                       size_t width, size_t height = SIZE_MAX);
 
 }  // namespace bpfsamp::render

@@ -51,7 +51,7 @@ class Summary {
         whole_(event.rows_total()) {}
 
   void print(size_t room) {
-    constexpr size_t kFewestOwn = 5;
+    const size_t fewest_own = event_.hist.empty() ? 5 : 2;  // A histogram needs its room.
     constexpr size_t kMostForeign = 6;
     const std::optional<uint32_t> probed = probed_label(profile_, event_, labels_);
     const profile::HotFunctions hot =
@@ -67,7 +67,7 @@ class Summary {
       return std::max(room, taken + fewest) - taken;
     };
     const size_t own = worth_showing(hot.own, own_total / 200,
-                                     left(std::min(hot.elsewhere.size(), room / 8), kFewestOwn));
+                                     left(std::min(hot.elsewhere.size(), room / 8), fewest_own));
     const size_t elsewhere = worth_showing(hot.elsewhere, whole_ / 200, left(own, 1));
     print_functions(hot.own, std::min(std::max<size_t>(own, 1), hot.own.size()),
                     probed ? "Caller of " + printable(labels_.texts[*probed]) : "Function",

@@ -17,6 +17,8 @@
 namespace bpfsamp::render {
 namespace {
 
+constexpr size_t kShortestHistogram = 8;  // With its titles and the empty line.
+
 class EventTable {
  public:
   EventTable(const profile::Profile& profile, const profile::EventProfile& event,
@@ -36,7 +38,8 @@ class EventTable {
 
     const std::vector<profile::RowGroup> groups = group_by_plain_keys(event_);
     const bool lists_calls = has_system_call_table(event_);
-    const size_t keys = lists_calls || has_cache_lines(event_) ? 0 : key_rows(groups);
+    const size_t keys =
+        lists_calls || has_cache_lines(event_) ? 0 : std::min(key_rows(groups), key_room());
     // Whoever chose other keys than the usual ones asked for them.
     const bool keys_lead = !has_usual_keys();
     if (lists_calls) print_system_calls(profile_, event_, call_rows(), printer_);
@@ -44,11 +47,12 @@ class EventTable {
     if (!keys_lead && event_.is_of_waits() && event_.keys[0] == profile::kStateKey) print_states();
     if (event_.has_stack() && kind == ReportView::Kind::kSummary)
       print_summary(profile_, event_, labels, layout_,
-                    room_before(keys_lead || keys == 0 ? 0 : keys + 3), printer_);
+                    room_before((keys_lead || keys == 0 ? 0 : keys + 3) + histogram_room()),
+                    printer_);
     if (event_.has_stack() && (kind == ReportView::Kind::kFlat || layout_.rows == SIZE_MAX))
       print_functions(labels);
     if (!keys_lead) print_keys(groups, keys);
-    if (!event_.hist.empty() && !(lists_calls && layout_.is_brief())) print_histograms(groups);
+    if (shows_histograms()) print_histograms(groups);
   }
 
  private:
@@ -62,6 +66,16 @@ class EventTable {
   [[nodiscard]] size_t room_before(size_t later_lines) const {
     const size_t height = layout_.height / profile_.events.size();
     return height - std::min(height, 1 + printer_.lines() + later_lines);
+  }
+
+  [[nodiscard]] bool shows_histograms() const {
+    return !event_.hist.empty() && !(has_system_call_table(event_) && layout_.is_brief());
+  }
+
+  // The lines that the lists of a brief table leave for its first histogram.
+  [[nodiscard]] size_t histogram_room() const {
+    if (!shows_histograms() || !layout_.is_brief()) return 0;
+    return std::max(kShortestHistogram, layout_.height / profile_.events.size() / 3);
   }
 
   [[nodiscard]] size_t call_rows() const {
@@ -86,6 +100,14 @@ class EventTable {
     const uint64_t whole = event_.rows_total();
     return commands.size() > 1 &&
            (commands[0].first < whole / 2 || commands[1].first >= whole / 50);
+  }
+
+  [[nodiscard]] size_t key_room() const {
+    constexpr size_t kShortestSummary = 6;
+    if (histogram_room() == 0) return SIZE_MAX;
+    if (!event_.has_stack()) return std::max<size_t>(room_before(3 + histogram_room()), 3);
+    return std::max<size_t>(room_before(3 + histogram_room() + kShortestSummary) / 2,
+                            has_usual_keys() ? 0 : 1);
   }
 
   [[nodiscard]] size_t key_rows(std::span<const profile::RowGroup> groups) const {
@@ -138,21 +160,27 @@ class EventTable {
                       formats::percent(rest, event_.rows_total()) + " self");
   }
 
+  // Those of single rows get what is left of the screen, since the rows have percentiles already.
   void print_histograms(std::span<const profile::RowGroup> groups) {
     print_histogram("all samples", event_.rows_hist());
     if (groups.size() == 1) return;
-    const size_t shown = std::min(groups.size(), layout_.rows / 10);
-    for (const profile::RowGroup& group : groups.first(shown)) {
+    size_t shown = 0;
+    for (const profile::RowGroup& group :
+         groups.first(std::min(groups.size(), layout_.rows / 10))) {
+      if (layout_.is_brief() && room_before(1) < kShortestHistogram) break;
       print_histogram(describe_keys(profile_, event_, group.first()), group.hist());
+      ++shown;
     }
-    printer_.left_out(groups.size() - shown, "histogram");
+    if (!layout_.is_brief() || room_before(0) > 0)
+      printer_.left_out(groups.size() - shown, "histogram");
   }
 
   void print_histogram(std::string_view subject, const profile::Histogram& hist) {
     printer_.blank_line();
     printer_.text(fmt::format("{} for {}", printable(event_.hist), subject),
                   TablePrinter::Style::kStrong);
-    for (const std::string& line : histogram_lines(hist, event_, layout_.width)) {
+    const size_t height = layout_.is_brief() ? room_before(0) : SIZE_MAX;
+    for (const std::string& line : histogram_lines(hist, event_, layout_.width, height)) {
       printer_.text(line);
     }
   }
