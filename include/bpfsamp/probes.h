@@ -4,8 +4,14 @@
 
 #include "bpfsamp/query_frame.h"
 
-// The bits of the cookie of a call's probe. An empty function's only instruction has both.
-enum { PROBE_AT_ENTRY = 1, PROBE_AT_RETURN = 2 };
+// The bits of the cookie of a call's probe. An empty function's only instruction has the first two.
+enum {
+  PROBE_AT_ENTRY = 1,
+  PROBE_AT_RETURN = 2,
+  PROBE_NOTES_STACK = 4,  // So that the sweep can tell that the thread has left the call.
+};
+
+enum { MOST_OPEN_CALLS = 1 << 15 };
 
 enum { NO_REGISTER = 0xff };
 

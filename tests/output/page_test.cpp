@@ -280,7 +280,8 @@ TEST_P(Page, AddsUpAsTheTablesDo) {
        weigh_functions(part, part.events[0], labels, profile::Modules::kTogether))
     expected.insert(
         fmt::format("{} {} {}", labels.texts[function.label], function.self, function.total));
-  for (const profile::TreeNode& node : callee_tree(part.events[0], labels, {}).nodes)
+  for (const profile::TreeNode& node :
+       callee_tree(profile::TreeRows(part.events[0]), labels, {}).nodes)
     expected.insert(
         fmt::format("{}: {} {} {}", node.depth, labels.texts[node.label], node.self, node.total));
   const std::vector<std::string> said = drive(render::to_html(whole), R"js(

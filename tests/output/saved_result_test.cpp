@@ -222,7 +222,6 @@ TEST(Report, TellsMistakesFromFailures) {
   EXPECT_THAT(outcome.err, HasSubstr(cut + ": it is cut short"));
   EXPECT_EQ(must(read_file(kept)), "earlier");
   EXPECT_EQ(test::run_bpfsamp({"report"}).status, 2);
-  EXPECT_EQ(test::run_bpfsamp({"report", cut, "--base", cut, "--format", "pprof"}).status, 2);
 }
 
 }  // namespace

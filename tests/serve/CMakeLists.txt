@@ -11,4 +11,4 @@ add_executable(one_file_mount programs/one_file_mount.c)
 target_link_libraries(one_file_mount PRIVATE fuse3)
 
 bpfsamp_test(serve bpfsamp_serve)
-add_dependencies(serve_test bpfsamp burn_alpha burn_beta movers one_file_mount waiter)
+add_dependencies(serve_test bpfsamp burn_alpha burn_beta callee movers one_file_mount waiter)

@@ -349,6 +349,10 @@ void Drain::forgive_last_periods(size_t event, profile::Accounting& accounting) 
 
 profile::Parts<profile::RawProfile> Drain::collect(profile::WantedParts wanted) {
   sweep_waits();
+  for (const auto& program : parts_.programs) {
+    if (const Status ended = program->end_window(); !ended)
+      problems_.add("losses may be counted late: " + ended.error().cause);
+  }
   std::unique_lock lock = lock_first();
   const std::optional<uint64_t> stop_ns = stop_ns_;
   collector_.observe();

@@ -14,6 +14,7 @@
 #include "formats/json.h"
 #include "formats/pprof_fields.h"
 #include "formats/slices.h"
+#include "profile/comparison_views.h"
 #include "profile/labels.h"
 
 namespace bpfsamp::formats {
@@ -27,6 +28,8 @@ bool is_shortened_by_pprof(std::string_view name) {
           (name.find("::") != name.npos || name.find_first_of(">[]") != name.npos));
 }
 
+std::string as_typed(const profile::EventProfile& event) { return event.name; }
+
 // What one sample stands for. Some stores multiply the number of samples by it.
 uint64_t period_of(const profile::EventProfile& event) {
   if (event.weight.empty() && event.period != 0) return event.period;
@@ -39,20 +42,24 @@ uint64_t period_of(const profile::EventProfile& event) {
 // where it is first needed.
 class PprofWriter {
  public:
-  PprofWriter(const profile::Profile& profile, TypeName type_name, Sink& sink)
+  // With two sides, each base event precedes its counterpart.
+  PprofWriter(const profile::Profile& profile, TypeName type_name, Sink& sink, size_t sides = 1)
       : profile_(profile),
         type_name_(type_name),
+        sides_(sides),
         sink_(sink),
         plain_locations_(profile.frames.size()) {}
 
   void write() {
+    // First, so that a difference does not start as a result does.
+    if (sides_ == 2) write_number(pprof::Profile::kTime, profile_.start_unix_ns);
     string_id("");
     write_types();
     write_mappings();
     for (size_t index = 0; index < profile_.events.size(); ++index) {
       for (const profile::Row& row : profile_.events[index].rows) write_sample(index, row);
     }
-    write_description();
+    if (sides_ == 1) write_description();
   }
 
  private:
@@ -92,9 +99,10 @@ class PprofWriter {
   void write_types() {
     const auto& events = profile_.events;
     if (events.empty()) return write_type(pprof::Profile::kSampleType, "samples", "count");
-    for (const profile::EventProfile& event : events) {
+    for (size_t index = 0; index < events.size(); index += sides_) {
+      const profile::EventProfile& event = events[index];
       write_type(pprof::Profile::kSampleType,
-                 events.size() == 1 ? "samples" : type_name_(event) + "_samples", "count");
+                 events.size() == sides_ ? "samples" : type_name_(event) + "_samples", "count");
       write_type(pprof::Profile::kSampleType, type_name_(event), event.unit);
     }
     const profile::EventProfile& first = events.front();
@@ -220,9 +228,10 @@ class PprofWriter {
     using Field = pprof::Sample;
     const profile::EventProfile& event = profile_.events[index];
     find_locations(event, row);
-    values_.assign(2 * profile_.events.size(), 0);
-    values_[2 * index] = row.samples;
-    values_[2 * index + 1] = row.total;
+    const bool is_base = sides_ == 2 && index % 2 == 0;
+    values_.assign(2 * profile_.events.size() / sides_, 0);
+    values_[2 * (index / sides_)] = is_base ? 0 - row.samples : row.samples;
+    values_[(2 * (index / sides_)) + 1] = is_base ? 0 - row.total : row.total;
     write_message<Field>(pprof::Profile::kSample, [&](auto& message) {
       message.add_packed_uint64(Field::kLocations, locations_.begin(), locations_.end());
       message.add_packed_uint64(Field::kValues, values_.begin(), values_.end());
@@ -232,6 +241,12 @@ class PprofWriter {
         label.add_uint64(pprof::Label::kKey, string_id(event.keys[column]));
         label.add_uint64(pprof::Label::kString, string_id(profile_.strings[row.key[column]]));
       }
+      if (is_base) {
+        pbf_builder<pprof::Label> label(message, Field::kLabel);
+        label.add_uint64(pprof::Label::kKey, string_id("pprof::base"));
+        label.add_uint64(pprof::Label::kString, string_id("true"));
+      }
+      if (sides_ == 2) return;
       for (const auto& [name, id] : {std::pair("pid", row.pid), std::pair("tid", row.tid)}) {
         if (id == 0) continue;
         pbf_builder<pprof::Label> label(message, Field::kLabel);
@@ -267,6 +282,7 @@ class PprofWriter {
 
   const profile::Profile& profile_;
   TypeName type_name_;
+  const size_t sides_;
   Sink& sink_;
   absl::flat_hash_map<std::string, uint64_t> strings_;
   absl::flat_hash_map<Module, uint64_t> mappings_;
@@ -286,8 +302,12 @@ class PprofWriter {
 }  // namespace
 
 void write_pprof(const profile::Profile& profile, Sink& sink) {
-  const TypeName as_typed = [](const profile::EventProfile& event) { return event.name; };
   write_gzip(sink, [&](Sink& plain) { PprofWriter(profile, as_typed, plain).write(); });
+}
+
+void write_comparison_pprof(const profile::Comparison& comparison, bool in_shares, Sink& sink) {
+  const profile::Profile sides = divided_sides(comparison, in_shares);
+  write_gzip(sink, [&](Sink& plain) { PprofWriter(sides, as_typed, plain, 2).write(); });
 }
 
 std::string to_pprof(const profile::Profile& profile) {

@@ -190,6 +190,8 @@ Status Program::load_object() {
   if (waits_) wanted.push_back(&waits_->sweep_program());
   for (const sources::Hook& hook : sampling_.hooks)
     wanted.push_back(&object_.program(hook.program));
+  if (sampling_.at_window_end != nullptr)
+    wanted.push_back(&object_.program(sampling_.at_window_end));
   if (sampling_.program != nullptr) wanted.push_back(&object_.program(sampling_.program));
   for (bpf_program* each : std::set(wanted.begin(), wanted.end())) TRY(add_query(*each, job.plan));
   TRY(load_programs(object_.skeleton(), wanted));
@@ -205,6 +207,15 @@ Status Program::load_object() {
   for (const sources::Hook& hook : sampling_.hooks)
     own_hooks_.push_back(TRY(attach_hook(object_.program(hook.program), hook.tracepoint)));
   return {};
+}
+
+Status Program::end_window() const {
+  if (sampling_.at_window_end == nullptr) return {};
+  bpf_test_run_opts options{.sz = sizeof options};
+  if (bpf_prog_test_run_opts(bpf_program__fd(&object_.program(sampling_.at_window_end)),
+                             &options) == 0)
+    return {};
+  return bpf_failure("cannot run a BPF program", errno);
 }
 
 void Program::detach() {

@@ -33,6 +33,7 @@ class Program {
   [[nodiscard]] Status add_cpus(const CpuList& cpus);
   // On a CPU that is in scope.
   void take_samples(int cpu, bool takes) const;
+  [[nodiscard]] Status end_window() const;
   // When this returns, none of the source's own hooks is running any more.
   void detach();
 

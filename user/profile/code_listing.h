@@ -1,5 +1,6 @@
 #pragma once
 
+#include <array>
 #include <cstdint>
 #include <map>
 #include <string>
@@ -23,6 +24,8 @@ struct CodeListing {
   std::map<uint32_t, std::string> lines;
   std::vector<Instruction> instructions;  // By offset.
   std::vector<std::string> problems;      // Why either is missing.
+  std::array<bool, 2> is_of_side{true,
+                                 true};  // In a comparison, whose code it is: the base's, the new.
 
   [[nodiscard]] bool is_of(const Frame& frame) const {
     return frame.function_key() == function.function_key();
