@@ -54,8 +54,10 @@ inline void store_window(store::Writer& writer, const profile::Profile& window,
 using SamplesByLeaf = std::map<std::string, uint64_t>;
 inline SamplesByLeaf samples_by_leaf(const profile::Profile& profile, size_t event = 0) {
   SamplesByLeaf samples;
-  for (const profile::Row& row : profile.events.at(event).rows)
-    samples[profile.strings[profile.frames[row.stack.back()].function]] += row.samples;
+  for (const profile::Row& row : profile.events.at(event).rows) {
+    if (!row.stack.empty())
+      samples[profile.strings[profile.frames[row.stack.back()].function]] += row.samples;
+  }
   return samples;
 }
 

@@ -1,5 +1,6 @@
 // A simulated week of a busy host: the room that its store takes, and how fast it opens.
 #include <random>
+#include <ranges>
 
 #include <fmt/format.h>
 
@@ -21,6 +22,7 @@ using test::kOneSecondNs;
 constexpr uint64_t kBusyCores = 32;
 constexpr uint64_t kHostContainers = 100;
 constexpr uint64_t kHostHertz = 99;
+constexpr size_t kJudgedFunctions = 50;
 constexpr uint64_t kFileNs = 45 * kOneSecondNs;
 
 // Each container runs one of the recorded programs, and the Nth is as busy as 1/N of the first.
@@ -81,11 +83,16 @@ class SimulatedHost {
       window.merge(part);
     }
     serve::History history;
-    history.add("", std::move(window).finish());
+    const profile::Profile whole = std::move(window).finish();
+    for (const auto& [name, samples] : test::samples_by_leaf(whole)) drawn_[name] += samples;
+    history.add("", whole);
     return history.contents({""}).unwritten.at(0);
   }
 
+  [[nodiscard]] const test::SamplesByLeaf& drawn() const { return drawn_; }
+
  private:
+  test::SamplesByLeaf drawn_;
   std::vector<profile::Profile> programs_;
   std::mt19937_64 random_{1};
   std::vector<std::discrete_distribution<size_t>> stacks_;
@@ -104,6 +111,18 @@ store::StoredFile moved_to(profile::Profile profile, uint64_t start_ns) {
   return store::StoredFile::encode(profile, "");
 }
 
+std::vector<double> self_time_errors(const profile::Profile& kept,
+                                     const test::SamplesByLeaf& truth) {
+  std::vector<std::pair<std::string, uint64_t>> heaviest(truth.begin(), truth.end());
+  std::ranges::sort(heaviest, std::greater(), [](const auto& each) { return each.second; });
+  test::SamplesByLeaf estimates = test::samples_by_leaf(kept);
+  std::vector<double> errors;
+  for (const auto& [name, samples] : heaviest | std::views::take(kJudgedFunctions))
+    errors.push_back(
+        std::abs((static_cast<double>(estimates[name]) / static_cast<double>(samples)) - 1));
+  return errors;
+}
+
 // One hour is drawn sample by sample and merged. The week repeats its result, and ends with its
 // single files again.
 void simulate_week(SimulatedHost& host, const test::TempDir& folder, uint64_t end_ns) {
@@ -118,13 +137,13 @@ void simulate_week(SimulatedHost& host, const test::TempDir& folder, uint64_t en
   test::settle(first, {test::kMidnightNs + (2 * kOneHourNs)});
   merge_seconds += thread_cpu_seconds();
   const profile::Profile hour = test::must(first.listing().files.at(0).load());
+  const std::vector<double> errors = self_time_errors(hour, host.drawn());
+  fmt::print("\nAn hour has {} samples and keeps {} rows. Merging it takes {:.2f}% of a core.\n",
+             hour.events[0].samples.counted, hour.events[0].rows.size(), merge_seconds / 36);
   fmt::print(
-      "\nAn hour has {} samples and keeps {} rows; {:.1f}% have lost their sampled function. "
-      "Merging it takes {:.3f}% of a core.\n",
-      hour.events[0].samples.counted, hour.events[0].rows.size(),
-      100.0 * static_cast<double>(test::samples_by_leaf(hour)["[other]"]) /
-          static_cast<double>(hour.events[0].samples.counted),
-      merge_seconds / 36);
+      "The self time of the {} heaviest functions is off by {:.1f}% in the median and {:.0f}% at "
+      "most.\n",
+      kJudgedFunctions, 100 * quantile(errors, 0.5), 100 * std::ranges::max(errors));
 
   store::Writer week(folder / "week");
   test::must(week.open());

@@ -79,10 +79,16 @@ void write_gzip(Sink& sink, const std::function<void(Sink&)>& write) {
   (void)compress({}, Z_FINISH);
 }
 
-// The first pass only measures, so that refusing costs no memory.
+// Beyond a modest size the first pass only measures, so that refusing costs little memory.
 Result<std::string> gunzip(std::string_view bytes, size_t limit) {
+  constexpr size_t kModestSize = 4 * kMiB;
   std::string plain;
-  plain.reserve(TRY(inflate_all(bytes, limit, [](std::string_view) {})));
+  const size_t size = TRY(inflate_all(bytes, limit, [&](std::string_view piece) {
+    if (plain.size() < kModestSize) plain += piece;
+  }));
+  if (size == plain.size()) return plain;
+  plain.clear();
+  plain.reserve(size);
   TRY(inflate_all(bytes, limit, [&](std::string_view piece) { plain += piece; }));
   return plain;
 }

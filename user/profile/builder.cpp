@@ -218,13 +218,13 @@ struct Builder::State {
       lengthen_slices(profile.slice_ns + 1);
   }
 
-  Profile finish() && {
+  Profile finish(bool is_canonical = true) && {
     for (size_t event = 0; event < rows.size(); ++event) evict(event);
     for_each_row([](Row& row) { join_slices(row.slices, 1); });
     strings = {};
     frames = {};
     rows.clear();
-    make_canonical(profile);
+    if (is_canonical) make_canonical(profile);
     return std::move(profile);
   }
 };
@@ -329,5 +329,7 @@ void Builder::merge(const Profile& profile) {
 Profile Builder::snapshot() const { return State(*state_).finish(); }
 
 Profile Builder::finish() && { return std::move(*state_).finish(); }
+
+Profile Builder::finish_unsorted() && { return std::move(*state_).finish(false); }
 
 }  // namespace bpfsamp::profile

@@ -38,6 +38,8 @@ class Builder {
   // Rows come heaviest first, in an order that depends only on their content.
   [[nodiscard]] Profile snapshot() const;
   [[nodiscard]] Profile finish() &&;
+  // Cheaper: in no order, and perhaps with unused names.
+  [[nodiscard]] Profile finish_unsorted() &&;
 
  private:
   struct State;

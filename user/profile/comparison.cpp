@@ -10,6 +10,7 @@
 
 #include "profile/builder.h"
 #include "profile/labels.h"
+#include "profile/resampling.h"
 #include "profile/reshape.h"
 
 namespace bpfsamp::profile {
@@ -118,6 +119,9 @@ Judge::Judge(const Comparison& comparison, size_t pair)
     : comparison_(comparison), pair_(pair), whole_(comparison.units.size()) {
   for_each_row(
       [this](size_t result, const Row&, Observation weight) { add_to(whole_[result], weight); });
+  stack_factors_.assign(comparison.sides[0].results,
+                        variance_factor(comparison.before(pair).samples));
+  stack_factors_.resize(whole_.size(), variance_factor(comparison.after(pair).samples));
 }
 
 Change Judge::total() const { return judge_whole(by_side(whole_)); }
@@ -129,6 +133,7 @@ std::vector<FunctionChange> Judge::functions(const Labels& labels) const {
   std::vector<const Row*> last_row(labels.texts.size());
   for_each_row([&](size_t result, const Row& row, Observation weight) {
     if (row.stack.empty()) return;
+    weight.variance *= stack_factors_[result];
     add_to(self[(labels.of_frame[row.stack.back()] * results) + result], weight);
     for (const FrameId frame : row.stack) {
       const uint32_t label = labels.of_frame[frame];
@@ -163,8 +168,8 @@ Change Judge::rows(std::span<const Row* const> rows) const {
   for (const Row* row : rows) {
     const bool is_of_base =
         !std::less()(row, base.data()) && std::less()(row, base.data() + base.size());
-    observe(is_of_base ? 0 : 1, *row, [&sums](size_t result, const Row&, Observation weight) {
-      add_to(sums[result], weight);
+    observe(is_of_base ? 0 : 1, *row, [&](size_t result, const Row&, Observation weight) {
+      add_to(sums[result], {weight.value, weight.variance * stack_factors_[result]});
     });
   }
   return part(sums);

@@ -77,7 +77,8 @@ class Judge {
 
   const Comparison& comparison_;
   const size_t pair_;
-  std::vector<Observation> whole_;  // By result.
+  std::vector<Observation> whole_;     // By result.
+  std::vector<double> stack_factors_;  // Likewise: how much noisier resampling made its stacks.
 };
 
 [[nodiscard]] std::vector<EventChanges> judge_changes(const Comparison& comparison);

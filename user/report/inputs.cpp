@@ -13,6 +13,7 @@
 #include "base/text.h"
 #include "formats/saved_result.h"
 #include "profile/builder.h"
+#include "profile/resampling.h"
 #include "profile/reshape.h"
 #include "report/stores.h"
 #include "store/coverage.h"
@@ -174,6 +175,9 @@ std::optional<Profile> cut_to(Profile result, TimeRange range) {
   }
   result.metrics.clear();
   result = keep_time(std::move(result), from_ns, to_ns);
+  const auto length = static_cast<double>(std::max<uint64_t>(whole.to_ns - whole.from_ns, 1));
+  for (EventProfile& event : result.events)
+    narrow_resampling(event.samples, static_cast<double>(result.duration_ns) / length);
   result.gaps_ns = whole.within(from_ns, to_ns).gaps_ns;
   return result;
 }

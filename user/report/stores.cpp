@@ -111,7 +111,8 @@ class StoreReader {
     if (question_.select) part = question_.select(std::move(*part));
     parts_.push_back(store::Coverage::of(*part));
     if (question_.trims_time) widen_sampled_time(*part);
-    sums_.try_emplace({file.query, file.form}, question_.rows, slice_ns_).first->second.add(*part);
+    sums_.try_emplace({file.query, file.form}, store::RowBudget{question_.rows}, slice_ns_)
+        .first->second.add(*part);
     return {};
   }
 

@@ -20,7 +20,7 @@ namespace bpfsamp::report {
 
 struct StoreQuestion {
   TimeRange range;
-  size_t rows = SIZE_MAX;  // In each event, beyond which light stacks are shortened.
+  size_t rows = SIZE_MAX;  // In each event, beyond which light stacks are resampled.
   std::function<profile::Profile(profile::Profile)> select;  // Of each file; may be empty.
   // The result spans only the time from its first sample to its last.
   bool trims_time = false;

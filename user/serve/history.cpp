@@ -13,13 +13,10 @@
 namespace bpfsamp::serve {
 namespace {
 
-// Three scrapes at 15 s end a file, so that no window has to end for its sake alone.
+// Three pushes at 15 s end a file, so that no window has to end for its sake alone.
 constexpr uint64_t kShortestFileNs = 44'000'000'000;
 constexpr uint64_t kFileSliceNs = 1'000'000'000;
-// Encoding and merging cost by the row, so a quiet host gets fewer.
-constexpr size_t kFewestFileRows = 2'500;
-constexpr size_t kMostFileRows = 6'000;
-constexpr size_t kSamplesPerRow = 4;
+constexpr store::RowBudget kFileRows{.least = 2'000, .most = 6'000, .samples_per_row = 4};
 
 uint64_t boot_ns() {
   timespec now{};
@@ -65,12 +62,11 @@ void History::add(const std::string& query, const profile::Profile& window) {
     if (open->second.form != form || !follows) close_file(query);
   }
   if (!open_.contains(query))
-    open_.emplace(query, OpenFile{store::BoundedSum(kMostFileRows, kFileSliceNs), form});
+    open_.emplace(query, OpenFile{store::BoundedSum(kFileRows, kFileSliceNs), form});
   OpenFile& file = open_.at(query);
   file.sum.add(window);
   file.end_ns = span.to_ns;
   file.duration_ns += window.duration_ns;
-  for (const profile::EventProfile& event : window.events) file.samples += event.samples.counted;
   if (file.duration_ns >= kShortestFileNs) close_file(query);
 }
 
@@ -82,8 +78,7 @@ uint64_t History::open_ns(const std::string& query) const {
 void History::close_file(const std::string& query) {
   auto open = open_.extract(query);
   if (!open) return;
-  const size_t rows = std::max<size_t>(open.mapped().samples / kSamplesPerRow, kFewestFileRows);
-  store::StoredFile file = store::StoredFile::encode(std::move(open.mapped().sum).finish(rows),
+  store::StoredFile file = store::StoredFile::encode(std::move(open.mapped().sum).finish(),
                                                      store::query_in_paths(query));
   if (!store_) return keep_in_memory(std::move(file));
   step();  // The store must know of a jump before it looks at ages.

@@ -45,7 +45,6 @@ class History {
     uint32_t form;
     uint64_t end_ns = 0;
     uint64_t duration_ns = 0;
-    uint64_t samples = 0;
   };
 
   void keep_in_memory(store::StoredFile file);

@@ -1,56 +1,58 @@
 #include "store/bounded_sum.h"
 
-#include <algorithm>
 #include <utility>
 
-#include "profile/labels.h"
-#include "store/shorten.h"
+#include "profile/canonical.h"
+#include "store/resample.h"
 
 namespace bpfsamp::store {
 namespace {
 
-constexpr size_t kMostKeySets = 20'000;  // Beyond it, the lightest rows lose their keys.
-constexpr size_t kMostNotes = 32;
-
-profile::Profile added_up(profile::Profile profile, size_t max_keys = SIZE_MAX) {
-  profile::Builder builder(max_keys);
-  builder.merge(std::exchange(profile, {}));
-  return std::move(builder).finish();
-}
-
-// Leaves rows that are equal, for a Builder to add up. Gives whether there are any.
-bool reduce(profile::Profile& sum, size_t rows) {
+void reduce(profile::Profile& sum, size_t rows) {
+  constexpr size_t kMostKeySets = 20'000;
+  resample_stacks(sum, rows);
   const bool has_too_many_keys =
-      rows != SIZE_MAX && std::ranges::any_of(sum.events, [](const profile::EventProfile& event) {
-        return event.rows.size() > kMostKeySets && group_by_plain_keys(event).size() > kMostKeySets;
+      std::ranges::any_of(sum.events, [rows](const profile::EventProfile& event) {
+        return event.rows.size() > rows && event.rows.size() - rows > kMostKeySets;
       });
-  const bool is_shortened = shorten_stacks(sum, rows);
-  if (has_too_many_keys) sum = added_up(std::move(sum), rows + kMostKeySets);
-  return is_shortened;
+  if (!has_too_many_keys) return;
+  profile::Builder heaviest(rows + kMostKeySets);
+  heaviest.merge(sum);
+  sum = std::move(heaviest).finish_unsorted();
 }
 
 }  // namespace
 
-BoundedSum::BoundedSum(size_t rows, uint64_t slice_ns) : rows_(rows) {
+BoundedSum::BoundedSum(RowBudget budget, uint64_t slice_ns) : budget_(budget), slice_ns_(slice_ns) {
   builder_.merge({.slice_ns = slice_ns});
 }
 
 void BoundedSum::add(const profile::Profile& profile) {
-  // Shortening seldom makes it cost a constant for each row.
-  constexpr size_t kFewestAdded = 10'000;
-  if (added_rows_ > std::max(rows_, kFewestAdded)) {
-    profile::Profile sum = std::exchange(builder_, profile::Builder()).finish();
-    reduce(sum, rows_);
+  // Resampling seldom makes it cost a constant for each row.
+  constexpr size_t kFewestAdded = 7'000;
+  if (only_) builder_.merge(*std::exchange(only_, std::nullopt));
+  if (const size_t rows = budget_.rows_for(samples_); added_rows_ > std::max(rows, kFewestAdded)) {
+    profile::Profile sum = std::exchange(builder_, profile::Builder()).finish_unsorted();
+    reduce(sum, rows);
     builder_.merge(sum);
     added_rows_ = 0;
   }
-  builder_.merge(profile);
-  for (const profile::EventProfile& event : profile.events) added_rows_ += event.rows.size();
+  if (std::exchange(is_empty_, false) && profile.slice_ns >= slice_ns_) {
+    only_ = profile;
+  } else {
+    builder_.merge(profile);
+  }
+  for (const profile::EventProfile& event : profile.events) {
+    added_rows_ += event.rows.size();
+    samples_ += event.samples.counted;
+  }
 }
 
-profile::Profile BoundedSum::finish(size_t rows) && {
-  profile::Profile sum = std::move(builder_).finish();
-  if (reduce(sum, std::min(rows, rows_))) sum = added_up(std::move(sum));
+profile::Profile BoundedSum::finish() && {
+  constexpr size_t kMostNotes = 32;
+  profile::Profile sum = only_ ? std::move(*only_) : std::move(builder_).finish_unsorted();
+  reduce(sum, budget_.rows_for(samples_));
+  make_canonical(sum);
   for (profile::EventProfile& event : sum.events)
     event.notes.resize(std::min(event.notes.size(), kMostNotes));
   return sum;

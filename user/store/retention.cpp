@@ -9,10 +9,10 @@ namespace {
 using namespace std::chrono_literals;
 
 // The rows are what lets any span open quickly: it never takes more than a few files of a level.
-constexpr Level kLevels[] = {{10min, 2min, 10s, 8'000, false},
-                             {1h, 1h, 1min, 12'000, false},
-                             {6h, 1h, 30min, 6'000, true},
-                             {24h, 1h, 1h, 6'000, true}};
+constexpr Level kLevels[] = {{10min, 2min, 10s, {4'000, 8'000, 40}, false},
+                             {1h, 1h, 1min, {6'000, 24'000, 150}, false},
+                             {6h, 1h, 30min, {6'000}, true},
+                             {24h, 1h, 1h, {6'000}, true}};
 
 constexpr uint64_t kLongestGapNs = 30'000'000'000;
 

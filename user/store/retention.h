@@ -5,6 +5,7 @@
 #include <optional>
 #include <vector>
 
+#include "store/bounded_sum.h"
 #include "store/listing.h"
 
 // What to merge and what to delete, decided from the names alone.
@@ -29,7 +30,7 @@ struct Level {
   std::chrono::nanoseconds period;
   std::chrono::nanoseconds delay;  // After the period's end.
   std::chrono::nanoseconds slice;
-  size_t rows;
+  RowBudget rows;
   bool is_summary;  // Then the files stay.
 };
 

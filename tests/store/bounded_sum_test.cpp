@@ -3,6 +3,7 @@
 #include <fmt/core.h>
 #include <gmock/gmock.h>
 
+#include "profile/comparison.h"
 #include "store/bounded_sum.h"
 #include "support/stores.h"
 
@@ -27,7 +28,7 @@ profile::Profile random_window(uint32_t seed, size_t rows, uint64_t start_ns = k
 }
 
 profile::Profile bounded(const std::vector<profile::Profile>& windows, size_t rows) {
-  store::BoundedSum sum(rows, kOneSecondNs);
+  store::BoundedSum sum({rows}, kOneSecondNs);
   for (const profile::Profile& window : windows) sum.add(window);
   return std::move(sum).finish();
 }
@@ -49,34 +50,63 @@ TEST(BoundedSum, LeavesAloneWhatFits) {
   EXPECT_EQ(bounded({window}, 300), window);
 }
 
-TEST(BoundedSum, KeepsKeysHeavyPathsAndSampledFunctionsAndInventsNothing) {
+TEST(BoundedSum, KeepsKeysAndHeavyRowsExactAndCallPathsClose) {
   for (uint32_t seed = 0; seed < 4; ++seed) {
     const profile::Profile window = random_window(seed, 2000);
     const profile::Profile small = bounded({window}, 400);
-    EXPECT_LE(small.events[0].rows.size(), 403U);
-    EXPECT_GE(small.events[0].rows.size(), 300U);
-    EXPECT_EQ(small.events[0].samples, window.events[0].samples);
-    EXPECT_THAT(small.events[0].notes, testing::ElementsAre(testing::HasSubstr("shortened")));
-    EXPECT_THAT(row_texts(small), testing::Contains("large;main;a;b;c;heavy 500"));
+    EXPECT_NEAR(small.events[0].rows.size(), 400, 3);
+    EXPECT_EQ(small.events[0].samples.counted, window.events[0].samples.counted);
+    EXPECT_THAT(small.events[0].notes, testing::ElementsAre(testing::HasSubstr("resampled")));
+    EXPECT_THAT(row_texts(small),
+                testing::IsSupersetOf({"large;main;a;b;c;heavy 500", "tiny;main;rare;once 1"}));
 
-    std::map<std::string, uint64_t> before = samples_by_path(window);
+    const std::map<std::string, uint64_t> before = samples_by_path(window);
     std::map<std::string, uint64_t> after = samples_by_path(small);
-    for (const auto& [path, samples] : before) {
-      const std::string key = path.substr(0, path.find(';'));
-      if (samples * 10 < before[key]) continue;
-      if (key != "tiny" || path == key) {
-        EXPECT_EQ(after[path], samples) << path;
-      }
-    }
-    for (const auto& [path, samples] : after) {
-      if (path.find("[other]") != path.npos) continue;
-      EXPECT_LE(samples, before[path]) << path;
-    }
-    EXPECT_LT(samples_by_leaf(small)["[other]"], window.events[0].samples.counted / 50);
+    EXPECT_EQ(after["small"], before.at("small"));
+    // A row stands for about 12 samples, and a path errs by less than one at each end.
+    for (const auto& [path, samples] : before) EXPECT_NEAR(after[path], samples, 30) << path;
+    EXPECT_EQ(after.size(), before.size());
   }
 }
 
-TEST(BoundedSum, KeepsTheTimeOfEverySampleThroughManyShortenings) {
+TEST(BoundedSum, FavoursNoFunction) {
+  std::vector<KnownRow> rows;
+  for (int caller = 0; caller < 200; ++caller) {
+    rows.push_back({{"web"}, fmt::format("main;f{};rare", caller), 1});
+    rows.push_back({{"web"}, fmt::format("main;f{};usual", caller), 4});
+  }
+  uint64_t rare = 0;
+  for (uint64_t minute = 0; minute < 100; ++minute)
+    rare += samples_by_leaf(bounded(
+        {known_window(kMidnightNs + (minute * kOneMinuteNs), kOneMinuteNs, rows)}, 50))["rare"];
+  EXPECT_NEAR(rare, 200 * 100, 2000);  // 3.5 standard deviations.
+}
+
+TEST(BoundedSum, RaisesNoAlarmInAComparisonButHidesNoLargeChange) {
+  const auto flagged = [](uint64_t growth) {
+    std::array<std::vector<profile::Profile>, 2> sides;
+    for (uint64_t side = 0; side < 2; ++side) {
+      std::vector<KnownRow> rows;
+      for (int i = 0; i < 4000; ++i)
+        rows.push_back({{"web"},
+                        fmt::format("main;f{};leaf{}", i / 20, i % 20),
+                        1000 * (side == 1 && i % 20 == 0 ? growth : 1)});
+      sides[side].push_back(
+          bounded({known_window(kMidnightNs + (side * kOneHourNs), kOneMinuteNs, rows)}, 500));
+    }
+    const profile::Comparison comparison = must(compare(sides[0], sides[1]));
+    std::vector<std::string> names;
+    for (const profile::FunctionChange& change : comparison.changes[0].functions) {
+      if (change.self.is_significant())
+        names.push_back(profile::Labels(comparison.both).texts[change.label]);
+    }
+    return names;
+  };
+  EXPECT_THAT(flagged(1), testing::IsEmpty());
+  EXPECT_THAT(flagged(4), testing::ElementsAre("leaf0"));
+}
+
+TEST(BoundedSum, KeepsTheTimeOfEverySampleThroughManyResamplings) {
   std::vector<profile::Profile> windows;
   std::map<uint64_t, uint64_t> expected;
   for (uint32_t i = 0; i < 8; ++i) {
@@ -90,7 +120,6 @@ TEST(BoundedSum, KeepsTheTimeOfEverySampleThroughManyShortenings) {
     for (const profile::Slice& slice : row.slices) totals[slice.start_ns] += slice.total;
   }
   EXPECT_EQ(totals, expected);
-  EXPECT_THAT(row_texts(sum), testing::Each(testing::Not(testing::HasSubstr("[other];[other]"))));
 }
 
 TEST(BoundedSum, GivesUpKeysOnlyPastTwentyThousandSets) {
