@@ -91,7 +91,8 @@ Root Root::of(pid_t thread) {
 FoundFile find_mapped_file(const Mapping& mapping, const Mapper& mapper, Writes writes) {
   const pid_t thread = live_thread(mapper.pid);
   FoundFile found{open_range(thread, mapping, mapping), Root::of(thread)};
-  for (const pid_t guide : {thread, mapper.parent, getpid()}) {
+  // Process 1 has the host's root, where we ourselves are in a container.
+  for (const pid_t guide : {thread, mapper.parent, getpid(), 1}) {
     if (found.fd.valid()) return found;
     Root candidate = Root::of(guide);
     if (candidate.directory.valid()) found.fd = open_path(candidate.directory, mapping, writes);
