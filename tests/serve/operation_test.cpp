@@ -147,9 +147,11 @@ TEST(WatchedFiles, WaitsUntilAChangeHasSettledAndIgnoresAFileThatWent) {
   const TempDir folder;
   serve::WatchedFiles files;
   files.add(folder.write("a", "1"));
+  files.add(folder.write("b", "1"));
   EXPECT_EQ(files.look(), kUnchanged);
   for (const char* step : {"truncate -s0 ", "rm "}) {
     shell(step + folder / "a");
+    folder.write("b", step);
     EXPECT_EQ(files.look(), kUnchanged) << step;
   }
   for (const char* text : {"12", "123"}) {
@@ -157,6 +159,10 @@ TEST(WatchedFiles, WaitsUntilAChangeHasSettledAndIgnoresAFileThatWent) {
     EXPECT_EQ(files.look(), kChanging) << text;
   }
   EXPECT_EQ(files.look(), kChanged);
+
+  shell("mkfifo " + folder / "pipe");
+  files.add(folder / "pipe");
+  EXPECT_EQ(files.look(), kUnchanged);
 }
 
 TEST_F(OperationTest, AskingForAReloadTellsWhetherItWorked) {

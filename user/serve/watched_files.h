@@ -19,8 +19,8 @@ class WatchedFiles {
     kChanging,  // Since the previous look: a file may be half written, or its partner still old.
     kChanged,
   };
-  // A file that has gone or is empty counts as unchanged: it is likely being replaced, and the
-  // defaults are no safe stand-in.
+  // Nothing counts as changed while one file has gone or become empty, or if one is a pipe, which
+  // cannot be read again. The defaults would be no safe stand-in.
   [[nodiscard]] State look();
 
  private:
@@ -29,6 +29,7 @@ class WatchedFiles {
 
   std::map<std::string, Stamp> as_read_;
   std::map<std::string, Stamp> as_seen_;
+  bool has_pipe_ = false;
 };
 
 }  // namespace bpfsamp::serve
