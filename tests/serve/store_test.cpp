@@ -174,6 +174,27 @@ TEST_F(StoreTest, ADiskThatHangsStopsNeitherSamplingNorHttp) {
   EXPECT_THAT(server_->err(), AllOf(HasSubstr("does not answer"), HasSubstr("never reached")));
 }
 
+TEST_F(StoreTest, AClockThatLeapsAheadAndBackIsReportedAndCostsNothing) {
+  if (kSanitized) GTEST_SKIP() << "a sanitizer must be the first library";
+  fill_with_releases();
+  const std::string shift = files_.write("shift", "");
+  serve(kCountFaults + Arguments{"--store", store_},
+        {"env", "CLOCK_SHIFT=" + shift,
+         "LD_PRELOAD=" + build_path("tests/serve/libshifted_clock.so")});
+  const std::string web = container("web");
+  for (const auto& [days, pages] : {std::pair(0, 1), std::pair(30, 20), std::pair(0, 300)}) {
+    std::filesystem::resize_file(shift, days * 86'400UL);
+    fault(web, pages);
+    std::ignore = pulled("from=-1m");
+  }
+  EXPECT_EQ(scrape().sum("bpfsamp_clock_jumps_total"), 2);
+  EXPECT_THAT(server_->err(),
+              AllOf(HasSubstr("jumped ahead by 2592000 s"), HasSubstr("jumped back")));
+  EXPECT_EQ(pulled("from=-10m"), (SamplesByLeaf{{"hot_alpha", 301}}));
+  stop();
+  EXPECT_EQ(reported(), (SamplesByLeaf{{"old", 72'000}, {"new", 72'000}, {"hot_alpha", 321}}));
+}
+
 TEST_F(StoreTest, FilesThatAreDamagedOrDeletedAreLeftOutAndReported) {
   fill_with_releases();
   serve_with_store();
