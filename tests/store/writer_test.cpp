@@ -191,6 +191,19 @@ TEST_F(StoreWriter, AgesFilesFromTheFutureWithThoseAfterThem) {
   EXPECT_EQ(stored(), each_once(3, 6));
 }
 
+TEST_F(StoreWriter, KeepsFilesThatComeBackAfterTheirNumbersWereGivenAgain) {
+  write(3, kOneHourNs);
+  const std::string path = writer_.listing().files.back().path;
+  fs::rename(path, parent_ / "backup");
+  must(writer_.list_again());
+  now_ns_ += kOneDayNs;
+  write(2, kOneHourNs);
+  fs::rename(parent_ / "backup", path);
+  must(writer_.list_again());
+  write(24, kOneHourNs);
+  EXPECT_EQ(stored(), each_once(0, 29));
+}
+
 TEST_F(StoreWriter, HasItsFolderAloneAndMakesItAgain) {
   write(1, kOneMinuteNs);
   EXPECT_THAT(error_of(store::Writer(path_ + "/.").open()), HasSubstr("another bpfsamp serve"));

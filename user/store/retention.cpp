@@ -21,6 +21,14 @@ uint64_t room_for(const StoredFile& file) {
   return (file.bytes + kBlock - 1) / kBlock * kBlock;
 }
 
+// Numbers repeat if files from a backup were put beside later ones. A merged file could not say
+// which of those it replaces.
+bool shares_numbers(std::span<const StoredFile> files) {
+  return std::ranges::adjacent_find(files, [](const StoredFile& file, const StoredFile& next) {
+           return next.is_in_series_of(file) && next.first <= file.last;
+         }) != files.end();
+}
+
 std::optional<Merge> next_merge_at(const Level& level, const Listing& listing, Now now) {
   const uint64_t period_ns = level.period.count();
   const std::vector<StoredFile>& files = listing.files;
@@ -40,6 +48,7 @@ std::optional<Merge> next_merge_at(const Level& level, const Listing& listing, N
     // The oldest period is about to lose files, and its summary would be made again each time.
     const bool is_oldest = first == files.begin() || !first[-1].is_in_series_of(*first);
     if (end - first < 2 || is_open || (level.is_summary && is_oldest)) continue;
+    if (shares_numbers({first - (is_oldest ? 0 : 1), end + (end == files.end() ? 0 : 1)})) continue;
     Merge merge{level, level.is_summary ? listing.summarized({first, end}, UINT64_MAX)
                                         : std::vector(first, end)};
     if (merge.inputs.size() > 1) return merge;
