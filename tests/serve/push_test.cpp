@@ -308,6 +308,20 @@ TEST(PushRequests, WaitsKeepTheirStateAndNoOtherKey) {
               AllOf(HasSubstr("runnable"), testing::Not(HasSubstr("holder"))));
 }
 
+TEST(PushRequests, NumberedThreadsMakeOneSeries) {
+  REQUIRE_PROGRAM("protoc");
+  profile::Builder builder;
+  builder.add_event({.name = "cpu-clock", .keys = {"comm", "stack"}});
+  const profile::FrameId frame = builder.intern(profile::Frame{builder.intern("main")});
+  for (const char* comm : {"pool-1-thread-7", "pool-2-thread-4", "kworker/13:0", "python3"})
+    builder.add_row(0, {{builder.intern(comm), 0}, {frame}, 1, 1000});
+  const std::string body = exporting::encode_push(std::move(builder).finish(), {}).at(0).body();
+  EXPECT_EQ(run_bpfsamp({"report", TempDir().write("p.pb.gz", decode_with_protoc(body).at(0).pprof),
+                         "--format", "folded"})
+                .out,
+            "pool-*-thread-*;main 2\nkworker/*:*;main 1\npython3;main 1\n");
+}
+
 // Each row has one sample of 1,000.
 profile::Profile profile_of(const profile::EventProfile& event, int rows) {
   profile::Builder builder;

@@ -5,6 +5,7 @@
 #include <span>
 
 #include <absl/container/flat_hash_map.h>
+#include <absl/strings/ascii.h>
 #include <fmt/core.h>
 #include <protozero/pbf_writer.hpp>
 
@@ -52,6 +53,18 @@ std::string service_name(PushLabels& labels) {
   const std::string& name = labels["workload"].empty() ? labels["container"] : labels["workload"];
   if (name.empty()) return labels["unit"].empty() ? "host" : labels["unit"];
   return labels["namespace"].empty() ? name : labels["namespace"] + '/' + name;
+}
+
+// "Thread-4711" and "kworker/3:1" get "*" for their numbers, but "python3" keeps its own.
+std::string without_thread_numbers(std::string_view comm) {
+  constexpr std::string_view kBeforeNumbers = "-_/:#[ *";
+  std::string name;
+  for (const char letter : comm) {
+    const bool is_number = absl::ascii_isdigit(letter) && !name.empty() &&
+                           kBeforeNumbers.find(name.back()) != std::string_view::npos;
+    if (!is_number || name.back() != '*') name += is_number ? '*' : letter;
+  }
+  return name;
 }
 
 class PushEncoder {
@@ -112,7 +125,8 @@ class PushEncoder {
                                       event.period,
                                       {"comm", std::string(profile::kStackKey)}};
     description.weight = event.weight;
-    if (std::ranges::count(event.keys, "state") > 0) description.keys.emplace_back("state");
+    const bool has_state = std::ranges::count(event.keys, profile::kStateKey) > 0;
+    if (has_state) description.keys.emplace_back(profile::kStateKey);
     for (const profile::Row* row : rows) {
       description.samples.seen = description.samples.counted += row->samples;
       description.samples.periods_seen += row->total;
@@ -123,8 +137,8 @@ class PushEncoder {
     for (const profile::Row* row : rows) {
       const profile::KeyValues values{profile_, event, *row};
       profile::Row copy{{}, row->stack, row->samples, row->total};
-      for (const std::string& key : description.keys)
-        copy.key.push_back(key == profile::kStackKey ? 0 : builder.intern(values[key]));
+      copy.key = {builder.intern(without_thread_numbers(values["comm"])), 0};
+      if (has_state) copy.key.push_back(builder.intern(values[profile::kStateKey]));
       for (profile::FrameId& id : copy.stack) {
         const auto [entry, is_new] = frames.try_emplace(id);
         if (is_new) entry->second = copy_frame(profile_.frames[id], builder);
