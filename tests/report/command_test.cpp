@@ -261,6 +261,13 @@ TEST_F(Compared, TreesAndCallersSayWhichPathGrew) {
       3);
 }
 
+TEST_F(InFolder, TheCallerNearestToAChangeComesFirst) {
+  folder_.write("old.folded", "start;run;encode;dump 2000\nstart;run;rest 2000\nidle 1000\n");
+  folder_.write("new.folded", "start;run;encode;dump 4000\nstart;run;rest 2050\nidle 1000\n");
+  EXPECT_THAT(out_of("bpfsamp report new.folded --base old.folded"),
+              ContainsRegex("all that it calls\n[^\n]* encode\n"));
+}
+
 TEST_F(Compared, EachOptionWorksWithEveryFormat) {
   for (const char* view :
        {"", "--flat", "--tree", "--callers find", "--annotate find", "-n 1", "--shares"}) {

@@ -66,8 +66,10 @@ class PairTable {
     std::erase_if(
         all, [](const Changed& each) { return each.self.before == 0 && each.self.after == 0; });
     print_absolute(all, {{"Function, by its self weight", true}}, "function", layout_.rows);
-    std::ranges::stable_sort(callers, std::greater(),
-                             [](const Changed& each) { return std::abs(each.self.difference()); });
+    // A change is diluted in each caller further up, so this puts the nearest first.
+    std::ranges::stable_sort(callers, std::greater(), [](const Changed& each) {
+      return std::pow(each.self.difference(), 2) / (each.self.before + each.self.after);
+    });
     if (!callers.empty())
       print_absolute(callers, {{"Caller, with all that it calls", true}}, "caller",
                      layout_.is_brief() ? kBriefRows : layout_.rows);

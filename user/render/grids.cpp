@@ -16,20 +16,20 @@ constexpr size_t kFewestBars = 3;
 constexpr size_t kMostBars = 24;
 constexpr size_t kLongestBar = 40;
 
-// Equal for the values of one range, of which there are 2^`detail` to a power of two.
-std::pair<int, long double> range_of(long double value, int detail) {
+// Equal for the values of one range, which spans so many quarters of a doubling.
+std::pair<int, long double> range_of(long double value, int quarters) {
   if (value == 0 || !std::isfinite(value)) return {0, value};
   const int sign = value < 0 ? -1 : 1;
   int exponent = 0;
   const long double fraction = std::frexp(std::abs(value), &exponent);
   const long double logarithm = exponent + 2 * fraction - 2;  // Linear between powers of two.
-  return {sign, std::floor(std::ldexp(logarithm, detail))};
+  return {sign, std::floor(logarithm * 4 / quarters)};
 }
 
-std::vector<profile::Histogram::Bucket> join_buckets(const profile::Histogram& hist, int detail) {
+std::vector<profile::Histogram::Bucket> join_buckets(const profile::Histogram& hist, int quarters) {
   std::vector<profile::Histogram::Bucket> joined;
   for (const profile::Histogram::Bucket& bucket : hist.buckets) {
-    if (joined.empty() || range_of(joined.back().min, detail) != range_of(bucket.min, detail)) {
+    if (joined.empty() || range_of(joined.back().min, quarters) != range_of(bucket.min, quarters)) {
       joined.push_back(bucket);
     } else {
       joined.back().count += bucket.count;
@@ -49,8 +49,11 @@ struct Bar {
 std::vector<Bar> bars_of(const profile::Histogram& hist, const profile::EventProfile& event,
                          size_t most) {
   std::vector<profile::Histogram::Bucket> buckets = hist.buckets;
-  for (int detail = 2; buckets.size() > most && detail > -16; --detail) {
-    buckets = join_buckets(hist, detail);
+  constexpr int kWidestRange = 1 << 17;
+  // A quarter, a half, and then whole doublings.
+  for (int quarters = 1; buckets.size() > most && quarters <= kWidestRange;
+       quarters += std::min(quarters, 4 * (1 + (quarters / 32)))) {
+    buckets = join_buckets(hist, quarters);
   }
   std::vector<Bar> bars;
   for (const profile::Histogram::Bucket& bucket : buckets) {
