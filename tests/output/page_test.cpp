@@ -205,7 +205,7 @@ TEST_P(Page, ShowsLinesAndInstructionsAndKeepsMarkupAsText) {
       say(rowOf('instructions', 2));
       enter(byId('key.container'), 'selectedIndex', 0, 'change');
       pointAt('mousemove', 2, 0.5);
-      say(document.images.length, document.querySelectorAll('select').length, drawn(2));)js",
+      say(document.images.length, document.querySelectorAll('select[id^=key]').length, drawn(2));)js",
                     "#key.container=web"),
               ElementsAre("||1|cold 100.0%|100.0%|2|" + markup, "100.0%|2|+0x1|" + markup,
                           "0 1 " + markup + "=83 f=17"));
