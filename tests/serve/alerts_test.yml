@@ -20,10 +20,12 @@ tests:
       - {series: 'process_cpu_seconds_total{job="bpfsamp", instance="good"}', values: 0+1x20}
       - {series: 'bpfsamp_query_up{instance="bad"}', values: 0x20}
       - {series: 'bpfsamp_query_up{instance="good"}', values: 1x20}
+      - {series: 'bpfsamp_store_up{instance="bad"}', values: 0x20}
+      - {series: 'bpfsamp_store_up{instance="good"}', values: 1x20}
     promql_expr_test:
       - expr: count by (instance) (ALERTS{alertstate="firing"})
         eval_time: 20m
-        exp_samples: [{labels: '{instance="bad"}', value: 7}]
+        exp_samples: [{labels: '{instance="bad"}', value: 8}]
   # The IPC of "slowed" and "idle" halves after an hour, and that of "steady" falls by a tenth.
   - interval: 1m
     input_series:

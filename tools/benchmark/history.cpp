@@ -8,7 +8,7 @@
 #include "parts.h"
 #include "profile/time_axis.h"
 #include "serve/history.h"
-#include "server.h"
+#include "serve/history_answer.h"
 #include "support/stores.h"
 
 namespace bpfsamp::benchmark {
@@ -178,31 +178,29 @@ void measure_history(Run& run) {
   for (const int minutes : {0, 20, 50, 80, 110, 1500, 4000, 7000, 10'000})
     hours.push_back(fmt::format("{}..{}", ((end_ns - kOneHourNs) / kOneSecondNs) - (60UL * minutes),
                                 (end_ns / kOneSecondNs) - (60UL * minutes)));
-  const auto slowest = [&](const std::vector<std::string>& spans, const auto& call_for) {
-    double most = 0;
-    for (const std::string& span : spans)
-      most = std::max(most, fastest_seconds(call_for(span), (run.rounds + 6) / 7));
-    return most;
-  };
   fmt::print("\n| Opened by | The slowest hour | All |\n|---|---|---|\n");
-  const auto add_row = [&](const std::string& name, const auto& call_for) {
-    const double hour = slowest(hours, call_for);
-    const double all = slowest({".."}, call_for);
+  const auto add_row = [&](const std::string& name,
+                           const std::function<void(const std::string&)>& open) {
+    const auto seconds = [&](const std::string& span) {
+      return fastest_seconds([&] { open(span); }, (run.rounds + 6) / 7);
+    };
+    double hour = 0;
+    for (const std::string& span : hours) hour = std::max(hour, seconds(span));
+    const double all = seconds("..");
     fmt::print("| {} | {:.2f} s | {:.2f} s |\n", name, hour, all);
     run.judge(fmt::format("An hour of it in {}, against 1 s", name), hour, 1, 1, 2);
     run.judge(fmt::format("All of it in {}, against 5 s", name), all, 5, 1, 2);
   };
   add_row("`report`", [&](const std::string& span) {
-    return Arguments{test::build_path("bpfsamp"), "report", folder, "--time", span};
+    must_run({test::build_path("bpfsamp"), "report", folder, "--time", span});
   });
-
-  const Server server({"--store", folder, "--store-age", "9d"});
-  if (!test::eventually(
-          [&] { return !next_merge(test::must(store::Listing::read({folder})), {unix_ns()}); }))
-    throw std::runtime_error("serve did not catch up with the store");
+  // Without a daemon, which would first merge the waiting files.
   add_row("`/`", [&](const std::string& span) {
-    return server.request(fmt::format("/?from={}&to={}", span.substr(0, span.find('.')),
-                                      span.substr(span.rfind('.') + 1)));
+    const serve::Selection selection{.from = span.substr(0, span.find('.')),
+                                     .to = span.substr(span.rfind('.') + 1)};
+    const serve::Response page =
+        serve::answer({.is_for_page = true, .selection = selection}, listing).response.value();
+    if (page.status != 200) throw std::runtime_error(page.body);
   });
 }
 

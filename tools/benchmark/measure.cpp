@@ -147,10 +147,14 @@ std::string must_run(const Arguments& call) {
 }
 
 double fastest_seconds(const Arguments& call, int rounds) {
+  return fastest_seconds([&call] { must_run(call); }, rounds);
+}
+
+double fastest_seconds(const std::function<void()>& work, int rounds) {
   double fastest = 1e9;
   for (int round = 0; round < rounds; ++round) {
     const uint64_t start_ns = monotonic_ns();
-    must_run(call);
+    work();
     fastest = std::min(fastest, static_cast<double>(monotonic_ns() - start_ns) / 1e9);
   }
   return fastest;

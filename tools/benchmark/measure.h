@@ -34,6 +34,7 @@ struct Cost {
 [[nodiscard]] double median_wall_seconds(const Tool& tool, const Arguments& command, int rounds);
 // Gives its output, or throws if it fails.
 std::string must_run(const Arguments& call);
+[[nodiscard]] double fastest_seconds(const std::function<void()>& work, int rounds);
 [[nodiscard]] double fastest_seconds(const Arguments& call, int rounds);
 [[nodiscard]] double quantile(std::vector<double> values, double fraction);
 

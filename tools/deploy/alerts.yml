@@ -31,7 +31,14 @@ groups:
         for: 10m
         labels: {severity: warning}
         annotations:
-          summary: Profiles do not reach the store. The log says why.
+          summary: Pushed profiles do not arrive. The log says why.
+
+      - alert: BpfsampStoreFails
+        expr: bpfsamp_store_up == 0
+        for: 10m
+        labels: {severity: warning}
+        annotations:
+          summary: History is not being written to disk. The log says why.
 
       - alert: BpfsampReloadFailed
         expr: bpfsamp_config_last_reload_successful == 0

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <ctime>
 
+#include <absl/time/time.h>
 #include <fmt/core.h>
 
 #include "base/text.h"
@@ -16,6 +17,13 @@ std::string utc_time(uint64_t unix_ns) {
   tm parts{};
   char text[32];
   return {text, strftime(text, sizeof(text), "%F %T UTC", gmtime_r(&seconds, &parts))};
+}
+
+// From an hour up, such as "26h5m".
+std::string span_length(uint64_t ns) {
+  const absl::Duration length = absl::Nanoseconds(std::min<uint64_t>(ns, INT64_MAX));
+  if (length < absl::Hours(1)) return amount(ns, "nanoseconds");
+  return absl::FormatDuration(absl::Trunc(length, absl::Seconds(1)));
 }
 
 std::string rate_of(const profile::EventProfile& event) {
@@ -64,8 +72,8 @@ std::string title(const profile::Profile& profile) {
   std::string text = profile.scope.empty() ? "Scope not recorded" : printable(profile.scope);
   if (profile.duration_ns != 0) text += " · ";
   if (profile.gaps_ns != 0 && profile.gaps_ns < profile.duration_ns)
-    text += amount(profile.duration_ns - profile.gaps_ns, "nanoseconds") + " within ";
-  if (profile.duration_ns != 0) text += amount(profile.duration_ns, "nanoseconds");
+    text += span_length(profile.duration_ns - profile.gaps_ns) + " within ";
+  if (profile.duration_ns != 0) text += span_length(profile.duration_ns);
   if (profile.runs > 1U) text += " · " + counted(*profile.runs, "run");
   if (profile.start_unix_ns != 0) text += " · from " + utc_time(profile.start_unix_ns);
   return text;

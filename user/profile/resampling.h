@@ -12,8 +12,9 @@ inline constexpr char kResampledDetail[] = "resampled";  // The samples that too
 // The ordered pairs of them that had different stacks, and now have one.
 inline constexpr char kResampledPairsDetail[] = "resampled_pairs";
 
-inline void note_resampling(Accounting& samples, double pairs) {
-  samples.details[kResampledDetail] = samples.counted;
+inline void note_resampling(Accounting& samples, uint64_t joined, double pairs) {
+  // Those of earlier resamplings are mostly the same ones.
+  samples.details[kResampledDetail] = std::max(samples.details[kResampledDetail], joined);
   samples.details[kResampledPairsDetail] += static_cast<uint64_t>(std::min(pairs, 0x1p60));
 }
 

@@ -13,6 +13,7 @@
 #include "formats/slices.h"
 #include "generated/page_parts.h"
 #include "profile/labels.h"
+#include "profile/resampling.h"
 #include "profile/time_axis.h"
 #include "render/grids.h"
 
@@ -296,7 +297,8 @@ class PageWriter {
       cells += keys.size() + row->stack.size();
       slices += row->slices.size();
     }
-    sink_.print(R"(","count":{},"cells":{},"slices":{},"units":{},"hists":)", rows.size(), cells,
+    sink_.print(R"(","stackNoise":{:.5g})", variance_factor(event.samples));
+    sink_.print(R"(,"count":{},"cells":{},"slices":{},"units":{},"hists":)", rows.size(), cells,
                 slices, units);
     if (event.hist.empty()) rows.clear();
     write_list(rows, [&](const profile::Row* row) {

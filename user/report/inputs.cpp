@@ -48,6 +48,9 @@ Status add_folder(const std::string& path, Inputs& inputs) {
   }
   if (!listing->files.empty()) {
     // A report that was saved into a store would count its samples again.
+    if (inputs.files.size() > files_before)
+      log::note(fmt::format("{} is a store, so other files in it, such as {}, are left out", path,
+                            inputs.files.back()));
     inputs.files.resize(files_before);
     inputs.stores.push_back(path);
   } else if (inputs.files.size() == files_before) {
@@ -79,7 +82,7 @@ bool skip_if_damaged(const store::StoredFile& /*file*/, const Error& error) {
 Result<std::optional<Profile>> load_stores(const std::vector<std::string>& folders,
                                            const std::string& time, TimeRange others,
                                            TimeRange& range) {
-  constexpr int kMostAttempts = 5;  // A daemon may merge the files away meanwhile.
+  constexpr int kMostAttempts = 100;  // A daemon may merge the files away meanwhile.
   for (int attempt = 1;; ++attempt) {
     const store::Listing listing = TRY(store::Listing::read(folders));
     range = recorded_for(time, listing).joined(others);

@@ -1,6 +1,8 @@
 #include "report/stores.h"
 
 #include <algorithm>
+#include <deque>
+#include <future>
 #include <map>
 #include <set>
 
@@ -84,7 +86,7 @@ class StoreReader {
         listing_.covering(question_.range.from_ns, question_.range.to_ns);
     const TimeRange span = span_of_files(files);
     if (!files.empty()) slice_ns_ = profile::slice_length_for(span.to_ns - span.from_ns, 0);
-    for (const store::StoredFile& file : files) TRY(add(file));
+    TRY(add(files));
     if (parts_.empty() && skipped_ > 0) return failure("no file of that time can be read");
     if (parts_.empty()) return mistake("nothing was recorded in that time");
 
@@ -103,17 +105,43 @@ class StoreReader {
   }
 
  private:
-  Status add(const store::StoredFile& file) {
-    Result<profile::Profile> loaded = file.load();
-    if (!loaded) return skip(file, loaded.error());
-    std::optional<profile::Profile> part = cut_to(std::move(*loaded), question_.range);
-    if (!part) return {};
-    if (question_.select) part = question_.select(std::move(*part));
-    parts_.push_back(store::Coverage::of(*part));
-    if (question_.trims_time) widen_sampled_time(*part);
-    sums_.try_emplace({file.query, file.form}, store::RowBudget{question_.rows}, slice_ns_)
-        .first->second.add(*part);
+  // Decoding is most of the work, so the next files are decoded while one is added.
+  Status add(const std::vector<store::StoredFile>& listed) {
+    constexpr size_t kFilesAtOnce = 3;
+    // All are read first, which leaves a merge little time to take one away.
+    std::vector<store::StoredFile> files;
+    for (store::StoredFile file : listed) {
+      if (const Status status = file.read(); status) {
+        files.push_back(std::move(file));
+      } else {
+        TRY(skip(file, status.error()));
+      }
+    }
+    const auto load = [this](const store::StoredFile& file) {
+      return file.load().map(
+          [this](profile::Profile&& whole) { return cut_to(std::move(whole), question_.range); });
+    };
+    std::deque<std::future<Result<std::optional<profile::Profile>>>> loading;
+    for (size_t next = 0; const store::StoredFile& file : files) {
+      while (next < files.size() && loading.size() < kFilesAtOnce)
+        loading.push_back(std::async(load, std::cref(files[next++])));
+      Result<std::optional<profile::Profile>> part = loading.front().get();
+      loading.pop_front();
+      if (!part) {
+        TRY(skip(file, part.error()));
+      } else if (*part) {
+        add_part(file, std::move(**part));
+      }
+    }
     return {};
+  }
+
+  void add_part(const store::StoredFile& file, profile::Profile part) {
+    if (question_.select) part = question_.select(std::move(part));
+    parts_.push_back(store::Coverage::of(part));
+    if (question_.trims_time) widen_sampled_time(part);
+    sums_.try_emplace({file.query, file.form}, store::RowBudget{question_.rows}, slice_ns_)
+        .first->second.add(part);
   }
 
   Status skip(const store::StoredFile& file, const Error& error) {
@@ -122,10 +150,10 @@ class StoreReader {
       ++skipped_;
       return {};
     }
-    for (const store::StoredFile& repeated : listing_.files) {
-      if (file.includes(repeated)) TRY(add(repeated));
-    }
-    return {};
+    std::vector<store::StoredFile> repeated;
+    std::ranges::copy_if(listing_.files, std::back_inserter(repeated),
+                         std::bind_front(&store::StoredFile::includes, file));
+    return add(repeated);
   }
 
   void widen_sampled_time(const profile::Profile& part) {

@@ -16,7 +16,7 @@ namespace {
 // Three pushes at 15 s end a file, so that no window has to end for its sake alone.
 constexpr uint64_t kShortestFileNs = 44'000'000'000;
 constexpr uint64_t kFileSliceNs = 1'000'000'000;
-constexpr store::RowBudget kFileRows{.least = 2'000, .most = 6'000, .samples_per_row = 4};
+constexpr store::RowBudget kFileRows{.least = 2'000, .most = 5'000, .samples_per_row = 4};
 
 uint64_t boot_ns() {
   timespec now{};

@@ -14,7 +14,7 @@ namespace bpfsamp::serve {
 namespace {
 
 constexpr size_t kAnswerRows = 20'000;
-constexpr size_t kMostImagesOffered = 500;
+constexpr size_t kMostImagesOffered = 2000;
 
 class HistoryReader {
  public:
@@ -59,9 +59,14 @@ class HistoryReader {
         span != ".."
             ? TRY(report::parse_time_range(span, report::recorded_for(span, listing_), "the span"))
             : usual_range();
+    const bool names_image =
+        std::ranges::count(selection.patterns, "image", &NamedValues::value_type::first) > 0;
     const auto select = [&](profile::Profile part) {
-      note_images(part);
-      return selection.apply(std::move(part));
+      // The page offers the images that the other labels leave.
+      if (names_image) note_images(part);
+      part = selection.apply(std::move(part));
+      if (!names_image) note_images(part);
+      return part;
     };
     // Two releases run at different times, and each is judged by its own.
     const bool trims_time =

@@ -78,7 +78,7 @@ Listing Listing::of(std::vector<StoredFile> all) {
 
 // One pass could miss both a merged file and those that it replaces, so two must agree.
 Result<Listing> Listing::read(const std::vector<std::string>& folders) {
-  constexpr int kMostPasses = 20;
+  constexpr int kMostPasses = 100;
   std::vector<StoredFile> earlier;
   for (int pass = 0; pass < kMostPasses; ++pass) {
     std::vector<StoredFile> found;

@@ -70,7 +70,7 @@ class Resampler {
       if (!is_gone_[i]) std::swap(event_.rows[kept++], event_.rows[i]);
     }
     event_.rows.resize(kept);
-    profile::note_resampling(event_.samples, joined_pairs_);
+    profile::note_resampling(event_.samples, joined_samples_, joined_pairs_);
   }
 
  private:
@@ -107,6 +107,7 @@ class Resampler {
       *row = {};
       is_gone_[row - event_.rows.data()] = true;
     }
+    joined_samples_ += sum.samples;
     if (sum.slices.size() > 1) join_slices(sum.slices, profile_.slice_ns);
     sum.slices.shrink_to_fit();
   }
@@ -115,6 +116,7 @@ class Resampler {
   profile::EventProfile& event_;
   std::vector<profile::StringId> functions_;  // By frame.
   std::vector<bool> is_gone_;                 // By row.
+  uint64_t joined_samples_ = 0;
   double joined_pairs_ = 0;
   std::mt19937_64 random_;
 };

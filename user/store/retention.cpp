@@ -9,8 +9,8 @@ namespace {
 using namespace std::chrono_literals;
 
 // The rows are what lets any span open quickly: it never takes more than a few files of a level.
-constexpr Level kLevels[] = {{10min, 2min, 10s, {4'000, 8'000, 40}, false},
-                             {1h, 1h, 1min, {6'000, 24'000, 150}, false},
+constexpr Level kLevels[] = {{10min, 2min, 10s, {4'000, 7'000, 40}, false},
+                             {1h, 1h, 1min, {6'000, 16'000, 150}, false},
                              {6h, 1h, 30min, {6'000}, true},
                              {24h, 1h, 1h, {6'000}, true}};
 

@@ -70,9 +70,16 @@ std::string StoredFile::folder() const {
          (is_summary ? fmt::format("{}/", kSummaryFolder) : "");
 }
 
+Status StoredFile::read() {
+  if (!content)
+    content = std::make_shared<const std::string>(TRY(read_file(path, kLargestStoredFile)));
+  return {};
+}
+
 Result<profile::Profile> StoredFile::load() const {
-  const std::string on_disk = content ? "" : TRY(read_file(path, kLargestStoredFile));
-  Result<profile::Profile> profile = formats::parse_saved_result(content ? *content : on_disk);
+  StoredFile whole = *this;
+  TRY(whole.read());
+  Result<profile::Profile> profile = formats::parse_saved_result(*whole.content);
   if (!profile) return failure(fmt::format("{} is damaged: {}", path, profile.error().cause));
   const uint64_t start_ns = profile->start_unix_ns;
   if (profile->slice_ns == 0 || start_ns < from_ns || start_ns > to_ns ||

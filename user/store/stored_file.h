@@ -30,7 +30,7 @@ struct StoredFile {
   bool is_summary = false;  // It repeats other files more briefly, for reading long spans.
   std::string path;
   uint64_t bytes = 0;
-  std::shared_ptr<const std::string> content;  // Only until it has a path.
+  std::shared_ptr<const std::string> content;  // Null while it is only on disk.
 
   [[nodiscard]] static std::optional<StoredFile> from_name(std::string_view name);
   // Without a writer, numbers or a path.
@@ -47,6 +47,8 @@ struct StoredFile {
            from_ns <= other.from_ns && other.to_ns <= to_ns;
   }
 
+  // Takes the content into memory, unless it is there.
+  [[nodiscard]] Status read();
   // The result has a time axis, and the span that the name gives.
   [[nodiscard]] Result<profile::Profile> load() const;
 };

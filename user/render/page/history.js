@@ -100,8 +100,9 @@ class HistoryBar {
   showImages(images) {
     byId('images').hidden = images.length < 2;
     for (const [index, [id, title]] of [['base_image', 'base'], ['image', 'new']].entries()) {
-      byId(id).append(...images.map(image => new Option(`${title}: ${fitName(image, 60)}`, image)));
-      byId(id).value = images.includes(this.asked.get(id)) ? this.asked.get(id) : images[index];
+      const offered = [...new Set([...images, ...this.asked.getAll(id)])];
+      byId(id).append(...offered.map(image => new Option(`${title}: ${fitName(image, 60)}`, image)));
+      byId(id).value = this.asked.get(id) ?? images[index];
     }
     byId('compareimages').onclick = () =>
       this.open({...this.noBase, ...this.typedSpan(), base_image: byId('base_image').value, image: byId('image').value});

@@ -166,7 +166,8 @@ class RowSelection {
     const spread = (event.noiseOf ??= new Map(event.functionNoise)).get(name)?.[isSelf ? 0 : 1] ?? event.noise;
     const all = (event.everything ??= new RowSelection(event)).whole.total;
     const tail = -2 * Math.log(0.01 * Math.max((before + after) / (all[NEW] + all[BASE]) || 0, 1e-6));
-    const variance = (after ** 2 / weight.samples[NEW] || 0) + (before ** 2 / weight.samples[BASE] || 0);
+    const varianceOf = side => (isFunction(name) ? event.sides[side].stackNoise : 1) * weight.total[side] ** 2 / weight.samples[side] || 0;
+    const variance = varianceOf(NEW) + varianceOf(BASE);
     const sampling = Number.isFinite(variance) ? Math.sqrt((tail - Math.log(tail * Math.PI / 2)) * variance) : 0;
     return {before, after, difference: after - before, isSignificant: Math.abs(after - before) > Math.max(sampling, spread * before)};
   }
