@@ -140,10 +140,12 @@ TEST_F(StoreWriter, CanBeReadAndKilledAtAnyMoment) {
   for (int round = 0; round < 15; ++round) {
     const uint64_t before = *done;
     const pid_t child = fork();
-    for (; child == 0; ++*done) {
-      store_window(writer_,
-                   window(*done, kMidnightNs + (*done * 5 * kOneMinuteNs), 5 * kOneMinuteNs));
-      std::this_thread::sleep_for(std::chrono::microseconds(*done % 8 == 0 ? 10'000 : 0));
+    if (child == 0) {
+      for (;; ++*done) {
+        store_window(writer_,
+                     window(*done, kMidnightNs + (*done * 5 * kOneMinuteNs), 5 * kOneMinuteNs));
+        std::this_thread::sleep_for(std::chrono::microseconds(*done % 8 == 0 ? 10'000 : 0));
+      }
     }
     const bool has_written = eventually([&] { return *done > before; });
     EXPECT_NO_THROW(count_stored());

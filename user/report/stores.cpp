@@ -15,6 +15,7 @@
 #include "report/inputs.h"
 #include "store/bounded_sum.h"
 #include "store/coverage.h"
+#include "store/resample.h"
 
 namespace bpfsamp::report {
 namespace {
@@ -86,6 +87,9 @@ class StoreReader {
         listing_.covering(question_.range.from_ns, question_.range.to_ns);
     const TimeRange span = span_of_files(files);
     if (!files.empty()) slice_ns_ = profile::slice_length_for(span.to_ns - span.from_ns, 0);
+    for (const store::StoredFile& file : files)
+      sampled_ns_ += std::min(file.to_ns, question_.range.to_ns) -
+                     std::max(file.from_ns, question_.range.from_ns);
     TRY(add(files));
     if (parts_.empty() && skipped_ > 0) return failure("no file of that time can be read");
     if (parts_.empty()) return mistake("nothing was recorded in that time");
@@ -117,27 +121,37 @@ class StoreReader {
         TRY(skip(file, status.error()));
       }
     }
-    const auto load = [this](const store::StoredFile& file) {
-      return file.load().map(
-          [this](profile::Profile&& whole) { return cut_to(std::move(whole), question_.range); });
-    };
     std::deque<std::future<Result<std::optional<profile::Profile>>>> loading;
     for (size_t next = 0; const store::StoredFile& file : files) {
       while (next < files.size() && loading.size() < kFilesAtOnce)
-        loading.push_back(std::async(load, std::cref(files[next++])));
+        loading.push_back(std::async(&StoreReader::load, this, std::cref(files[next++])));
       Result<std::optional<profile::Profile>> part = loading.front().get();
       loading.pop_front();
       if (!part) {
         TRY(skip(file, part.error()));
       } else if (*part) {
-        add_part(file, std::move(**part));
+        add_part(file, **part);
       }
     }
     return {};
   }
 
-  void add_part(const store::StoredFile& file, profile::Profile part) {
-    if (question_.select) part = question_.select(std::move(part));
+  // On any thread. A bounded answer needs no more of a file than twice its share of the time.
+  [[nodiscard]] Result<std::optional<profile::Profile>> load(const store::StoredFile& file) const {
+    constexpr double kFewestRows = 2000;
+    std::optional<profile::Profile> part = cut_to(TRY(file.load()), question_.range);
+    if (!part) return part;
+    if (question_.select) part = question_.select(std::move(*part));
+    if (question_.rows == SIZE_MAX) return part;
+    const double share = static_cast<double>(part->duration_ns) /
+                         static_cast<double>(std::max<uint64_t>(sampled_ns_, 1));
+    store::resample_stacks(
+        *part, static_cast<size_t>(std::max(
+                   2 * static_cast<double>(question_.rows) * std::min(share, 1.0), kFewestRows)));
+    return part;
+  }
+
+  void add_part(const store::StoredFile& file, const profile::Profile& part) {
     parts_.push_back(store::Coverage::of(part));
     if (question_.trims_time) widen_sampled_time(part);
     sums_.try_emplace({file.query, file.form}, store::RowBudget{question_.rows}, slice_ns_)
@@ -182,6 +196,7 @@ class StoreReader {
   const store::Listing& listing_;
   const StoreQuestion& question_;
   uint64_t slice_ns_ = 0;
+  uint64_t sampled_ns_ = 0;  // Of all the files together, within the range.
   std::map<std::pair<std::string, uint32_t>, store::BoundedSum> sums_;  // By query and form.
   std::vector<store::Coverage> parts_;
   TimeRange sampled_ = kNoTime;

@@ -21,7 +21,8 @@ namespace bpfsamp::report {
 struct StoreQuestion {
   TimeRange range;
   size_t rows = SIZE_MAX;  // In each event, beyond which light stacks are resampled.
-  std::function<profile::Profile(profile::Profile)> select;  // Of each file; may be empty.
+  // May be empty. Several threads call it at once, each for one file.
+  std::function<profile::Profile(profile::Profile)> select;
   // The result spans only the time from its first sample to its last.
   bool trims_time = false;
   // Whether to go on without a file that cannot be read. The result then has a note.

@@ -1,6 +1,7 @@
 #include "serve/history_answer.h"
 
 #include <algorithm>
+#include <mutex>
 #include <set>
 
 #include <fmt/core.h>
@@ -88,19 +89,23 @@ class HistoryReader {
   }
 
   void note_images(const profile::Profile& part) {
+    std::vector<bool> is_image(part.strings.size());
     for (const profile::EventProfile& event : part.events) {
       const size_t column = std::ranges::find(event.keys, "image") - event.keys.begin();
-      for (const profile::Row& row : event.rows) {
-        if (column == event.keys.size() || images_.size() == kMostImagesOffered) break;
-        const std::string& image = part.strings[row.key[column]];
-        if (image != profile::kNone && image != profile::kOther) images_.insert(image);
-      }
+      if (column == event.keys.size()) continue;
+      for (const profile::Row& row : event.rows) is_image[row.key[column]] = true;
+    }
+    const std::lock_guard lock(images_mutex_);
+    for (size_t id = 0; id < is_image.size() && images_.size() < kMostImagesOffered; ++id) {
+      const std::string& text = part.strings[id];
+      if (is_image[id] && text != profile::kNone && text != profile::kOther) images_.insert(text);
     }
   }
 
   const HistoryQuestion& question_;
   const store::Listing& listing_;
   HistoryAnswer& answer_;
+  std::mutex images_mutex_;
   std::set<std::string> images_;
 };
 

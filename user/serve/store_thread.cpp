@@ -81,8 +81,10 @@ struct StoreThread::State {
     keep_first(merge_status);
     lock.lock();
     listing = writer.listing();
-    damaged = writer.files_set_aside();
-    is_due |= has_merged;
+    // After damage the next merge waits, or a disk that spoils all it gets would keep this busy.
+    const bool found_damage =
+        std::exchange(damaged, writer.files_set_aside()) != writer.files_set_aside();
+    is_due |= has_merged && !found_damage;
     return status;
   } catch (const std::bad_alloc&) {
     return system_failure("cannot keep " + folder, ENOMEM);
