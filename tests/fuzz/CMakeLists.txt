@@ -1,6 +1,6 @@
 # tools/fuzz builds and runs these. Other builds only compile them, so that they do not rot.
 file(GLOB fuzzers CONFIGURE_DEPENDS *_fuzzer.cpp)
-set(stages bpfsamp_containers bpfsamp_events bpfsamp_output bpfsamp_query bpfsamp_report
+set(stages bpfsamp_containers bpfsamp_events bpfsamp_metrics bpfsamp_output bpfsamp_query bpfsamp_report
            bpfsamp_symbols)
 foreach(source IN LISTS fuzzers)
   cmake_path(GET source STEM name)
