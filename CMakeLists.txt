@@ -1,5 +1,5 @@
 cmake_minimum_required(VERSION 3.25)
-project(bpfsamp VERSION 0.1.0 LANGUAGES C CXX
+project(bpfsamp VERSION 0.2.0 LANGUAGES C CXX
         DESCRIPTION "Sample any CPU or kernel event; filter and add up the samples in the kernel")
 
 option(BPFSAMP_TESTS "Build the tests and the benchmark" OFF)
