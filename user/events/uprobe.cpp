@@ -104,7 +104,12 @@ Result<std::vector<binary::EntryPoint>> functions_named(const binary::CodeFile& 
 
 Result<binary::ElfFile> open_probed_file(const std::string& path) {
   Fd fd(open(path.c_str(), O_RDONLY | O_CLOEXEC | O_NONBLOCK | O_NOCTTY));
-  if (!fd.valid()) return unsupported(mistake(system_failure("cannot open " + path).value().cause));
+  if (!fd.valid()) {
+    const bool is_bare = errno == ENOENT && path.find('/') == std::string::npos;
+    return unsupported(mistake(
+        system_failure("cannot open " + path).value().cause,
+        is_bare ? "give its path: `which` finds a program, and `ldd PROGRAM` its libraries" : ""));
+  }
   Result<binary::ElfFile> elf = binary::ElfFile::adopt(std::move(fd));
   if (!elf) return mistake(path + " is not an ELF program or library");
   return elf;
