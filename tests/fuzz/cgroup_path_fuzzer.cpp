@@ -14,7 +14,8 @@ extern "C" int LLVMFuzzerTestOneInput(const uint8_t* data, size_t size) {
   if (!id.empty() && (id.size() != 64 || path.find(id) == std::string::npos)) std::abort();
   if (!path.ends_with(clues.unit) || clues.container.size() > size) std::abort();
 
-  const containers::Names names{.cgroup = path, .container_id = id};
+  containers::Names names{.cgroup = path};
+  if (!id.empty()) names.nesting.push_back({"", id});
   const containers::Selectors by_id{.containers = {id.substr(0, 12)}};
   if (by_id.select(names) == id.empty()) std::abort();
   const containers::Selectors by_unit{.units = {"*"}};
