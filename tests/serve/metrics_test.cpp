@@ -103,5 +103,20 @@ TEST_F(MetricsTest, TenThousandContainersStayUnderTheCapAndLeaveNothingBehind) {
   EXPECT_GE(scrape().sum(kSamples, {{"container", "web"}}), 10);
 }
 
+TEST_F(MetricsTest, AKeyHasTheNameFromAFetchedDebugFileAsTheStacksDo) {
+  const Outcome made = shell("cd " + files_.path() + R"( && mkdir -p buildid/0123456789abcdef &&
+      gcc -g -DHOT=hot_fetched -Wl,--build-id=0x0123456789abcdef -o buildid/0123456789abcdef/debuginfo )" +
+                             source_path("tests/serve/programs/burn.c") +
+                             " && strip -o stripped buildid/*/debuginfo");
+  ASSERT_EQ(made.status, 0) << made.err;
+  serve({"-e", "page-faults", "--by", "sym"}, {"env", "DEBUGINFOD_URLS=file://" + files_.path(),
+                                               "DEBUGINFOD_CACHE_PATH=" + files_ / "cache"});
+  ASSERT_EQ(
+      run(in_cgroup(container("web"), {"sh", "-c", "$0 fault 100; sleep 0.2", files_ / "stripped"}))
+          .status,
+      0);
+  EXPECT_EQ(scrape().sum(kSamples, {{"sym", "hot_fetched"}}), 100);
+}
+
 }  // namespace
 }  // namespace bpfsamp::test

@@ -247,9 +247,11 @@ struct Sampler::State {
     return std::move(sum).finish();
   }
 
-  // Only its stack tells if a precise sample has skidded.
+  // Only its stack tells if a precise sample has skidded, and only stacks fetch debug files, whose
+  // names a key must have too.
   [[nodiscard]] bool keeps_totals() const {
     return details.totals && job.plan.has(query::Column::Kind::kStack) && !job.plan.hist &&
+           std::ranges::none_of(job.plan.columns, &query::Column::holds_code_address) &&
            std::ranges::none_of(job.samplings,
                                 [](const auto& each) { return each.fixed.precise != 0; });
   }
