@@ -38,7 +38,12 @@ TEST_F(ServedCalls, ThoseBeyondTheLimitAreLostAtOnce) {
   probe("depth");
   ASSERT_EQ(run(in_cgroup(container("web"), {callee(), "overflow"})).status, 0);
   EXPECT_EQ(lost(), 40'000 - 32'768);
-  EXPECT_EQ(scrape().sum(kSamples), 32'768);
+  // The last thousand returns bring 4 MiB of new stacks within milliseconds, to a ring of half a
+  // MiB.
+  const Metrics page = scrape();
+  const double without_room = page.sum("bpfsamp_lost_samples_total", {{"reason", "ring_full"}});
+  EXPECT_EQ(page.sum(kSamples) + without_room, 32'768) << page.text;
+  EXPECT_LE(without_room, 1024);
 }
 
 }  // namespace
