@@ -18,10 +18,15 @@ _Alignas(64) struct stats shared;
 static long rounds;
 static int is_pinned;
 
-static void move_to(int cpu) {
+// Both begin together, or one could be done before the other starts.
+static void start_on(int cpu) {
+  static _Alignas(64) int arrived;
   cpu_set_t cpus = {0};
   CPU_SET(cpu, &cpus);
   if (is_pinned && sched_setaffinity(0, sizeof cpus, &cpus) != 0) abort();
+  if (!is_pinned) return;
+  __atomic_fetch_add(&arrived, 1, __ATOMIC_RELAXED);
+  while (__atomic_load_n(&arrived, __ATOMIC_RELAXED) < 2) usleep(10);
 }
 
 __attribute__((noinline)) void produce(struct stats* stats) {
@@ -31,7 +36,7 @@ __attribute__((noinline)) void consume(volatile struct stats* stats) { stats->co
 __attribute__((noinline)) long check(volatile struct stats* stats) { return stats->limit; }
 
 static void* consumer(void* stats) {
-  move_to(1);
+  start_on(1);
   for (long left = rounds; left > 0; --left) {
     check(stats);
     consume(stats);
@@ -46,8 +51,7 @@ int main(int argc, char** argv) {
   struct stats* volatile stats = is_pinned ? aligned_alloc(64, 192) : &shared;
   pthread_t thread;
   pthread_create(&thread, NULL, consumer, stats);
-  usleep(1000);  // Lets it move.
-  move_to(0);
+  start_on(0);
   for (long left = rounds; left > 0; --left) {
     produce(stats);
     __builtin_ia32_pause();
