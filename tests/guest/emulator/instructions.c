@@ -56,3 +56,9 @@ WRAP(void, helper_rdpmc, CPUX86State* env) {
   env->eip += RDPMC_BYTES;
   cpu_loop_exit_noexc(p->cpu);
 }
+
+// QEMU 7.2's cmpxchg16b computes the flags without first storing how. At the start of a turn it
+// then takes an operand for all of the register, and Linux goes on with the direction flag set.
+WRAP(uint32_t, cpu_cc_compute_all, CPUX86State* env, int op) {
+  return __real_cpu_cc_compute_all(env, op) & (CC_O | CC_S | CC_Z | CC_A | CC_P | CC_C);
+}
