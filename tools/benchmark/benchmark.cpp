@@ -27,6 +27,7 @@ int run_parts(Arguments wanted) {
       {"start", measure_start},
       {"names", measure_names},
       {"vectors", measure_vectors},
+      {"compilers", measure_compilers},
       {"workloads", measure_workloads},
       {"warm", measure_served_workloads},
       {"scripts", measure_scripts},

@@ -33,6 +33,7 @@ void measure_cost(Run& run);
 void measure_start(Run& run);
 void measure_names(Run& run);
 void measure_vectors(Run& run);
+void measure_compilers(Run& run);
 void measure_workloads(Run& run);
 void measure_served_workloads(Run& run);
 void measure_scripts(Run& run);

@@ -113,7 +113,7 @@ std::vector<profile::Profile> record_workloads(Run& run) {
   return profiles;
 }
 
-void measure_workloads(Run& run) {
+static void compare_with_perf(Run& run, bool are_compilers) {
   const std::string hertz = "997";
   const std::string result = run.folder / "result.json";
   const std::vector<Workload> workloads = installed_workloads();
@@ -122,6 +122,7 @@ void measure_workloads(Run& run) {
       "Memory | "
       "perf with DWARF: CPU | Memory |\n|---|---|---|---|---|---|---|---|---|\n");
   for (const Workload& workload : workloads) {
+    if (workload.is_compiler != are_compilers) continue;
     Tool tool = ours("bpfsamp", {"-o", result}, hertz);
     tool.times_bpf = true;
     // So that neither tool pays for reading the files' tables from disk.
@@ -140,6 +141,10 @@ void measure_workloads(Run& run) {
     }
   }
 }
+
+void measure_compilers(Run& run) { compare_with_perf(run, true); }
+
+void measure_workloads(Run& run) { compare_with_perf(run, false); }
 
 // Nothing is timed here, so all run at once, each under a server of its own.
 void measure_served_workloads(Run& run) {
