@@ -67,6 +67,7 @@ TEST(Docs, ExamplesRunOrNameWhatThisMachineLacks) {
   const TempDir folder;
   folder.write("Makefile", "all:\n\t@true\n");
   folder.write("app.py", "");
+  folder.write("inserts.sql", "create table if not exists t(x); insert into t values(1);\n");
   folder.write("app.js",
                "process.on('exit', () => require('fs').rmSync(`/tmp/perf-${process.pid}.map`, "
                "{force: true}))");
